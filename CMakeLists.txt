@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(hone VERSION 0.1.0 LANGUAGES C CXX)
+
+option(HONE_TESTS "Build the tests" ON)
+option(HONE_BENCH "Build the benchmarks" ON)
+option(HONE_KERNELS_ONLY "Build kernels/ and its tests alone, as cross and sanitizer builds do" OFF)
+option(HONE_OPENCL "Build the OpenCL back end" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Embed)
+find_package(absl REQUIRED)
+find_package(Threads REQUIRED)
+
+add_subdirectory(status)
+add_subdirectory(kernels)
+
+if(HONE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,21 @@
+add_library(hone_kernels STATIC
+  activation.cc
+  catalog.cc
+  config.cc
+  device.cc
+  discovery.cc
+  dtype.cc
+  matmul.cc
+  problem.cc
+  problem_text.cc
+  reference.cc
+  shape.cc
+  softmax.cc
+  space.cc)
+target_link_libraries(hone_kernels PUBLIC hone_status Threads::Threads)
+
+# Each back end adds its own sources.
+include(cpu/sources.cmake OPTIONAL)
+if(HONE_OPENCL)
+  include(opencl/sources.cmake OPTIONAL)
+endif()

@@ -1,0 +1,93 @@
+// A processor that runs kernels, and its memory.
+
+#ifndef HONE_KERNELS_DEVICE_H_
+#define HONE_KERNELS_DEVICE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "kernels/dtype.h"
+
+namespace hone {
+
+enum class Backend { kCpu, kOpenCl };
+
+struct DeviceInfo {
+  // The hardware model, which is the device's part of a cache key.
+  std::string Model() const;
+
+  std::string id;  // "cpu", "opencl:0", …
+  Backend backend = Backend::kCpu;
+  bool is_gpu = false;  // false for every device that runs on the host's cores
+  std::string vendor;
+  std::string name;
+  std::string driver;
+  int compute_units = 1;  // on the CPU, the threads that this process may use
+  std::string isa;        // the CPU's best instruction set, or a GPU's architecture if known
+
+  int64_t memory_bytes = 0;
+  int64_t max_buffer_bytes = 0;
+  int64_t l1_bytes = 0;  // CPU only, a core
+  int64_t l2_bytes = 0;  // CPU only, a core
+  int64_t last_level_cache_bytes = 0;
+
+  std::vector<std::string> isas;  // CPU only: every usable instruction set, best first
+
+  int64_t max_work_group = 0;      // OpenCL only
+  int64_t local_memory_bytes = 0;  // OpenCL only
+  std::set<std::string> features;  // OpenCL only: capabilities that a probe showed to work
+};
+
+// Memory on a device. It must not outlive the device.
+class Buffer {
+ public:
+  // Slices start at multiples of this.
+  static constexpr int64_t kSliceAlignment = 4096;
+
+  virtual ~Buffer() = default;
+
+  virtual int64_t size() const = 0;
+
+  // The bytes themselves on `cpu`; null on other devices.
+  virtual std::byte* host_data() const = 0;
+
+  // Both return once the copy is done. The range must lie inside the buffer.
+  virtual absl::Status Write(int64_t offset, absl::Span<const std::byte> bytes) = 0;
+  virtual absl::Status Read(int64_t offset, absl::Span<std::byte> bytes) const = 0;
+
+  // A view that must not outlive this buffer, which must not be a slice itself.
+  virtual absl::StatusOr<std::unique_ptr<Buffer>> Slice(int64_t offset, int64_t size) = 0;
+};
+
+// The most that a device was seen to do.
+struct DeviceLimits {
+  double bytes_per_second = 0;  // a large copy, counting bytes read and written
+  double flops = 0;             // multiply-adds from registers, counting two each
+};
+
+// Safe from any thread. Kernels of one device run one at a time.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+
+  // Uninitialised. `bytes` may be 0. RESOURCE_EXHAUSTED if it does not fit.
+  virtual absl::StatusOr<std::unique_ptr<Buffer>> Allocate(int64_t bytes) = 0;
+
+  // Measures for a fraction of a second, with the arithmetic that matmul in `dtype` can use.
+  virtual absl::StatusOr<DeviceLimits> MeasureLimits(DType dtype) = 0;
+
+  // Allocate, then Write.
+  absl::StatusOr<std::unique_ptr<Buffer>> Upload(absl::Span<const std::byte> bytes);
+};
+
+}  // namespace hone
+
+#endif  // HONE_KERNELS_DEVICE_H_
