@@ -1,0 +1,43 @@
+// How much tuning one problem gets.
+
+#ifndef HONE_TUNER_BUDGET_H_
+#define HONE_TUNER_BUDGET_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace hone {
+
+enum class Effort { kRapid, kNormal, kExhaustive };
+
+absl::string_view NameOf(Effort effort);
+absl::StatusOr<Effort> ParseEffort(absl::string_view name);
+
+// `trials` and `seconds`, if either is given, replace the limits that the effort implies.
+struct Budget {
+  // INVALID_ARGUMENT names a limit that is not positive, or an unknown family or search.
+  absl::Status Check() const;
+
+  // As caches store it.
+  std::string ToString() const;
+  static std::optional<Budget> Parse(absl::string_view text);
+
+  // Whether a tuning that finished under this budget leaves `other` nothing to do.
+  bool Covers(const Budget& other) const;
+
+  Effort effort = Effort::kNormal;
+  std::optional<int64_t> trials;
+  std::optional<double> seconds;      // of work: time spent yielding to others does not count
+  std::vector<std::string> families;  // empty for all
+  std::string search;                 // "model", "random" or "exhaustive"; empty suits the effort
+  uint64_t seed = 0;
+};
+
+}  // namespace hone
+
+#endif  // HONE_TUNER_BUDGET_H_

@@ -1,0 +1,104 @@
+// Finds, checks and times configs in worker processes, so that no kernel can harm the caller.
+
+#ifndef HONE_TUNER_TUNER_H_
+#define HONE_TUNER_TUNER_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "kernels/config.h"
+#include "kernels/device.h"
+#include "kernels/discovery.h"
+#include "kernels/problem.h"
+#include "tuner/budget.h"
+#include "tuner/lease.h"
+
+namespace hone {
+
+class Store;
+class Workshop;
+
+// hone-worker, in the folder of the running program.
+std::filesystem::path DefaultWorkerProgram();
+
+struct TunerOptions {
+  std::filesystem::path worker_program = DefaultWorkerProgram();
+  std::filesystem::path lease_directory = Lease::DefaultDirectory();
+  DeviceOptions device;  // without a program cache, nothing is built ahead
+
+  // Workers get only the processor time that nothing else wants.
+  bool background = false;
+
+  // A build, or a run of any length, may always take this long before it counts as hung.
+  double build_timeout_seconds = 60;
+  double run_timeout_seconds = 3;
+};
+
+struct TuneProgress {
+  double fraction = 0;  // of the budget, from 0 to 1
+  int64_t trials = 0;   // run by this call so far
+
+  // The trial that just ended, which is already in the store.
+  Config config;
+  double kernel_us = 0;
+  std::string failure;  // empty if it passed
+
+  Config best;
+  double best_us = 0;  // 0 until a trial passes
+};
+
+struct TuneOptions {
+  Budget budget;
+
+  // Earlier trials count against the budget, and a problem that was finished under a budget that
+  // covers this one is left alone. Otherwise the whole budget goes to configs not yet tried.
+  bool resume = false;
+
+  std::function<void(const TuneProgress&)> progress;  // called on the calling thread
+  Cancelled cancelled;
+};
+
+struct TuneResult {
+  Config config;
+  double kernel_us = 0;
+  Config default_config;
+  double default_us = 0;  // 0 if the default failed
+  int64_t trials = 0;     // run by this call, failures included
+  int64_t failures = 0;
+  bool already_done = false;  // by `resume`
+};
+
+// For one thread at a time. Workers start when first needed and end with the object, so keep one
+// for a run of problems and no longer. Tuners take turns through the lease.
+class Tuner {
+ public:
+  Tuner(DeviceInfo device, TunerOptions options);
+  ~Tuner();
+
+  // Each trial is durable before the next starts, so an error or CANCELLED loses none. The winner
+  // is never slower than the default; a budget that names families picks among those, the default
+  // and the earlier winner. INVALID_ARGUMENT for an empty problem, a bad budget or a family that
+  // cannot run the problem.
+  absl::StatusOr<TuneResult> Tune(const Problem& problem, Store& store, const TuneOptions& options);
+
+  // The next two are requests: they pre-empt tuning and wait for no turn. `config` must come from
+  // ResolveConfig. FAILED_PRECONDITION, and only that, means that the config is at fault: it was
+  // wrong, crashed, hung or did not build.
+  absl::Status Verify(const Problem& problem, const Config& config,
+                      const Cancelled& cancelled = {});
+
+  // Verifies, then gives the median time of one call in microseconds.
+  absl::StatusOr<double> Time(const Problem& problem, const Config& config,
+                              const Cancelled& cancelled = {});
+
+ private:
+  std::unique_ptr<Workshop> workshop_;
+};
+
+}  // namespace hone
+
+#endif  // HONE_TUNER_TUNER_H_
