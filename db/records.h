@@ -74,16 +74,6 @@ struct Trial {
   bool imported = false;  // it ran for another cache, so it proves nothing here
 };
 
-// How hard a search looked.
-struct Budget {
-  // Whether a search with this budget did all that one with `other` would do.
-  bool Covers(const Budget& other) const;
-
-  int64_t trials = 0;                 // 0 is no limit
-  double seconds = 0;                 // 0 is no limit
-  std::vector<std::string> families;  // empty is all
-};
-
 // The end of one tuning: the config that won the final round, or the incumbent if nothing beat it
 // by more than the noise. A lucky trial alone never makes a winner.
 struct Verdict {
@@ -95,7 +85,7 @@ struct Verdict {
   double kernel_us = 0;
   std::string default_config;
   double default_us = 0;  // from the same round; 0 if the default failed
-  Budget budget;
+  std::string budget;     // how hard the search looked, in the tuner's words
 };
 
 struct Pin {
