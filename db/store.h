@@ -23,6 +23,7 @@ enum class Access { kReadWrite, kReadOnly };
 
 // An empty field matches everything.
 struct Filter {
+  std::string id;
   std::vector<std::string> models;
   std::string op;
   std::string dtype;

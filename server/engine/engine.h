@@ -1,0 +1,83 @@
+// Serves problems with the best config known, and tunes them.
+
+#ifndef HONE_SERVER_ENGINE_ENGINE_H_
+#define HONE_SERVER_ENGINE_ENGINE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "kernels/device.h"
+#include "kernels/problem.h"
+#include "server/engine/cache.h"
+#include "server/engine/jobs.h"
+#include "server/engine/options.h"
+#include "server/engine/request.h"
+#include "tuner/tuner.h"
+
+namespace hone {
+
+struct Tuned {
+  std::string device;
+  std::string entry_id;
+  TuneResult result;
+  std::string pinned_config;  // if a pin will go on serving in place of the winner
+};
+
+// Safe from any thread. Sizes are checked before anything is allocated: past a limit, or past the
+// device's memory, a call fails with RESOURCE_EXHAUSTED. An unknown device is NOT_FOUND. A long
+// call ends with CANCELLED soon after its `cancelled` holds, and with UNAVAILABLE after Shutdown.
+class Engine {
+ public:
+  using HostInputs = absl::Span<const absl::Span<const std::byte>>;
+  using HostOutput = absl::FunctionRef<std::byte*(int64_t bytes)>;
+
+  // Finds the devices, opens the cache and, if long-lived, takes up its unfinished jobs.
+  static absl::StatusOr<std::unique_ptr<Engine>> Open(EngineOptions options);
+  ~Engine();
+
+  // Stops tuning, leaves jobs resumable and saves the misses. Execute still serves what needs no
+  // worker, so that requests can drain.
+  void Shutdown();
+
+  std::vector<DeviceInfo> devices() const;
+  const std::vector<std::string>& device_notes() const;  // why a device is missing
+
+  // What would serve. Builds, runs and records nothing.
+  absl::StatusOr<Choice> Explain(const Problem& problem, const Request& request);
+
+  // `inputs` are in the order of Problem::inputs(). `output` is called once, after every check, for
+  // the memory of the result. On "cpu" the kernel uses the caller's memory, with no copy. A forced,
+  // pinned, stale or imported config first passes in a worker, once; if it fails there, a forced
+  // one is FAILED_PRECONDITION and any other gives way to the next choice.
+  absl::StatusOr<Served> Execute(const Problem& problem, const Request& request, HostInputs inputs,
+                                 HostOutput output);
+
+  // Times what would serve, on data of its own. Records no miss.
+  absl::StatusOr<Served> Bench(const Problem& problem, const Request& request);
+
+  absl::StatusOr<ConfigList> Configs(const Problem& problem, absl::string_view device,
+                                     const ConfigQuery& query);
+
+  // FAILED_PRECONDITION if the engine is read-only.
+  absl::StatusOr<Tuned> Tune(const Problem& problem, absl::string_view device, TuneOptions options);
+
+  Jobs& jobs();
+  Cache& cache();
+
+ private:
+  struct Parts;
+  explicit Engine(std::unique_ptr<Parts> parts);
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace hone
+
+#endif  // HONE_SERVER_ENGINE_ENGINE_H_

@@ -1,0 +1,39 @@
+// How an engine is set up, and the limits that it enforces.
+
+#ifndef HONE_SERVER_ENGINE_OPTIONS_H_
+#define HONE_SERVER_ENGINE_OPTIONS_H_
+
+#include <cstdint>
+#include <filesystem>
+
+#include "tuner/tuner.h"
+
+namespace hone {
+
+struct EngineLimits {
+  int64_t tensor_bytes = int64_t{16} << 30;  // of any one operand or result
+  int64_t plans = 1024;                      // kept compiled; the least recently used goes first
+  int64_t misses = 10'000;                   // recorded; the least used goes first
+  int64_t queued_jobs = 1000;                // of each kind
+  int64_t import_bytes = int64_t{1} << 30;
+};
+
+struct EngineOptions {
+  std::filesystem::path cache_file;
+
+  // Serves from the cache, and never tunes or writes to it.
+  bool read_only = false;
+
+  // False for an engine that ends with one command: it queues nothing on a miss, and runs only the
+  // jobs that were submitted to it.
+  bool long_lived = true;
+
+  EngineLimits limits;
+
+  // The worker program, the leases and where built OpenCL programs are kept.
+  TunerOptions tuner;
+};
+
+}  // namespace hone
+
+#endif  // HONE_SERVER_ENGINE_OPTIONS_H_
