@@ -61,6 +61,14 @@ class Buffer {
   virtual absl::Status Write(int64_t offset, absl::Span<const std::byte> bytes) = 0;
   virtual absl::Status Read(int64_t offset, absl::Span<std::byte> bytes) const = 0;
 
+  // These work on the device, at any alignment, and return when done. `other` is a buffer of the
+  // same device, or this one; only Equals allows the ranges to overlap. The defaults use host_data.
+  virtual absl::Status Fill(int64_t offset, int64_t size, std::byte value);
+  virtual absl::Status CopyFrom(int64_t offset, const Buffer& other, int64_t other_offset,
+                                int64_t size);
+  virtual absl::StatusOr<bool> Equals(int64_t offset, const Buffer& other, int64_t other_offset,
+                                      int64_t size) const;
+
   // A view that must not outlive this buffer, which must not be a slice itself.
   virtual absl::StatusOr<std::unique_ptr<Buffer>> Slice(int64_t offset, int64_t size) = 0;
 };

@@ -20,6 +20,8 @@ struct Expected {
 
   double value = 0;
   double allowed = 0;
+  bool may_overflow = false;  // the allowed error reaches past the type's largest value
+  bool may_be_nan = false;    // it reaches outside the activation's domain
 };
 
 // `inputs` are in the order of Problem::inputs() throughout.

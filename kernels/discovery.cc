@@ -1,0 +1,28 @@
+#include "kernels/discovery.h"
+
+#include "absl/strings/str_cat.h"
+#include "kernels/cpu/backend.h"
+#include "kernels/opencl/backend.h"
+
+namespace hone {
+
+Discovery DiscoverDevices([[maybe_unused]] const DeviceOptions& options) {
+  Discovery found;
+#ifdef HONE_OPENCL
+  found = opencl::DiscoverDevices(options);
+#endif
+  found.devices.insert(found.devices.begin(), cpu::OpenDevice());
+  return found;
+}
+
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(absl::string_view id,
+                                                   [[maybe_unused]] const DeviceOptions& options) {
+  if (id == "cpu") return cpu::OpenDevice();
+#ifdef HONE_OPENCL
+  return opencl::OpenDevice(id, options);
+#else
+  return absl::NotFoundError(absl::StrCat("there is no device '", id, "' in this build"));
+#endif
+}
+
+}  // namespace hone

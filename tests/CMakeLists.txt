@@ -1,0 +1,17 @@
+find_package(GTest REQUIRED)
+
+# hone_test(NAME SOURCES file... LIBS target...) builds one GoogleTest program and
+# registers it with CTest. Suites whose names start with Full are labelled `full`.
+function(hone_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBS")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBS} GTest::gtest_main)
+  # Tests spend their time in the product's code, and compile much faster without optimisation.
+  target_compile_options(${name} PRIVATE -O0)
+  add_test(NAME ${name} COMMAND ${name} --gtest_filter=-Full*:*/Full*)
+  add_test(NAME ${name}_full COMMAND ${name} --gtest_filter=Full*:*/Full*)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+  set_tests_properties(${name}_full PROPERTIES LABELS full TIMEOUT 3600)
+endfunction()
+
+add_subdirectory(kernels)
