@@ -19,7 +19,9 @@
 
 namespace hone {
 
+namespace db {
 class Store;
+}
 class Workshop;
 
 // hone-worker, in the folder of the running program.
@@ -67,7 +69,13 @@ struct TuneResult {
   double kernel_us = 0;
   Config default_config;
   double default_us = 0;  // 0 if the default failed
-  int64_t trials = 0;     // run by this call, failures included
+
+  // The fastest config of the budget's families, even if the winner is from another. Its time is 0
+  // if none passed.
+  Config best_searched;
+  double best_searched_us = 0;
+
+  int64_t trials = 0;  // run by this call, failures included
   int64_t failures = 0;
   bool already_done = false;  // by `resume`
 };
@@ -83,7 +91,8 @@ class Tuner {
   // is never slower than the default; a budget that names families picks among those, the default
   // and the earlier winner. INVALID_ARGUMENT for an empty problem, a bad budget or a family that
   // cannot run the problem.
-  absl::StatusOr<TuneResult> Tune(const Problem& problem, Store& store, const TuneOptions& options);
+  absl::StatusOr<TuneResult> Tune(const Problem& problem, db::Store& store,
+                                  const TuneOptions& options);
 
   // The next two are requests: they pre-empt tuning and wait for no turn. `config` must come from
   // ResolveConfig. FAILED_PRECONDITION, and only that, means that the config is at fault: it was

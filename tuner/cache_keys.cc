@@ -1,0 +1,28 @@
+#include "tuner/cache_keys.h"
+
+#include <string>
+
+#include "kernels/catalog.h"
+#include "kernels/problem_text.h"
+
+namespace hone {
+
+db::Subject SubjectOf(const Problem& problem, const DeviceInfo& device) {
+  return {.key = {device.Model(), problem.key().kind, problem.key().sizes},
+          .device_name = device.name,
+          .problem = FormatProblem(problem)};
+}
+
+db::Stamp StampOf(const Config& config, const DeviceInfo& device) {
+  const Family* family = FindFamily(config.family());
+  return {device.driver, family ? family->Digest() : ""};
+}
+
+db::IsCurrent CurrentOn(const DeviceInfo& device) {
+  return [driver = device.driver](absl::string_view config, const db::Stamp& stamp) {
+    const Family* family = FindFamily(config.substr(0, config.find(':')));
+    return family && stamp.driver == driver && stamp.digest == family->Digest();
+  };
+}
+
+}  // namespace hone
