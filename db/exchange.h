@@ -15,6 +15,9 @@
 
 namespace hone::db {
 
+inline constexpr char kExportFormat[] = "hone-cache";
+inline constexpr int kExportVersion = 1;
+
 using Sink = std::function<absl::Status(absl::string_view piece)>;
 
 struct ImportFile {

@@ -62,6 +62,8 @@ std::optional<Purpose> PurposeNamed(absl::string_view name);
 
 // One run of one config. kOk means that its result was verified.
 struct Trial {
+  bool operator==(const Trial&) const = default;
+
   std::string id;  // set by the store
   absl::Time at;   // set by the store
   std::string config;
@@ -77,6 +79,8 @@ struct Trial {
 // The end of one tuning: the config that won the final round, or the incumbent if nothing beat it
 // by more than the noise. A lucky trial alone never makes a winner.
 struct Verdict {
+  bool operator==(const Verdict&) const = default;
+
   std::string id;                     // set by the store
   absl::Time at;                      // set by the store
   std::vector<std::string> replaces;  // set by the store: the verdicts that it overrules

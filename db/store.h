@@ -80,6 +80,9 @@ class Store {
   // Every hardware model that has entries, sorted.
   absl::StatusOr<std::vector<std::string>> Models() const;
 
+  // The models and kinds that have entries, as keys with no sizes.
+  absl::StatusOr<std::vector<Key>> Kinds(const Filter& filter) const;
+
   // In order of model, kind and sizes. `after` is empty or an earlier page's `next`.
   absl::StatusOr<Page> List(const Filter& filter, int count, absl::string_view after = "") const;
 
@@ -89,7 +92,7 @@ class Store {
   // Changes whenever any process changes a verdict or a pin. Takes a few microseconds.
   absl::StatusOr<int64_t> Generation() const;
 
-  // For the other tables of the same file: jobs.h, misses.h and exchange.h.
+  // For the other tables of the same file: job_queue.h, misses.h and exchange.h.
   Database& database() const { return *database_; }
 
  private:

@@ -1,0 +1,198 @@
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "db/database.h"
+#include "db/entry_tables.h"
+#include "db/exchange.h"
+
+namespace hone::db {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string Dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string TimeText(absl::Time time) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", time, absl::UTCTimeZone());
+}
+
+// Writes the items of an array one a line, and hands them on in pieces of a useful size.
+class Lines {
+ public:
+  explicit Lines(const Sink& write) : write_(write) {}
+
+  void Text(absl::string_view text) {
+    absl::StrAppend(&pending_, text);
+    separator_ = "\n";
+  }
+  absl::Status Item(const Json& item) {
+    absl::StrAppend(&pending_, std::exchange(separator_, ",\n"), Dump(item));
+    return pending_.size() < (64 << 10) ? absl::OkStatus() : Flush();
+  }
+  absl::Status Flush() { return write_(std::exchange(pending_, {})); }
+
+ private:
+  const Sink& write_;
+  std::string pending_;
+  const char* separator_ = "";
+};
+
+// A check holds for this machine alone.
+absl::StatusOr<std::vector<Trial>> SharedTrials(Connection& connection, int64_t row) {
+  HONE_ASSIGN_OR_RETURN(std::vector<Trial> trials, ReadTrials(connection, row));
+  std::erase_if(trials, [](const Trial& trial) { return trial.purpose == Purpose::kCheck; });
+  return trials;
+}
+
+Json EntryJson(const Entry& entry, const std::vector<Verdict>& verdicts,
+               const std::vector<Trial>& trials) {
+  Json json;
+  json["model"] = entry.subject.key.model;
+  json["kind"] = entry.subject.key.kind;
+  json["sizes"] = entry.subject.key.sizes;
+  json["device_name"] = entry.subject.device_name;
+  json["problem"] = entry.subject.problem;
+  if (entry.pin) json["pin"] = {{"config", entry.pin->config}, {"at", TimeText(entry.pin->at)}};
+  json["verdicts"] = Json::array();
+  for (const Verdict& v : verdicts) {
+    json["verdicts"].push_back({{"id", v.id},
+                                {"at", TimeText(v.at)},
+                                {"replaces", v.replaces},
+                                {"config", v.config},
+                                {"driver", v.stamp.driver},
+                                {"digest", v.stamp.digest},
+                                {"kernel_us", v.kernel_us},
+                                {"default_config", v.default_config},
+                                {"default_us", v.default_us},
+                                {"budget", v.budget}});
+  }
+  json["trials"] = Json::array();
+  for (const Trial& t : trials) {
+    json["trials"].push_back({{"id", t.id},
+                              {"at", TimeText(t.at)},
+                              {"config", t.config},
+                              {"driver", t.stamp.driver},
+                              {"digest", t.stamp.digest},
+                              {"purpose", std::string(NameOf(t.purpose))},
+                              {"outcome", std::string(NameOf(t.outcome))},
+                              {"reason", t.reason},
+                              {"kernel_us", t.kernel_us},
+                              {"seconds", t.seconds}});
+  }
+  return json;
+}
+
+const char* T4Invalidity(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::kOk:
+      return "correct";
+    case Outcome::kBuildFailed:
+      return "compile";
+    case Outcome::kTimedOut:
+      return "timeout";
+    case Outcome::kWrong:
+      return "correctness";
+    default:
+      return "runtime";
+  }
+}
+
+Json T4Configuration(absl::string_view config) {
+  using Halves = std::pair<std::string, std::string>;
+  const Halves parts = absl::StrSplit(config, absl::MaxSplits(':', 1));
+  Json json = {{"family", parts.first}};
+  for (const absl::string_view setting : absl::StrSplit(parts.second, ',', absl::SkipEmpty())) {
+    const Halves halves = absl::StrSplit(setting, '=');
+    int64_t number;
+    json[halves.first] =
+        absl::SimpleAtoi(halves.second, &number) ? Json(number) : Json(halves.second);
+  }
+  return json;
+}
+
+Json T4Result(const Subject& subject, const Trial& trial) {
+  const bool ok = trial.outcome == Outcome::kOk;
+  const double milliseconds = trial.kernel_us / 1000;
+  Json json = {{"timestamp", TimeText(trial.at)},
+               {"configuration", T4Configuration(trial.config)},
+               {"objectives", Json::array({"time"})},
+               {"times", {{"runtimes", Json::array()}}},
+               {"invalidity", T4Invalidity(trial.outcome)},
+               {"correctness", ok ? 1 : 0},
+               {"measurements", Json::array()},
+               {"device", subject.device_name},
+               {"problem", subject.problem}};
+  if (ok) {
+    json["times"]["runtimes"].push_back(milliseconds);
+    json["measurements"].push_back({{"name", "time"}, {"value", milliseconds}, {"unit", "ms"}});
+  }
+  return json;
+}
+
+Filter WithUnfinished(Filter filter) {
+  filter.unfinished = true;
+  return filter;
+}
+
+}  // namespace
+
+absl::StatusOr<int64_t> Export(const Store& store, const Filter& filter, const Sink& write) {
+  return store.database().Read([&](Connection& c) -> absl::StatusOr<int64_t> {
+    Lines lines(write);
+    lines.Text(absl::StrCat(R"({"format":")", kExportFormat, R"(","version":)", kExportVersion,
+                            R"(,"entries":[)"));
+    int64_t count = 0;
+    std::set<std::string> models;
+    HONE_RETURN_IF_ERROR(
+        VisitRows(c, WithUnfinished(filter), {}, [&](int64_t row) -> absl::StatusOr<bool> {
+          HONE_ASSIGN_OR_RETURN(const Entry entry, ReadEntry(c, row));
+          HONE_ASSIGN_OR_RETURN(const std::vector<Verdict> verdicts, ReadVerdicts(c, row));
+          HONE_ASSIGN_OR_RETURN(const std::vector<Trial> trials, SharedTrials(c, row));
+          if (!entry.pin && verdicts.empty() && trials.empty()) return true;
+          ++count;
+          models.insert(entry.subject.key.model);
+          HONE_RETURN_IF_ERROR(lines.Item(EntryJson(entry, verdicts, trials)));
+          return true;
+        }));
+    lines.Text("\n],\"peaks\":[");
+    HONE_ASSIGN_OR_RETURN(const std::vector<Peak> peaks, ReadPeaks(c));
+    for (const Peak& peak : peaks) {
+      if (!models.contains(peak.model)) continue;
+      HONE_RETURN_IF_ERROR(lines.Item({{"model", peak.model},
+                                       {"dtype", peak.dtype},
+                                       {"bytes_per_second", peak.bytes_per_second},
+                                       {"flops", peak.flops}}));
+    }
+    lines.Text("\n]}\n");
+    HONE_RETURN_IF_ERROR(lines.Flush());
+    return count;
+  });
+}
+
+absl::StatusOr<int64_t> ExportT4(const Store& store, const Filter& filter, const Sink& write) {
+  return store.database().Read([&](Connection& c) -> absl::StatusOr<int64_t> {
+    Lines lines(write);
+    lines.Text(R"({"schema_version":"1.0.0","metadata":{"timeunit":"milliseconds"},"results":[)");
+    int64_t count = 0;
+    HONE_RETURN_IF_ERROR(
+        VisitRows(c, WithUnfinished(filter), {}, [&](int64_t row) -> absl::StatusOr<bool> {
+          HONE_ASSIGN_OR_RETURN(const Entry entry, ReadEntry(c, row));
+          HONE_ASSIGN_OR_RETURN(const std::vector<Trial> trials, SharedTrials(c, row));
+          count += !trials.empty();
+          for (const Trial& trial : trials) {
+            HONE_RETURN_IF_ERROR(lines.Item(T4Result(entry.subject, trial)));
+          }
+          return true;
+        }));
+    lines.Text("\n]}\n");
+    HONE_RETURN_IF_ERROR(lines.Flush());
+    return count;
+  });
+}
+
+}  // namespace hone::db

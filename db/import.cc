@@ -1,0 +1,111 @@
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "db/database.h"
+#include "db/entry_tables.h"
+#include "db/exchange.h"
+#include "db/export_reader.h"
+
+namespace hone::db {
+namespace {
+
+bool Same(const Verdict& a, const Verdict& b) { return a == b; }
+
+bool Same(Trial a, const Trial& b) {
+  a.imported = b.imported;
+  return a == b;
+}
+
+// Returns how many were new. If one id could stand for two things, the order of files would matter.
+template <typename Record, typename Add>
+absl::StatusOr<int64_t> Unite(const std::vector<Record>& held, const std::vector<Record>& offered,
+                              Add add) {
+  std::map<absl::string_view, const Record*> known;
+  for (const Record& record : held) known[record.id] = &record;
+  for (const Record& record : offered) {
+    if (const auto [place, is_new] = known.emplace(record.id, &record); is_new) {
+      HONE_RETURN_IF_ERROR(add(record));
+    } else if (!Same(*place->second, record)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the id ", record.id, " is known already, with other contents"));
+    }
+  }
+  return known.size() - held.size();
+}
+
+absl::Status MergePin(Connection& c, int64_t row, const std::optional<Pin>& held, const Pin& pin) {
+  if (held && held->config != pin.config) {
+    return absl::InvalidArgumentError(absl::StrCat("its pin ", pin.config,
+                                                   " conflicts with the pin ", held->config,
+                                                   "; unpin one of them and try again"));
+  }
+  return held && held->at <= pin.at ? absl::OkStatus() : WritePin(c, row, pin);
+}
+
+absl::Status Merge(Connection& c, const ExportedEntry& entry, ImportCounts& counts) {
+  const Subject& subject = entry.subject;
+  HONE_ASSIGN_OR_RETURN(const std::optional<int64_t> known, FindRow(c, subject.key));
+  HONE_ASSIGN_OR_RETURN(const int64_t row, FindOrAddRow(c, subject));
+  // Machines may have met one key as different problems. Any fixed choice is order-independent.
+  HONE_RETURN_IF_ERROR(
+      c.Run("UPDATE entries SET problem = min(problem, ?), device_name = min(device_name, ?) WHERE "
+            "row = ?",
+            {subject.problem, subject.device_name, row}));
+
+  HONE_ASSIGN_OR_RETURN(const std::vector<Trial> trials, ReadTrials(c, row));
+  HONE_ASSIGN_OR_RETURN(const int64_t new_trials, Unite(trials, entry.trials, [&](const Trial& t) {
+                          return AddTrial(c, row, t);
+                        }));
+  HONE_ASSIGN_OR_RETURN(const std::vector<Verdict> verdicts, ReadVerdicts(c, row));
+  HONE_ASSIGN_OR_RETURN(
+      const int64_t new_verdicts,
+      Unite(verdicts, entry.verdicts, [&](const Verdict& v) { return AddVerdict(c, row, v); }));
+  if (entry.pin) {
+    HONE_ASSIGN_OR_RETURN(const Entry held, ReadEntry(c, row));
+    HONE_RETURN_IF_ERROR(MergePin(c, row, held.pin, *entry.pin));
+    counts.new_pins += !held.pin;
+  }
+  ++counts.entries;
+  counts.new_entries += !known;
+  counts.new_trials += new_trials;
+  counts.new_verdicts += new_verdicts;
+  return Publish(c, row, subject.key);
+}
+
+absl::Status Within(absl::string_view place, const absl::Status& status) {
+  if (!absl::IsInvalidArgument(status)) return status;
+  return absl::InvalidArgumentError(absl::StrCat(place, ": ", status.message()));
+}
+
+}  // namespace
+
+absl::StatusOr<ImportCounts> Import(Store& store, absl::Span<const ImportFile> files,
+                                    const ImportChecks& checks, bool dry_run) {
+  // Read first, so that other writers wait only for the merge.
+  std::vector<Exported> contents;
+  for (const ImportFile& file : files) {
+    absl::StatusOr<Exported> read = ReadExport(file.text, checks);
+    if (!read.ok()) return Within(file.name, read.status());
+    contents.push_back(*std::move(read));
+  }
+
+  ImportCounts counts;
+  const absl::Status roll_back = absl::CancelledError("dry run");
+  const absl::Status status = store.database().Write([&](Connection& c) -> absl::Status {
+    for (size_t i = 0; i < files.size(); ++i) {
+      for (const ExportedEntry& entry : contents[i].entries) {
+        if (const absl::Status merged = Merge(c, entry, counts); !merged.ok()) {
+          return Within(absl::StrCat(files[i].name, ": ", entry.subject.problem, " on ",
+                                     entry.subject.device_name),
+                        merged);
+        }
+      }
+      for (const Peak& peak : contents[i].peaks) HONE_RETURN_IF_ERROR(RaisePeak(c, peak));
+    }
+    return dry_run ? roll_back : absl::OkStatus();
+  });
+  if (!status.ok() && status != roll_back) return status;
+  return counts;
+}
+
+}  // namespace hone::db

@@ -1,0 +1,83 @@
+// The jobs of every process that shares a cache.
+
+#ifndef HONE_DB_JOB_QUEUE_H_
+#define HONE_DB_JOB_QUEUE_H_
+
+#include <cstdint>
+#include <cstdio>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "db/job_records.h"
+#include "db/store.h"
+
+namespace hone::db {
+
+struct NewJob {
+  std::string signature;  // equal for equal work
+  std::string label;
+  std::string budget;
+  std::vector<Task> tasks;  // at least one
+  int64_t requests = 1;
+  absl::Time asked_at;  // of the last request
+};
+
+// The sole right to run a job. It is a lock on one byte of a file beside the cache, so it ends with
+// this object or with its process, and the job is then free to be claimed again.
+struct Claim {
+  struct Close {
+    void operator()(std::FILE* file) const { std::fclose(file); }
+  };
+  using LockFile = std::unique_ptr<std::FILE, Close>;
+
+  Job job;
+  LockFile lock;
+};
+
+// As safe and as durable as its store. An unknown id is NOT_FOUND. The last 1000 finished jobs are
+// kept.
+class JobQueue {
+ public:
+  explicit JobQueue(Store& store) : database_(store.database()) {}
+
+  // Returns the new job's id, or that of an unfinished one with the same signature.
+  // RESOURCE_EXHAUSTED if `limit` sweeps are unfinished.
+  absl::StatusOr<int64_t> AddSweep(const NewJob& job, int64_t limit);
+
+  // Adds each job, or adds its requests to an unfinished one with the same signature. Leaves out
+  // work that was done since it was asked for, or that failed or was cancelled in the last hour.
+  // Beyond `limit`, the least requested jobs go.
+  absl::Status AddBackground(absl::Span<const NewJob> jobs, int64_t limit);
+
+  // The first unfinished job that `accept` takes and that nobody has claimed: sweeps in order of
+  // arrival, then the most requested.
+  absl::StatusOr<std::optional<Claim>> ClaimNext(absl::FunctionRef<bool(const Job&)> accept);
+
+  absl::StatusOr<Job> Get(int64_t id) const;
+  absl::StatusOr<std::vector<Task>> Tasks(int64_t id) const;
+
+  // Unfinished jobs in the order of ClaimNext, then finished ones, latest first.
+  absl::StatusOr<std::vector<Job>> List(int limit) const;
+
+  absl::Status SaveProgress(int64_t id, const JobProgress& progress);
+  absl::Status SaveTask(int64_t id, int64_t position, const Task& task);
+
+  // Does nothing to a job that has finished already. Anyone may cancel a job this way; its owner
+  // finds out through Get.
+  absl::Status Finish(int64_t id, JobState state, absl::string_view error = "");
+
+ private:
+  std::string LockPath() const;
+  void MarkRunning(absl::Span<Job> jobs) const;
+
+  Database& database_;
+};
+
+}  // namespace hone::db
+
+#endif  // HONE_DB_JOB_QUEUE_H_
