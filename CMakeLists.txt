@@ -24,6 +24,10 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(status)
 add_subdirectory(kernels)
+if(NOT HONE_KERNELS_ONLY)
+  add_subdirectory(db)
+  add_subdirectory(tuner/sweep)
+endif()
 
 if(HONE_TESTS)
   enable_testing()

@@ -15,3 +15,7 @@ function(hone_test name)
 endfunction()
 
 add_subdirectory(kernels)
+if(NOT HONE_KERNELS_ONLY)
+  add_subdirectory(db)
+  add_subdirectory(tuner/sweep)
+endif()

@@ -1,0 +1,68 @@
+#include "tuner/sweep/cell.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+
+namespace hone {
+namespace {
+
+// "1,234" when `mark` is a comma.
+bool CouldBeThousands(absl::string_view number, char mark) {
+  absl::ConsumePrefix(&number, "-");
+  const size_t at = number.find(mark);
+  return at >= 1 && at <= 3 && number.size() == at + 4 && number[0] != '0' &&
+         std::count_if(number.begin(), number.end(), absl::ascii_isdigit) == at + 3;
+}
+
+absl::StatusOr<std::string> RealNumber(const std::string& text, char delimiter) {
+  const char doubtful = delimiter == ';' ? '.' : ',';
+  if (CouldBeThousands(text, doubtful)) {
+    const std::string whole = absl::StrReplaceAll(text, {{".", ""}, {",", ""}});
+    const std::string fraction = absl::StrReplaceAll(text, {{",", "."}}) + "0";
+    return absl::InvalidArgumentError(
+        absl::StrCat("'", text, "' is ambiguous: write ", whole, " or ", fraction));
+  }
+  const bool decimal_comma = std::ranges::count(text, ',') == 1 && !absl::StrContains(text, '.');
+  return decimal_comma ? absl::StrReplaceAll(text, {{",", "."}}) : text;
+}
+
+// A column of whole numbers with gaps in it is often saved as "8.0". "8.000" may be thousands.
+std::string WithoutZeroFraction(absl::string_view text) {
+  for (const absl::string_view zeros : {".0", ",0", ".00", ",00"}) {
+    if (text.size() > zeros.size() && absl::ConsumeSuffix(&text, zeros)) break;
+  }
+  return std::string(text);
+}
+
+}  // namespace
+
+std::string TrimCell(absl::string_view cell) {
+  return std::string(absl::StripAsciiWhitespace(
+      absl::StrReplaceAll(cell, {{"\u00a0", " "}, {"\u202f", " "}, {"\ufeff", ""}})));
+}
+
+std::string ColumnName(absl::string_view heading) {
+  const std::string name = absl::AsciiStrToLower(TrimCell(heading));
+  return absl::StrReplaceAll(absl::StripPrefix(name, "--"), {{"_", "-"}, {" ", "-"}});
+}
+
+absl::StatusOr<std::string> OptionValue(absl::string_view column, absl::string_view cell,
+                                        char delimiter) {
+  const std::string text = absl::StrReplaceAll(absl::AsciiStrToLower(cell),
+                                               {{"\u2212", "-"}, {"\u2013", "-"}, {"\u00d7", "x"}});
+  if (column == "alpha" || column == "beta" || column == "scale") {
+    return RealNumber(text, delimiter);
+  }
+  if (column == "activation") return absl::StrReplaceAll(text, {{", ", ","}, {": ", ":"}});
+  if (absl::EndsWith(column, "shape") && absl::StrContains(text, 'x')) {
+    return absl::StrReplaceAll(text, {{" x ", "x"}, {" x", "x"}, {"x ", "x"}});
+  }
+  return WithoutZeroFraction(text);
+}
+
+}  // namespace hone

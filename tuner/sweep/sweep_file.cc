@@ -1,0 +1,235 @@
+#include "tuner/sweep/sweep_file.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "db/utf8.h"
+#include "kernels/problem_text.h"
+#include "tuner/sweep/cell.h"
+#include "tuner/sweep/csv.h"
+
+namespace hone {
+namespace {
+
+constexpr int kMaxTitleLines = 50;
+constexpr int kFaultsShown = 10;
+constexpr size_t kMaxFaultBytes = 400;
+constexpr size_t kMaxCellBytes = 500;
+
+std::vector<std::string> ColumnNames() {
+  std::vector<std::string> names = ProblemOptionNames();
+  names.insert(names.end(), {"device", "name"});
+  return names;
+}
+
+struct Header {
+  int64_t line = 0;
+  char delimiter = ',';
+  std::vector<std::string> columns;
+};
+
+// The first line that has a cell "op", under any delimiter. What lies above it is a title.
+std::optional<Header> FindHeader(absl::Span<const absl::string_view> lines) {
+  for (int i = 0; i < lines.size() && i < kMaxTitleLines; ++i) {
+    for (const char delimiter : {',', ';', '\t', '|'}) {
+      Header header = {i + 1, delimiter};
+      const absl::Status read = ReadCsv({&lines[i], 1}, i + 1, delimiter, [&](CsvRecord& record) {
+        for (const std::string& cell : record.cells) header.columns.push_back(ColumnName(cell));
+      });
+      if (read.ok() && std::ranges::count(header.columns, "op") > 0) return header;
+    }
+  }
+  return std::nullopt;
+}
+
+// Gathers the rows, or else the faults.
+class RowReader {
+ public:
+  RowReader(Header header, absl::string_view file_name)
+      : header_(std::move(header)), file_name_(file_name) {}
+
+  bool CheckHeader() {
+    const std::vector<std::string> known = ColumnNames();
+    for (size_t i = 0; i < header_.columns.size(); ++i) {
+      const std::string& name = header_.columns[i];
+      if (name.empty()) continue;
+      if (std::ranges::count(known, name) == 0) {
+        Fault(header_.line, i,
+              absl::StrCat("unknown column; the columns are ", absl::StrJoin(known, ", ")));
+      } else if (ColumnOf(name) != i) {
+        Fault(header_.line, i, absl::StrCat("it repeats column ", *ColumnOf(name) + 1));
+      }
+    }
+    return faults_ == 0;
+  }
+
+  void Read(CsvRecord& record) {
+    for (std::string& cell : record.cells) cell = TrimCell(cell);
+    if (IsFiller(record.cells) || !CheckWidth(record)) return;
+
+    ProblemOptions options;
+    std::string name, device;
+    for (size_t i = 0; i < record.cells.size(); ++i) {
+      const std::string& cell = record.cells[i];
+      if (cell.empty()) continue;
+      const std::string& column = header_.columns[i];
+      if (column == "name") {
+        name = db::ValidUtf8(cell);
+      } else if (column == "device") {
+        device = absl::AsciiStrToLower(cell);
+      } else if (auto value = OptionValue(column, cell, header_.delimiter); value.ok()) {
+        options.emplace_back(column, *std::move(value));
+      } else {
+        return Fault(record.line, i, value.status().message());
+      }
+    }
+    absl::StatusOr<Problem> problem = ProblemFromOptions(options);
+    if (problem.ok()) {
+      rows_.push_back({*std::move(problem), std::move(name), std::move(device), record.line});
+      return;
+    }
+    const std::string option = OptionAtFault(problem.status()).value_or(FirstShapeColumn(options));
+    Fault(record.line, ColumnOf(option),
+          absl::StripPrefix(problem.status().message(), option + ": "));
+  }
+
+  void Fault(absl::string_view text) {
+    if (++faults_ > kFaultsShown) return;
+    absl::StrAppend(&report_, report_.empty() ? "" : "\n", file_name_, ": ",
+                    db::ValidUtf8(text.substr(0, kMaxFaultBytes)));
+  }
+
+  absl::StatusOr<std::vector<SweepRow>> Finish() && {
+    if (faults_ == 0) return std::move(rows_);
+    if (faults_ > kFaultsShown)
+      absl::StrAppend(&report_, "\nand ", faults_ - kFaultsShown, " more");
+    return absl::InvalidArgumentError(report_);
+  }
+
+ private:
+  std::optional<size_t> ColumnOf(const std::string& name) const {
+    const auto found = std::ranges::find(header_.columns, name);
+    if (found == header_.columns.end()) return std::nullopt;
+    return found - header_.columns.begin();
+  }
+
+  // A fault that no single option caused is one of shapes that do not fit.
+  static std::string FirstShapeColumn(const ProblemOptions& options) {
+    for (const auto& [name, value] : options) {
+      if (absl::EndsWith(name, "shape")) return name;
+    }
+    return "op";
+  }
+
+  // An empty row, a comment, or the header again, as in files that were joined.
+  bool IsFiller(const std::vector<std::string>& cells) const {
+    if (std::ranges::all_of(cells, &std::string::empty)) return true;
+    if (header_.columns[0] != "name" && absl::StartsWith(cells[0], "#")) return true;
+    return std::ranges::equal(cells, header_.columns, {}, ColumnName);
+  }
+
+  bool CheckWidth(const CsvRecord& record) {
+    const std::vector<std::string>& cells = record.cells;
+    // In "tanh:1,2" without quotes, the second number would slide into the next column.
+    if (const auto at = ColumnOf("activation"); at && cells.size() > header_.columns.size()) {
+      if (double b; absl::StrContains(cells[*at], ':') && absl::SimpleAtod(cells[*at + 1], &b)) {
+        Fault(record.line, at, "an activation with two numbers needs quotes round it");
+        return false;
+      }
+    }
+    for (size_t i = 0; i < cells.size(); ++i) {
+      if (cells[i].size() > kMaxCellBytes) {
+        Fault(record.line, i, absl::StrCat("the cell is longer than ", kMaxCellBytes, " bytes"));
+        return false;
+      }
+      if (!cells[i].empty() && (i >= header_.columns.size() || header_.columns[i].empty())) {
+        Fault(record.line, i,
+              absl::StrCat("'", cells[i], "' is under no heading. Does a cell with '",
+                           std::string(1, header_.delimiter), "' in it lack its quotes?"));
+        return false;
+      }
+    }
+    return true;
+  }
+
+  void Fault(int64_t line, std::optional<size_t> column, absl::string_view message) {
+    std::string place = absl::StrCat("line ", line);
+    if (column) absl::StrAppend(&place, ", column ", *column + 1);
+    if (column && *column < header_.columns.size() && !header_.columns[*column].empty()) {
+      absl::StrAppend(&place, " (", header_.columns[*column].substr(0, 40), ")");
+    }
+    Fault(absl::StrCat(place, ": ", message));
+  }
+
+  const Header header_;
+  const absl::string_view file_name_;
+  std::vector<SweepRow> rows_;
+  int64_t faults_ = 0;
+  std::string report_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<SweepRow>> ReadSweep(absl::string_view text,
+                                                absl::string_view file_name) {
+  const auto refuse = [&](absl::string_view why) {
+    return absl::InvalidArgumentError(absl::StrCat(file_name, ": ", why));
+  };
+  if (std::ssize(text) > kMaxSweepBytes) {
+    return refuse(absl::StrCat("it is larger than the limit of ", kMaxSweepBytes >> 20,
+                               " MiB for a sweep file; split it"));
+  }
+  if (absl::StrContains(text, '\0')) {
+    return refuse("it is not UTF-8 text, but perhaps UTF-16 or a workbook; save it as CSV UTF-8");
+  }
+  const std::string plain =
+      absl::StrReplaceAll(text, {{"\ufeff", ""}, {"\r\n", "\n"}, {"\r", "\n"}});
+  const std::vector<absl::string_view> lines = absl::StrSplit(plain, '\n');
+  const std::optional<Header> header = FindHeader(lines);
+  if (!header) {
+    return refuse("line 1: there is no header with an 'op' column, such as op,shape,dtype,name");
+  }
+
+  RowReader reader(*header, file_name);
+  if (reader.CheckHeader()) {
+    const absl::Status read =
+        ReadCsv(absl::MakeConstSpan(lines).subspan(header->line), header->line + 1,
+                header->delimiter, [&](CsvRecord& record) { reader.Read(record); });
+    if (!read.ok()) reader.Fault(read.message());
+  }
+  return std::move(reader).Finish();
+}
+
+std::string WriteSweep(absl::Span<const SweepRow> rows) {
+  std::vector<std::map<std::string, std::string>> table;
+  for (const SweepRow& row : rows) {
+    const ProblemOptions options = OptionsOf(row.problem);
+    auto& cells = table.emplace_back(options.begin(), options.end());
+    if (!row.device.empty()) cells["device"] = row.device;
+    if (!row.name.empty()) cells["name"] = row.name;
+  }
+  std::vector<std::string> columns = ColumnNames();
+  std::erase_if(columns, [&](const std::string& column) {
+    return column != "op" && column != "shape" &&
+           std::ranges::none_of(table, [&](const auto& cells) { return cells.contains(column); });
+  });
+
+  std::string text = CsvLine(columns);
+  for (auto& cells : table) {
+    std::vector<std::string> line;
+    for (const std::string& column : columns) line.push_back(cells[column]);
+    text += CsvLine(line);
+  }
+  return text;
+}
+
+}  // namespace hone
