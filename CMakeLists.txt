@@ -27,6 +27,8 @@ add_subdirectory(kernels)
 if(NOT HONE_KERNELS_ONLY)
   add_subdirectory(db)
   add_subdirectory(tuner/sweep)
+  add_subdirectory(proto)
+  add_subdirectory(client)
 endif()
 
 if(HONE_TESTS)

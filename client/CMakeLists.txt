@@ -1,0 +1,21 @@
+add_library(hone_client STATIC client.cc files.cc npy.cc private_daemon.cc tensor.cc)
+target_link_libraries(hone_client PUBLIC hone_proto absl::time)
+
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+add_executable(hone
+  cli/arguments.cc
+  cli/cache_commands.cc
+  cli/interrupts.cc
+  cli/json.cc
+  cli/main.cc
+  cli/progress_bar.cc
+  cli/serving_commands.cc
+  cli/session.cc
+  cli/stated_problem.cc
+  cli/table.cc
+  cli/tuning_commands.cc)
+target_link_libraries(hone PRIVATE hone_client CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(hone PRIVATE HONE_VERSION="${PROJECT_VERSION}")
+# The library does the work that takes time. Optimising these files would double their build time.
+target_compile_options(hone PRIVATE -Og)

@@ -1,0 +1,71 @@
+// What the user typed, checked for its form alone.
+
+#ifndef HONE_CLIENT_CLI_ARGUMENTS_H_
+#define HONE_CLIENT_CLI_ARGUMENTS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace hone::cli {
+
+struct Session;
+using Command = absl::Status (*)(const Session&);
+using Sizes = std::vector<int64_t>;
+
+// Every field is the option of that name. Strings are valid UTF-8, and paths are any bytes.
+struct Arguments {
+  struct Path {
+    std::string name;
+  };
+  struct Shard {
+    int64_t index = 0;
+    int64_t count = 1;
+  };
+
+  Command command = nullptr;
+  std::vector<std::string> words;  // what is not an option: an operator, files or an id
+
+  // Every command's.
+  bool json = false;
+  std::string server;
+  std::optional<Path> cache;
+  std::optional<double> timeout;
+
+  // A problem's, or a filter's.
+  std::string device, dtype, op;
+  std::optional<Sizes> shape, a_shape, b_shape, bias_shape;
+  std::optional<Path> bias;
+  std::optional<int64_t> batch, axis, zero_point, frac_bits, output_depth;
+  std::optional<double> alpha, beta, scale;
+  std::string activation;
+  bool log = false, transpose_a = false, transpose_b = false;
+  bool input_3d = false, tf32 = false, constant_b = false;
+
+  // A budget's.
+  std::optional<int64_t> trials;
+  std::optional<double> seconds;
+  std::string effort, search;
+  std::vector<std::string> families;
+  uint64_t seed = 0;
+
+  // Those of a few commands.
+  std::optional<Path> output, emit;
+  std::string config, tune, page, format, entry;
+  std::optional<int64_t> sample, limit;
+  std::optional<double> older_than;
+  Shard shard;
+  bool check = false, detach = false, nearest = false, dry_run = false, all = false, clear = false;
+  bool stale = false, other_devices = false, unfinished = false;
+};
+
+// The arguments; or the exit code, once help, the version or a usage error has been printed.
+std::variant<Arguments, int> ParseArguments(int argc, const char* const* argv);
+
+}  // namespace hone::cli
+
+#endif  // HONE_CLIENT_CLI_ARGUMENTS_H_

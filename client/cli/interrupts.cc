@@ -1,0 +1,62 @@
+#include "client/cli/interrupts.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <mutex>
+#include <thread>
+
+namespace hone::cli {
+namespace {
+
+struct Parting {
+  std::mutex mutex;
+  std::string note;
+};
+
+// Never destroyed, since the watching thread outlives main.
+Parting& TheParting() {
+  static Parting* const parting = new Parting;
+  return *parting;
+}
+
+void EndOnSignal(sigset_t signals) {
+  int number = 0;
+  sigwait(&signals, &number);
+  // From here a second signal ends the process at once, even while it writes to a stuck pipe.
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+  const std::lock_guard lock(TheParting().mutex);
+  if (!TheParting().note.empty()) {
+    std::fprintf(stderr, "%shone: interrupted. %s\n", isatty(STDERR_FILENO) ? "\n" : "",
+                 TheParting().note.c_str());
+  }
+  std::raise(number);
+}
+
+}  // namespace
+
+void WatchForInterrupts() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (int number : {SIGINT, SIGTERM, SIGHUP}) {
+    // A signal that was ignored, as under nohup, stays so.
+    struct sigaction action = {};
+    sigaction(number, nullptr, &action);
+    if (action.sa_handler != SIG_IGN) sigaddset(&signals, number);
+  }
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::thread(EndOnSignal, signals).detach();
+}
+
+void SetPartingNote(std::string note) {
+  const std::lock_guard lock(TheParting().mutex);
+  TheParting().note = std::move(note);
+}
+
+absl::Status Uninterrupted(const std::function<absl::Status()>& work) {
+  const std::lock_guard lock(TheParting().mutex);
+  return work();
+}
+
+}  // namespace hone::cli

@@ -1,0 +1,27 @@
+// Replies as `--json` prints them.
+
+#ifndef HONE_CLIENT_CLI_JSON_H_
+#define HONE_CLIENT_CLI_JSON_H_
+
+#include <cstdint>
+#include <string>
+
+namespace google::protobuf {
+class Message;
+}
+
+namespace hone::cli {
+
+// One object with the .proto file's field names, defaults included; an absent message or optional
+// field is null. Unlike in Protobuf's own JSON, 64-bit integers are numbers and bytes are text.
+std::string ToJson(const google::protobuf::Message& message);
+
+// For a command whose result is a file: {"file": …, `unit`: `count`}.
+std::string WrittenFileJson(const std::string& file, const std::string& unit, int64_t count);
+
+// The text with U+FFFD for each byte that is not UTF-8, which JSON and Protobuf both refuse.
+std::string ValidUtf8(const std::string& text);
+
+}  // namespace hone::cli
+
+#endif  // HONE_CLIENT_CLI_JSON_H_

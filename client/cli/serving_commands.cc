@@ -1,0 +1,149 @@
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/commands.h"
+#include "client/cli/interrupts.h"
+#include "client/cli/session.h"
+#include "client/cli/stated_problem.h"
+#include "client/cli/table.h"
+#include "client/files.h"
+#include "client/tensor.h"
+#include "status/macros.h"
+
+namespace hone::cli {
+namespace {
+
+std::string Describe(v1::Origin origin) {
+  if (origin == v1::ORIGIN_STALE) return "stale: tuned under another driver or kernel";
+  if (origin == v1::ORIGIN_NEAREST) return "nearest: tuned for another shape";
+  return WordOf(origin);
+}
+
+template <typename Reply>
+Table ChoiceTable(const Reply& reply) {
+  return Table()
+      .Row({"device", reply.device()})
+      .Row({"config", reply.config()})
+      .Row({"origin", Describe(reply.origin())});
+}
+
+template <typename Reply>
+std::string DescribeOutput(const google::protobuf::RepeatedField<int64_t>& shape, v1::DType dtype,
+                           const Reply& reply) {
+  std::string text =
+      absl::StrCat(shape.empty() ? "scalar" : absl::StrJoin(shape, "x"), " ", WordOf(dtype));
+  if (reply.has_output_quantization()) {
+    absl::StrAppendFormat(&text, ", scale %.12g, zero point %d",
+                          reply.output_quantization().scale(),
+                          reply.output_quantization().zero_point());
+  }
+  return text;
+}
+
+template <typename Request>
+absl::StatusOr<Request> ProblemRequest(const Arguments& arguments) {
+  Request request;
+  HONE_ASSIGN_OR_RETURN(*request.mutable_problem(), StatedProblem(arguments));
+  request.set_device(arguments.device);
+  return request;
+}
+
+absl::StatusOr<v1::ExecuteResponse> Execute(const Session& session, v1::TuneMode tune) {
+  HONE_ASSIGN_OR_RETURN(v1::ExecuteRequest request, StatedCall(session.arguments));
+  request.set_device(session.arguments.device);
+  request.set_config(session.arguments.config);
+  request.set_tune(tune);
+  return session.client.Execute(request);
+}
+
+}  // namespace
+
+absl::Status Devices(const Session& session) {
+  HONE_ASSIGN_OR_RETURN(const auto reply, session.client.ListDevices());
+  Table table({"ID", "NAME", ">UNITS", ">MEMORY", "ISA", "DRIVER"});
+  for (const v1::Device& device : reply.devices()) {
+    table.Row({device.id(), device.name(), absl::StrCat(device.compute_units()),
+               absl::StrFormat("%.1f GiB", device.memory_bytes() * 0x1p-30),
+               device.isa().empty() ? "-" : device.isa(), device.driver()});
+  }
+  session.Print(reply, table.ToString());
+  for (const std::string& note : reply.notes()) Note(note);
+  return absl::OkStatus();
+}
+
+absl::Status Run(const Session& session) {
+  const std::string& path = session.arguments.output->name;
+  HONE_ASSIGN_OR_RETURN(const auto tune, ValueOf<v1::TuneMode>("--tune", session.arguments.tune));
+  HONE_RETURN_IF_ERROR(client::CheckWritable(path));
+  HONE_ASSIGN_OR_RETURN(v1::ExecuteResponse reply, Execute(session, tune));
+
+  std::string data = std::move(*reply.mutable_output()->mutable_data());
+  reply.mutable_output()->clear_data();
+  v1::Tensor output = reply.output();
+  output.set_data(std::move(data));
+  const client::NpyArray array = client::ToArray(std::move(output));
+  HONE_RETURN_IF_ERROR(Uninterrupted([&] { return client::WriteNpy(path, array); }));
+
+  const std::string described =
+      DescribeOutput(reply.output().shape(), reply.output().dtype(), reply);
+  session.Print(reply, ChoiceTable(reply)
+                           .Row({"kernel", FormatMicroseconds(reply.kernel_us())})
+                           .Row({"output", absl::StrCat(path, ": ", described)})
+                           .ToString());
+
+  const bool missed = reply.origin() == v1::ORIGIN_DEFAULT ||
+                      reply.origin() == v1::ORIGIN_NEAREST || reply.origin() == v1::ORIGIN_STALE;
+  if (reply.tuning_queued()) {
+    Note("this problem is not tuned yet; the server will tune it in the background");
+  } else if (missed && session.is_private && tune != v1::TUNE_MODE_NEVER && !array.data.empty()) {
+    Note("this problem is not tuned; add `--tune now`, or run `hone tune` on it once");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Bench(const Session& session) {
+  HONE_ASSIGN_OR_RETURN(auto request, ProblemRequest<v1::BenchmarkRequest>(session.arguments));
+  request.set_config(session.arguments.config);
+  HONE_ASSIGN_OR_RETURN(const auto reply, session.client.Benchmark(request));
+  Table table = ChoiceTable(reply).Row({"kernel", FormatMicroseconds(reply.kernel_us())});
+  if (const double nanoseconds = reply.kernel_us() * 1000; nanoseconds > 0) {
+    std::string speed = absl::StrFormat("%.1f GB/s", reply.bytes_moved() / nanoseconds);
+    if (reply.flops() > 0) {
+      speed = absl::StrFormat("%.1f GFLOP/s, %s", reply.flops() / nanoseconds, speed);
+    }
+    table.Row({"speed", speed});
+  }
+  session.Print(reply, table.ToString());
+  return absl::OkStatus();
+}
+
+absl::Status Explain(const Session& session) {
+  HONE_ASSIGN_OR_RETURN(auto request, ProblemRequest<v1::ExplainRequest>(session.arguments));
+  request.set_config(session.arguments.config);
+  HONE_ASSIGN_OR_RETURN(const auto reply, session.client.Explain(request));
+  Table table = ChoiceTable(reply);
+  if (!reply.entry_id().empty()) table.Row({"entry", reply.entry_id()});
+  table.Row({"problem", reply.problem()})
+      .Row({"output", DescribeOutput(reply.output_shape(), request.problem().dtype(), reply)});
+  session.Print(reply, table.ToString());
+  return absl::OkStatus();
+}
+
+absl::Status Configs(const Session& session) {
+  const Arguments& a = session.arguments;
+  HONE_ASSIGN_OR_RETURN(auto request, ProblemRequest<v1::ListConfigsRequest>(a));
+  request.mutable_families()->Assign(a.families.begin(), a.families.end());
+  request.set_sample(a.sample.value_or(0));
+  request.set_seed(a.seed);
+  HONE_ASSIGN_OR_RETURN(const auto reply, session.client.ListConfigs(request));
+  std::string text;
+  for (const std::string& config : reply.configs()) absl::StrAppend(&text, config, "\n");
+  session.Print(reply, text);
+  if (!a.json && reply.configs_size() < reply.total()) {
+    Note(absl::StrCat("listed ", reply.configs_size(), " of ", reply.total(), " configs on ",
+                      reply.device()));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace hone::cli

@@ -1,0 +1,77 @@
+#include "client/cli/session.h"
+
+#include <cstdlib>
+#include <iostream>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "client/cli/json.h"
+#include "status/macros.h"
+
+namespace hone::cli {
+
+absl::StatusOr<Session> Session::Open(const Arguments& arguments) {
+  if (!arguments.server.empty() && arguments.cache) {
+    return absl::InvalidArgumentError(
+        "give --server or --cache, not both: a server has its own cache");
+  }
+  client::ClientOptions options;
+  if (arguments.timeout) options.timeout = absl::Seconds(*arguments.timeout);
+
+  absl::string_view server = arguments.server;
+  if (server.empty() && !arguments.cache) {
+    server = absl::NullSafeStringView(std::getenv("HONE_SERVER"));
+  }
+  if (!server.empty()) {
+    HONE_ASSIGN_OR_RETURN(client::Client client, client::Client::Connect(server, options));
+    return Session{arguments, std::move(client)};
+  }
+
+  std::error_code error;
+  const client::PrivateDaemonOptions daemon{
+      std::filesystem::read_symlink("/proc/self/exe", error).replace_filename("honed"),
+      arguments.cache ? arguments.cache->name : ""};
+  HONE_ASSIGN_OR_RETURN(client::Client client, client::Client::StartPrivate(daemon, options));
+  return Session{arguments, std::move(client), true};
+}
+
+void Session::Print(const google::protobuf::Message& message, absl::string_view text) const {
+  if (arguments.json) {
+    std::cout << ToJson(message) << "\n";
+  } else {
+    std::cout << text;
+  }
+}
+
+std::string Session::Suggest(absl::string_view words) const {
+  std::string command = absl::StrCat("hone ", words);
+  if (!arguments.server.empty()) absl::StrAppend(&command, " --server ", arguments.server);
+  if (arguments.cache) absl::StrAppend(&command, " --cache ", arguments.cache->name);
+  return command;
+}
+
+void Note(absl::string_view text) { std::cerr << absl::StrCat("hone: ", text, "\n"); }
+
+std::string WordOf(const google::protobuf::EnumDescriptor& type, int value) {
+  const google::protobuf::EnumValueDescriptor* known = type.FindValueByNumber(value);
+  if (known == nullptr) return absl::StrCat(value);
+  const absl::string_view prefix = absl::StripSuffix(type.value(0)->name(), "UNSPECIFIED");
+  return absl::AsciiStrToLower(absl::StripPrefix(known->name(), prefix));
+}
+
+absl::StatusOr<int> ValueOf(const google::protobuf::EnumDescriptor& type, absl::string_view option,
+                            absl::string_view word) {
+  if (word.empty()) return 0;
+  std::vector<std::string> choices;
+  for (int i = 1; i < type.value_count(); ++i) {
+    choices.push_back(WordOf(type, type.value(i)->number()));
+    if (absl::EqualsIgnoreCase(word, choices.back())) return type.value(i)->number();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(option, ": '", word, "' is not one of ", absl::StrJoin(choices, ", ")));
+}
+
+}  // namespace hone::cli

@@ -1,0 +1,213 @@
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "client/cli/commands.h"
+#include "client/cli/interrupts.h"
+#include "client/cli/json.h"
+#include "client/cli/progress_bar.h"
+#include "client/cli/session.h"
+#include "client/cli/stated_problem.h"
+#include "client/cli/table.h"
+#include "client/files.h"
+#include "proto/limits.h"
+#include "status/macros.h"
+
+namespace hone::cli {
+namespace {
+
+using Tasks = google::protobuf::RepeatedPtrField<v1::Task>;
+
+absl::StatusOr<v1::Budget> StatedBudget(const Arguments& a) {
+  v1::Budget budget;
+  HONE_ASSIGN_OR_RETURN(const auto effort, ValueOf<v1::Effort>("--effort", a.effort));
+  budget.set_effort(effort);
+  if (a.trials) budget.set_trials(*a.trials);
+  if (a.seconds) budget.set_seconds(*a.seconds);
+  budget.mutable_families()->Assign(a.families.begin(), a.families.end());
+  budget.set_search(a.search);
+  budget.set_seed(a.seed);
+  return budget;
+}
+
+absl::StatusOr<v1::Sweep> StatedSweep(const Arguments& a) {
+  if (a.words.size() != 1) return absl::InvalidArgumentError("sweep takes one CSV file");
+  v1::Sweep sweep;
+  HONE_ASSIGN_OR_RETURN(*sweep.mutable_content(),
+                        client::ReadFile(a.words[0], v1::kMaxSweepFileBytes));
+  sweep.set_name(ValidUtf8(a.words[0]));
+  sweep.set_device(a.device);
+  sweep.set_shard_index(a.shard.index);
+  sweep.set_shard_count(a.shard.count);
+  return sweep;
+}
+
+absl::StatusOr<int64_t> StatedJob(const Arguments& a) {
+  int64_t id = 0;
+  if (a.words.size() == 1 && absl::SimpleAtoi(a.words[0], &id)) return id;
+  return absl::InvalidArgumentError("give one job's number, from `hone jobs`");
+}
+
+absl::StatusOr<v1::TuneResult> TuneWithProgress(const Session& session,
+                                                const v1::TuneRequest& request) {
+  const ProgressBar bar;
+  bar.Show(0, "starting");
+  return session.client.Tune(request, [&](const v1::TuneProgress& progress) {
+    bar.Show(progress.fraction(), absl::StrCat(Counted(progress.trials(), "trial"), ", best ",
+                                               FormatMicroseconds(progress.best_us())));
+    return true;
+  });
+}
+
+std::string TaskTable(const Tasks& tasks) {
+  const bool named = std::ranges::any_of(tasks, [](auto& task) { return !task.name().empty(); });
+  Table table({">LINE", named ? "NAME" : "", "PROBLEM", "DEVICE", ">DEFAULT", ">TUNED", ">SPEED-UP",
+               ">TRIALS", "STATE"});
+  double log_sum = 0;
+  int timed = 0;
+  for (const v1::Task& task : tasks) {
+    table.Row({task.line() > 0 ? absl::StrCat(task.line()) : "-", task.name(), task.problem(),
+               task.device(), FormatMicroseconds(task.default_us()),
+               FormatMicroseconds(task.kernel_us()),
+               FormatSpeedup(task.default_us(), task.kernel_us()), absl::StrCat(task.trials()),
+               absl::StrCat(WordOf(task.state()), task.error().empty() ? "" : ": ", task.error())});
+    if (task.default_us() > 0 && task.kernel_us() > 0) {
+      log_sum += std::log(task.default_us() / task.kernel_us());
+      ++timed;
+    }
+  }
+  if (timed < 2) return table.ToString();
+  return absl::StrCat(table.ToString(),
+                      "\nGeometric mean speed-up: ", FormatSpeedup(std::exp(log_sum / timed), 1),
+                      "\n");
+}
+
+std::string TimeLeft(const v1::Job& job) {
+  const bool known = job.state() == v1::JOB_STATE_RUNNING && job.has_seconds_left();
+  return known ? FormatSeconds(job.seconds_left()) : "-";
+}
+
+absl::StatusOr<v1::WatchJobResponse> WatchWithProgress(const Session& session, int64_t id) {
+  const ProgressBar bar;
+  v1::WatchJobRequest request;
+  request.set_id(id);
+  int64_t reported = -1;
+  return session.client.WatchJob(request, [&](const v1::Job& job) {
+    std::string detail = absl::StrCat(job.tasks_done(), "/", job.tasks(), " problems");
+    if (job.state() == v1::JOB_STATE_QUEUED) absl::StrAppend(&detail, ", queued");
+    if (TimeLeft(job) != "-") absl::StrAppend(&detail, ", ", TimeLeft(job), " left");
+    if (!job.current_problem().empty()) absl::StrAppend(&detail, ": ", job.current_problem());
+    bar.Show(job.fraction(), detail);
+    // A log of an overnight sweep gets a line for each problem.
+    if (!bar.visible() && !job.current_problem().empty() && job.tasks_done() > reported) {
+      reported = job.tasks_done();
+      Note(detail);
+    }
+    return true;
+  });
+}
+
+absl::Status Follow(const Session& session, int64_t id) {
+  SetPartingNote(session.is_private
+                     ? "Finished trials are saved; run the sweep again to resume."
+                     : absl::StrCat("The job goes on; `",
+                                    session.Suggest(absl::StrCat("jobs cancel ", id)),
+                                    "` stops it."));
+  HONE_ASSIGN_OR_RETURN(const auto end, WatchWithProgress(session, id));
+  session.Print(end, TaskTable(end.tasks()));
+  const v1::Job& job = end.job();
+  if (job.state() == v1::JOB_STATE_DONE) return absl::OkStatus();
+  return absl::AbortedError(absl::StrCat(
+      "job ", id, job.state() == v1::JOB_STATE_CANCELLED ? " was cancelled" : " failed",
+      job.error().empty() ? "" : ": ", job.error()));
+}
+
+absl::Status CheckSweep(const Session& session, const v1::Sweep& sweep) {
+  v1::CheckSweepRequest request;
+  *request.mutable_sweep() = sweep;
+  HONE_ASSIGN_OR_RETURN(const auto reply, session.client.CheckSweep(request));
+  session.Print(reply, TaskTable(reply.tasks()));
+  const int untuned = std::ranges::count(reply.tasks(), v1::TASK_STATE_PENDING, &v1::Task::state);
+  if (untuned == 0) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(sweep.name(), ": ", untuned, " of ",
+                                                    Counted(reply.tasks_size(), "row"),
+                                                    untuned == 1 ? " is" : " are", " not tuned"));
+}
+
+}  // namespace
+
+absl::Status Tune(const Session& session) {
+  v1::TuneRequest request;
+  HONE_ASSIGN_OR_RETURN(*request.mutable_problem(), StatedProblem(session.arguments));
+  HONE_ASSIGN_OR_RETURN(*request.mutable_budget(), StatedBudget(session.arguments));
+  request.set_device(session.arguments.device);
+  SetPartingNote("Finished trials are saved.");
+  HONE_ASSIGN_OR_RETURN(const v1::TuneResult result, TuneWithProgress(session, request));
+
+  std::string trials = absl::StrCat(result.trials());
+  if (result.failures() > 0) absl::StrAppend(&trials, " (", result.failures(), " failed)");
+  session.Print(result,
+                Table()
+                    .Row({"device", result.device()})
+                    .Row({"config", result.config()})
+                    .Row({"default", FormatMicroseconds(result.default_us())})
+                    .Row({"tuned", FormatMicroseconds(result.kernel_us())})
+                    .Row({"speed-up", FormatSpeedup(result.default_us(), result.kernel_us())})
+                    .Row({"trials", trials})
+                    .Row({"entry", result.entry_id()})
+                    .ToString());
+  if (!result.pinned_config().empty() && result.pinned_config() != result.config()) {
+    Note(absl::StrCat(result.pinned_config(), " is pinned, and serves until `",
+                      session.Suggest("cache unpin " + result.entry_id()), "`"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Sweep(const Session& session) {
+  const Arguments& a = session.arguments;
+  v1::StartSweepRequest request;
+  HONE_ASSIGN_OR_RETURN(*request.mutable_sweep(), StatedSweep(a));
+  HONE_ASSIGN_OR_RETURN(*request.mutable_budget(), StatedBudget(a));
+  if (a.check) return CheckSweep(session, request.sweep());
+  if (a.detach && session.is_private) {
+    return absl::InvalidArgumentError(
+        "--detach needs --server, since a private daemon ends with the command");
+  }
+  HONE_ASSIGN_OR_RETURN(const auto reply, session.client.StartSweep(request));
+  const int64_t id = reply.job().id();
+  if (!a.detach) return Follow(session, id);
+  session.Print(reply, absl::StrCat("Started job ", id, ". Follow it with: ",
+                                    session.Suggest(absl::StrCat("jobs watch ", id)), "\n"));
+  return absl::OkStatus();
+}
+
+absl::Status JobsList(const Session& session) {
+  v1::ListJobsRequest request;
+  request.set_limit(std::min<int64_t>(session.arguments.limit.value_or(0), INT32_MAX));
+  HONE_ASSIGN_OR_RETURN(const auto reply, session.client.ListJobs(request));
+  Table table({">ID", "KIND", "STATE", "DEVICE", ">DONE", ">LEFT", "WHAT"});
+  for (const v1::Job& job : reply.jobs()) {
+    table.Row({absl::StrCat(job.id()), WordOf(job.kind()), WordOf(job.state()), job.device(),
+               absl::StrCat(job.tasks_done(), "/", job.tasks()), TimeLeft(job),
+               absl::StrCat(job.label(), job.error().empty() ? "" : ": ", job.error())});
+  }
+  session.Print(reply, reply.jobs().empty() ? "No jobs.\n" : table.ToString());
+  return absl::OkStatus();
+}
+
+absl::Status JobsWatch(const Session& session) {
+  HONE_ASSIGN_OR_RETURN(const int64_t id, StatedJob(session.arguments));
+  return Follow(session, id);
+}
+
+absl::Status JobsCancel(const Session& session) {
+  HONE_ASSIGN_OR_RETURN(const int64_t id, StatedJob(session.arguments));
+  v1::CancelJobRequest request;
+  request.set_id(id);
+  HONE_ASSIGN_OR_RETURN(const auto reply, session.client.CancelJob(request));
+  session.Print(reply, absl::StrCat("Cancelled job ", id, ". Its finished trials are kept.\n"));
+  return absl::OkStatus();
+}
+
+}  // namespace hone::cli

@@ -1,0 +1,110 @@
+#include "client/files.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <random>
+
+#include "absl/strings/str_cat.h"
+#include "status/macros.h"
+
+namespace hone::client {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string Cannot(absl::string_view verb, const fs::path& path, int error) {
+  return absl::StrCat("cannot ", verb, " ", path.string(), ": ", std::strerror(error));
+}
+
+bool IsPipeOrDevice(const fs::path& path) {
+  std::error_code error;
+  return fs::is_other(path, error);
+}
+
+// Follows links, so that replacing the file leaves a link to it intact.
+fs::path Target(const fs::path& path) {
+  std::error_code error;
+  const fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
+  return error ? path : target;
+}
+
+// Returns errno, or 0.
+int WriteInPlace(const fs::path& path, std::initializer_list<absl::string_view> parts) {
+  std::ofstream file(path, std::ios::binary);
+  for (absl::string_view part : parts) file.write(part.data(), part.size());
+  file.close();
+  return file ? 0 : errno;
+}
+
+int WriteAndRename(const fs::path& target, std::initializer_list<absl::string_view> parts) {
+  const fs::path draft = target.parent_path() / absl::StrCat(".hone-", std::random_device()());
+  std::error_code ignored;
+  int error = WriteInPlace(draft, parts);
+  if (const fs::file_status old = fs::status(target, ignored); fs::exists(old)) {
+    fs::permissions(draft, old.permissions(), ignored);
+  }
+  if (error == 0 && std::rename(draft.c_str(), target.c_str()) != 0) error = errno;
+  if (error != 0) fs::remove(draft, ignored);
+  return error;
+}
+
+}  // namespace
+
+absl::StatusOr<std::ifstream> OpenFile(const fs::path& path) {
+  std::error_code error;
+  if (fs::is_directory(path, error)) {
+    return absl::InvalidArgumentError(Cannot("read", path, EISDIR));
+  }
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return absl::InvalidArgumentError(Cannot("read", path, errno));
+  return file;
+}
+
+std::string ReadUpTo(std::istream& stream, int64_t count) {
+  std::string bytes;
+  while (std::ssize(bytes) < count && stream.peek() != std::istream::traits_type::eof()) {
+    const int64_t have = std::ssize(bytes);
+    const int64_t step = std::min(count - have, std::max<int64_t>(have, 1 << 16));
+    bytes.resize(have + step);
+    stream.read(bytes.data() + have, step);
+    bytes.resize(have + stream.gcount());
+  }
+  return bytes;
+}
+
+absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t max_bytes) {
+  HONE_ASSIGN_OR_RETURN(std::ifstream file, OpenFile(path));
+  std::string bytes = ReadUpTo(file, max_bytes + 1);
+  if (file.bad()) return absl::DataLossError(Cannot("read", path, errno));
+  if (std::ssize(bytes) > max_bytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(path.string(), " is over the limit of ", max_bytes >> 20, " MiB"));
+  }
+  return bytes;
+}
+
+absl::Status CheckWritable(const fs::path& path) {
+  if (path.empty()) return absl::InvalidArgumentError("the output file's name is empty");
+  const fs::path target = IsPipeOrDevice(path) ? path : Target(path);
+  std::error_code error;
+  if (fs::is_directory(target, error)) {
+    return absl::InvalidArgumentError(Cannot("write", path, EISDIR));
+  }
+  const fs::path needed = fs::exists(target, error) ? target : target.parent_path() / ".";
+  if (access(needed.c_str(), W_OK) != 0) {
+    return absl::InvalidArgumentError(Cannot("write", path, errno));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WriteFile(const fs::path& path, std::initializer_list<absl::string_view> parts) {
+  HONE_RETURN_IF_ERROR(CheckWritable(path));
+  const int error =
+      IsPipeOrDevice(path) ? WriteInPlace(path, parts) : WriteAndRename(Target(path), parts);
+  return error == 0 ? absl::OkStatus() : absl::InternalError(Cannot("write", path, error));
+}
+
+}  // namespace hone::client

@@ -1,0 +1,124 @@
+#include "client/tensor.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+
+namespace hone::client {
+namespace {
+
+struct Half {
+  explicit operator double() const {
+    const int exponent = bits >> 10 & 0x1F;
+    const int fraction = bits & 0x3FF;
+    double size =
+        std::ldexp(exponent == 0 ? fraction : 0x400 + fraction, std::max(exponent, 1) - 25);
+    if (exponent == 0x1F) size = fraction == 0 ? INFINITY : NAN;
+    return bits & 0x8000 ? -size : size;
+  }
+  explicit operator float() const { return static_cast<float>(static_cast<double>(*this)); }
+
+  uint16_t bits;
+};
+
+uint16_t RoundToHalf(double value) {
+  const uint16_t sign = std::signbit(value) ? 0x8000 : 0;
+  const double size = std::abs(value);
+  if (std::isnan(value)) return sign | 0x7E00;
+  if (size >= 65520) return sign | 0x7C00;
+  // Adding a number whose last place is f16's makes the hardware round, once. What is left counts
+  // those places, and a carry out of the fraction steps the exponent by itself.
+  const int64_t exponent = std::max<int64_t>((std::bit_cast<int64_t>(size) >> 52) - 1023, -14);
+  const int64_t rounder = (exponent + 42 + 1023) << 52;
+  const int64_t places = std::bit_cast<int64_t>(size + std::bit_cast<double>(rounder)) - rounder;
+  return sign | (((exponent + 14) << 10) + places);
+}
+
+uint16_t RoundToBf16(float value) {
+  const uint32_t bits = std::bit_cast<uint32_t>(value);
+  if (std::isnan(value)) return bits >> 16 | 0x40;
+  return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+template <typename From, typename Convert>
+std::string MapElements(const std::string& data, Convert convert) {
+  using To = decltype(convert(From()));
+  const size_t count = data.size() / sizeof(From);
+  std::string result(count * sizeof(To), '\0');
+  for (size_t i = 0; i < count; ++i) {
+    From from;
+    std::memcpy(&from, &data[i * sizeof(From)], sizeof(From));
+    const To to = convert(from);
+    std::memcpy(&result[i * sizeof(To)], &to, sizeof(To));
+  }
+  return result;
+}
+
+template <typename From>
+std::string RoundElements(const std::string& data, v1::DType dtype) {
+  if (dtype == v1::DTYPE_F16) {
+    return MapElements<From>(data, [](From x) { return RoundToHalf(static_cast<double>(x)); });
+  }
+  if (dtype == v1::DTYPE_BF16) {
+    return MapElements<From>(data, [](From x) { return RoundToBf16(static_cast<float>(x)); });
+  }
+  return MapElements<From>(data, [](From x) { return static_cast<float>(x); });
+}
+
+std::string RoundArray(const NpyArray& array, v1::DType dtype) {
+  // In the order of NpyType.
+  constexpr std::string (*kByType[])(const std::string&, v1::DType) = {
+      RoundElements<Half>,    RoundElements<float>,  RoundElements<double>,
+      RoundElements<uint8_t>, RoundElements<int8_t>, RoundElements<int16_t>,
+      RoundElements<int32_t>, RoundElements<int64_t>};
+  return kByType[static_cast<int>(array.type)](array.data, dtype);
+}
+
+}  // namespace
+
+NpyType StorageOf(v1::DType dtype) {
+  switch (dtype) {
+    case v1::DTYPE_F16:
+      return NpyType::kFloat16;
+    case v1::DTYPE_QASYMM8:
+      return NpyType::kUint8;
+    case v1::DTYPE_QASYMM8_SIGNED:
+    case v1::DTYPE_QS8:
+      return NpyType::kInt8;
+    case v1::DTYPE_QS16:
+      return NpyType::kInt16;
+    default:
+      return NpyType::kFloat32;
+  }
+}
+
+absl::StatusOr<v1::Tensor> ToTensor(NpyArray array, v1::DType dtype) {
+  v1::Tensor tensor;
+  tensor.set_dtype(dtype);
+  tensor.mutable_shape()->Assign(array.shape.begin(), array.shape.end());
+  if (array.type == StorageOf(dtype) && dtype != v1::DTYPE_BF16) {
+    tensor.set_data(std::move(array.data));
+  } else if (dtype == v1::DTYPE_F32 || dtype == v1::DTYPE_F16 || dtype == v1::DTYPE_BF16) {
+    tensor.set_data(RoundArray(array, dtype));
+  } else {
+    return absl::InvalidArgumentError(absl::StrCat(v1::DType_Name(dtype), " needs an array of ",
+                                                   NameOf(StorageOf(dtype)), ", not ",
+                                                   NameOf(array.type)));
+  }
+  return tensor;
+}
+
+NpyArray ToArray(v1::Tensor tensor) {
+  NpyArray array{StorageOf(tensor.dtype()),
+                 {tensor.shape().begin(), tensor.shape().end()},
+                 std::move(*tensor.mutable_data())};
+  if (tensor.dtype() == v1::DTYPE_BF16) {
+    array.data = MapElements<uint16_t>(array.data, [](uint16_t x) { return uint32_t{x} << 16; });
+  }
+  return array;
+}
+
+}  // namespace hone::client
