@@ -1,0 +1,152 @@
+#include "kernels/cpu/cpu_device.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/peak_kernels.h"
+#include "kernels/shape.h"
+#include "status/macros.h"
+
+namespace hone::cpu {
+namespace {
+
+constexpr int64_t kCacheLine = 64;
+constexpr int64_t kHugePage = 2 << 20;
+
+// A page apart, so that a prefetcher does not pull in the lines of another thread.
+int64_t Padded(int64_t floats) { return RoundUp(floats, 1024); }
+
+class HostBuffer final : public Buffer {
+ public:
+  HostBuffer(std::byte* data, int64_t size, bool owned)
+      : data_(data), size_(size), owner_(owned ? data : nullptr, &std::free) {}
+
+  int64_t size() const override { return size_; }
+  std::byte* host_data() const override { return data_; }
+
+  absl::Status Write(int64_t offset, absl::Span<const std::byte> bytes) override {
+    HONE_RETURN_IF_ERROR(CheckRange(offset, std::ssize(bytes)));
+    std::ranges::copy(bytes, data_ + offset);
+    return absl::OkStatus();
+  }
+
+  absl::Status Read(int64_t offset, absl::Span<std::byte> bytes) const override {
+    HONE_RETURN_IF_ERROR(CheckRange(offset, std::ssize(bytes)));
+    std::copy_n(data_ + offset, bytes.size(), bytes.data());
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<Buffer>> Slice(int64_t offset, int64_t size) override {
+    HONE_RETURN_IF_ERROR(CheckRange(offset, size));
+    return std::make_unique<HostBuffer>(data_ + offset, size, false);
+  }
+
+ private:
+  absl::Status CheckRange(int64_t offset, int64_t size) const {
+    if (offset >= 0 && size >= 0 && size <= size_ - offset) return absl::OkStatus();
+    return absl::OutOfRangeError(
+        absl::StrCat(size, " bytes at ", offset, " do not lie in a buffer of ", size_, " bytes"));
+  }
+
+  std::byte* data_;
+  int64_t size_;
+  std::unique_ptr<std::byte, decltype(&std::free)> owner_;
+};
+
+}  // namespace
+
+Workspace::Workspace(ThreadPool& pool, float* scratch, const Needs& needs)
+    : pool_(pool),
+      threads_(needs.threads),
+      shared_(scratch),
+      own_(scratch + Padded(needs.shared_floats)),
+      own_stride_(Padded(needs.own_floats)) {}
+
+int64_t Workspace::Floats(const Needs& needs) {
+  return Padded(needs.shared_floats) + needs.threads * Padded(needs.own_floats);
+}
+
+absl::StatusOr<std::unique_ptr<Buffer>> CpuDevice::Allocate(int64_t bytes) {
+  const int64_t alignment = bytes >= kHugePage ? kHugePage : kCacheLine;
+  void* data = nullptr;
+  if (bytes > info_.max_buffer_bytes || posix_memalign(&data, alignment, bytes) != 0) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "cpu cannot allocate ", bytes, " bytes; it has ", info_.memory_bytes, " in all"));
+  }
+  // Only advice: the buffer works without it.
+  if (alignment == kHugePage) madvise(data, bytes, MADV_HUGEPAGE);
+  return std::make_unique<HostBuffer>(static_cast<std::byte*>(data), bytes, true);
+}
+
+absl::Status CpuDevice::Reserve(const Needs& needs) {
+  // Whole huge pages, so that a packed block maps to the sets of the L2 cache evenly.
+  const int64_t bytes = RoundUp(std::max<int64_t>(Workspace::Floats(needs), 1) * 4, kHugePage);
+  std::lock_guard lock(mutex_);
+  if (scratch_ == nullptr || scratch_->size() < bytes) {
+    HONE_ASSIGN_OR_RETURN(scratch_, Allocate(bytes));
+  }
+  pool_.Grow(needs.threads);
+  return absl::OkStatus();
+}
+
+double CpuDevice::Use(const Needs& needs, absl::FunctionRef<void(const Workspace&)> work) {
+  std::lock_guard lock(mutex_);
+  const Workspace workspace(pool_, reinterpret_cast<float*>(scratch_->host_data()), needs);
+  const auto start = std::chrono::steady_clock::now();
+  work(workspace);
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+absl::StatusOr<DeviceLimits> CpuDevice::MeasureLimits(DType dtype) {
+  constexpr int64_t kPiece = 1 << 20;
+  constexpr int64_t kSteps = 1 << 20;
+  const Needs needs = {.threads = info_.compute_units};
+  const int64_t pieces = std::clamp<int64_t>(2 * info_.last_level_cache_bytes / kPiece, 64, 256);
+  HONE_RETURN_IF_ERROR(Reserve(needs));
+  HONE_ASSIGN_OR_RETURN(const auto from, Allocate(pieces * kPiece));
+  HONE_ASSIGN_OR_RETURN(const auto to, Allocate(pieces * kPiece));
+  std::fill_n(from->host_data(), from->size(), std::byte{1});
+
+  const auto best_seconds = [&](int64_t items, ThreadPool::Body body) {
+    double best = 1e30;
+    for (int round = 0; round < 10; ++round) {
+      best = std::min(best, Use(needs, [&](const Workspace& w) { w.For(items, body); }));
+    }
+    return best * 1e-6;
+  };
+  const PeakKernels kernels = PeakKernelsFor(IsaNamed(info_.isa));
+  DeviceLimits limits;
+  limits.bytes_per_second =
+      2.0 * from->size() / best_seconds(pieces, [&](int64_t piece, int) {
+        kernels.copy(from->host_data() + piece * kPiece, kPiece, to->host_data() + piece * kPiece);
+      });
+  for (const PeakKernels::Arithmetic& arithmetic : kernels.arithmetic) {
+    if (arithmetic.run == nullptr || (arithmetic.bf16_only && dtype != DType::kBf16)) continue;
+    const double seconds =
+        best_seconds(needs.threads, [&](int64_t, int) { arithmetic.run(kSteps); });
+    limits.flops =
+        std::max(limits.flops, arithmetic.flops_per_step * kSteps * needs.threads / seconds);
+  }
+  return limits;
+}
+
+absl::StatusOr<std::unique_ptr<Plan>> CpuPlan::Attach(std::unique_ptr<CpuPlan> plan,
+                                                      Device& device) {
+  plan->device_ = &static_cast<CpuDevice&>(device);
+  HONE_RETURN_IF_ERROR(plan->device_->Reserve(plan->needs()));
+  return plan;
+}
+
+absl::StatusOr<double> CpuPlan::RunAll(absl::Span<const Operands> calls) {
+  return device_->Use(needs(), [&](const Workspace& workspace) {
+    for (const Operands& operands : calls) Execute(operands, workspace);
+  });
+}
+
+}  // namespace hone::cpu

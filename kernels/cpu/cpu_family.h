@@ -1,0 +1,58 @@
+// What the CPU families have in common: their stamp, and the parameters `isa` and `threads`.
+
+#ifndef HONE_KERNELS_CPU_CPU_FAMILY_H_
+#define HONE_KERNELS_CPU_CPU_FAMILY_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/softmax_kernels.h"
+#include "kernels/family.h"
+
+namespace hone::cpu {
+
+class SoftmaxFamily : public Family {
+ public:
+  Backend backend() const final { return Backend::kCpu; }
+  std::string Digest() const final;
+};
+
+class MatmulFamily : public Family {
+ public:
+  Backend backend() const final { return Backend::kCpu; }
+  std::string Digest() const final;
+};
+
+std::unique_ptr<Family> MakeRowsFamily();
+std::unique_ptr<Family> MakeAcrossFamily();
+std::unique_ptr<Family> MakeStridedFamily();
+std::unique_ptr<Family> MakePackedFamily();
+std::unique_ptr<Family> MakeDirectFamily();
+std::unique_ptr<Family> MakeMatvecFamily();
+
+// The device's instruction sets, best first. avx3_bf16 is among them only if `dot_products`.
+std::vector<Value> IsaChoices(const DeviceInfo& device, bool dot_products = false);
+
+inline Isa IsaOf(const Config& config) { return IsaNamed(config.word("isa")); }
+
+// One thread, all of them, and for a problem of this size the counts that may be better than both.
+std::vector<Value> ThreadChoices(const Problem& problem, const DeviceInfo& device);
+
+// One of ThreadChoices.
+int DefaultThreads(const Problem& problem, const DeviceInfo& device);
+
+// Adds a block size, and the rule that at most one of its values covers all of `extent`.
+void AddBlockSize(Space& space, const std::string& name, const std::vector<int64_t>& sizes,
+                  int64_t extent);
+
+// The largest of `sizes` that is at most `wish`, or the smallest.
+int64_t SizeUpTo(const std::vector<int64_t>& sizes, int64_t wish);
+
+SoftmaxConstants ConstantsOf(const Softmax& softmax);
+
+}  // namespace hone::cpu
+
+#endif  // HONE_KERNELS_CPU_CPU_FAMILY_H_

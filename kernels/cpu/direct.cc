@@ -1,0 +1,83 @@
+// The `direct` family: f32 matmul that reads A and B where they lie. It wins where B is small, or
+// meets so few rows of A that packing it would cost as much as using it. In the second case a
+// shallow block walks along a few rows of B at once, and fetches ahead while it multiplies.
+
+#include "kernels/cpu/blocked_plan.h"
+#include "kernels/cpu/cpu_family.h"
+
+namespace hone::cpu {
+namespace {
+
+class Direct final : public MatmulFamily {
+ public:
+  absl::string_view name() const override { return "direct"; }
+
+  absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
+    const Matmul* p = problem.matmul();
+    if (p && problem.dtype() == DType::kF32 && !p->transpose_a && !p->transpose_b) {
+      return absl::OkStatus();
+    }
+    return absl::InvalidArgumentError("it is for f32 matmul with no transposes");
+  }
+
+  Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
+    const Matmul& p = *problem.matmul();
+    Space space(name());
+    space.Parameter("isa", IsaChoices(device));
+    AddTile(space, problem, device);
+    AddBlockSize(space, "mc", {1, 8}, CeilDiv(p.m, 4));
+    AddBlockSize(space, "nc", {64, 256, 1024, 4096}, p.n);
+    AddBlockSize(space, "kc", {16, 32, 64, 128, 512, 2048}, p.k);
+    space.Parameter("prefetch", {0, 128, 256, 512});
+    AddSplit(space, problem, device, /*offer_shared=*/false);
+    return space;
+  }
+
+  std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
+    const Matmul& p = *problem.matmul();
+    const Value isa = IsaChoices(device).front();
+    const int threads = DefaultThreads(problem, device);
+    const Config resident(name(), {{"isa", isa},
+                                   {"tile", DefaultTile(p, IsaNamed(isa.word))},
+                                   {"mc", 1},
+                                   {"nc", 256},
+                                   {"kc", 2048},
+                                   {"prefetch", 0},
+                                   {"threads", threads},
+                                   {"split", DefaultSplit(p, threads)}});
+    const Config streamed =
+        Config(resident).Set("mc", 8).Set("nc", 1024).Set("kc", 32).Set("prefetch", 256);
+    if (IsResident(p, device)) return {resident, Config(resident).Set("mc", 8)};
+    return {streamed, Config(streamed).Set("kc", 16), Config(streamed).Set("kc", 64)};
+  }
+
+  int Rank(const Problem& problem, const DeviceInfo& device) const override {
+    const Matmul& p = *problem.matmul();
+    return IsResident(p, device) || (p.m <= 24 && !p.constant_b) ? 1 : -1;
+  }
+
+  Shape Tile(const Config& config) const override {
+    const Blocking blocking = Blocking::From(config);
+    return {blocking.mr, blocking.nr, blocking.kc};
+  }
+
+  absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem& problem, const Config& config,
+                                                 Device& device) const override {
+    Blocking blocking = Blocking::From(config);
+    blocking.mc = config["mc"];
+    blocking.prefetch_bytes = config["prefetch"];
+    return CpuPlan::Make<BlockedPlan>(device, problem, blocking);
+  }
+
+ private:
+  // Whether B is as good as packed already: it fits the L1 cache, or is one narrow panel.
+  static bool IsResident(const Matmul& p, const DeviceInfo& device) {
+    return p.n * p.k * 4 <= device.l1_bytes || p.n <= 16;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Family> MakeDirectFamily() { return std::make_unique<Direct>(); }
+
+}  // namespace hone::cpu

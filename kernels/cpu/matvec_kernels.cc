@@ -1,0 +1,103 @@
+#include "kernels/cpu/matvec_kernels.h"
+
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/matvec_kernels.cc"
+#include "hwy/foreach_target.h"
+#include "kernels/cpu/elements-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace hone::cpu::HWY_NAMESPACE {
+namespace {
+
+// Stored rows run along k: each gives one sum, by a dot product.
+template <DType kType, size_t... kRow, class... Vectors>
+HWY_INLINE void Dots(const Stored<kType>* rows, int64_t stride, int64_t length, int64_t ahead,
+                     const float* vector, float* out, std::index_sequence<kRow...>,
+                     Vectors... sums) {
+  int64_t k = 0;
+  for (; k + Lanes() <= length; k += Lanes()) {
+    const V x = hn::LoadU(D(), vector + k);
+    if (ahead != 0) (PrefetchAt(rows + kRow * stride + k, ahead), ...);
+    ((sums = hn::MulAdd(Read<kType>(rows + kRow * stride + k), x, sums)), ...);
+  }
+  if (k < length) {
+    const V x = hn::LoadU(D(), vector + k);
+    ((sums = hn::MulAdd(ReadUpTo<kType>(rows + kRow * stride + k, length - k), x, sums)), ...);
+  }
+  ((out[kRow] += hn::GetLane(hn::SumOfLanes(D(), sums))), ...);
+}
+
+// Stored rows run along the result: each is scaled by one element of the vector and added to it.
+template <DType kType, size_t... kRow, class... Vectors>
+HWY_INLINE void AddScaled(const Stored<kType>* rows, int64_t stride, int64_t length, int64_t ahead,
+                          float* out, std::index_sequence<kRow...>, Vectors... factors) {
+  int64_t j = 0;
+  for (; j + Lanes() <= length; j += Lanes()) {
+    V sum = hn::LoadU(D(), out + j);
+    if (ahead != 0) (PrefetchAt(rows + kRow * stride + j, ahead), ...);
+    ((sum = hn::MulAdd(Read<kType>(rows + kRow * stride + j), factors, sum)), ...);
+    hn::StoreU(sum, D(), out + j);
+  }
+  if (j < length) {
+    V sum = hn::LoadU(D(), out + j);
+    ((sum = hn::MulAdd(ReadUpTo<kType>(rows + kRow * stride + j, length - j), factors, sum)), ...);
+    hn::StoreU(sum, D(), out + j);
+  }
+}
+
+// Uses the stored rows from `first`, for every vector while they are in the cache.
+template <DType kType, size_t... kRow>
+HWY_NOINLINE void UseRows(const MatvecOperands& o, int64_t first,
+                          std::index_sequence<kRow...> all) {
+  const SourceBlock& m = o.matrix;
+  const auto* rows = reinterpret_cast<const Stored<kType>*>(m.data) + first * m.stride;
+  for (int64_t v = 0; v < o.count; ++v) {
+    const float* vector = o.vectors + v * o.vectors_stride;
+    float* sums = o.sums + v * o.sums_stride;
+    const int64_t ahead =
+        o.prefetch && v + 1 == o.count ? all.size() * m.stride * sizeof(*rows) : 0;
+    if (m.along_k) {
+      Dots<kType>(rows, m.stride, m.depth, ahead, vector, sums + first, all,
+                  (void(kRow), hn::Zero(D()))...);
+    } else {
+      AddScaled<kType>(rows, m.stride, m.extent, ahead, sums, all, Splat(vector[first + kRow])...);
+    }
+  }
+}
+
+template <DType kType, int kRows>
+void Matvec(const MatvecOperands& o) {
+  const int64_t rows = o.matrix.along_k ? o.matrix.extent : o.matrix.depth;
+  int64_t row = 0;
+  for (; row + kRows <= rows; row += kRows) {
+    UseRows<kType>(o, row, std::make_index_sequence<kRows>());
+  }
+  for (; row < rows; ++row) UseRows<kType>(o, row, std::index_sequence<0>());
+}
+
+template <DType kType>
+MatvecKernel KernelOf(int64_t rows) {
+  return rows == 2 ? &Matvec<kType, 2> : rows == 4 ? &Matvec<kType, 4> : &Matvec<kType, 8>;
+}
+
+}  // namespace
+
+MatvecKernel MakeMatvecKernel(DType dtype, int64_t rows) {
+  if (dtype == DType::kF32) return KernelOf<DType::kF32>(rows);
+  return dtype == DType::kF16 ? KernelOf<DType::kF16>(rows) : KernelOf<DType::kBf16>(rows);
+}
+
+}  // namespace hone::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace hone::cpu {
+
+MatvecKernel MatvecKernelFor(Isa isa, DType dtype, int64_t rows) {
+  return HONE_CPU_FOR_ISA(isa, MakeMatvecKernel)(dtype, rows);
+}
+
+}  // namespace hone::cpu
+#endif

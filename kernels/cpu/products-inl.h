@@ -1,0 +1,35 @@
+// The two ways to add products to a vector of f32 sums.
+
+#if defined(HONE_KERNELS_CPU_PRODUCTS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef HONE_KERNELS_CPU_PRODUCTS_INL_H_
+#undef HONE_KERNELS_CPU_PRODUCTS_INL_H_
+#else
+#define HONE_KERNELS_CPU_PRODUCTS_INL_H_
+#endif
+
+#include "kernels/cpu/elements-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace hone::cpu::HWY_NAMESPACE {
+
+inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+
+struct FloatProduct {
+  static HWY_INLINE V Add(V a, V b, V sum) { return hn::MulAdd(a, b, sum); }
+};
+
+#if HWY_TARGET == HWY_AVX3
+// Each lane holds two bf16 values that follow one another along k. Highway lacks the instruction,
+// and its intrinsic cannot be inlined into code for this target.
+struct PairProduct {
+  static HWY_INLINE V Add(V a, V b, V sum) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  }
+};
+#endif
+
+}  // namespace hone::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // HONE_KERNELS_CPU_PRODUCTS_INL_H_

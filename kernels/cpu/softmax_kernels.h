@@ -1,0 +1,84 @@
+// The softmax microkernels, registered by dtype and instruction set.
+
+#ifndef HONE_KERNELS_CPU_SOFTMAX_KERNELS_H_
+#define HONE_KERNELS_CPU_SOFTMAX_KERNELS_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/cpu/isa.h"
+#include "kernels/dtype.h"
+
+namespace hone::cpu {
+
+// With t = pre * x, an element's exponential is exp(post * (t - max t)); see Softmax.
+struct SoftmaxConstants {
+  float pre = 1;
+  float post = 1;
+  bool log = false;
+  float steps_per_unit = 1;  // an integer result is y * steps_per_unit + zero_point
+  float zero_point = 0;
+};
+
+// `count` runs of `length` elements that follow one another in memory: whole rows, or pieces of
+// one. Each has an entry in `maxima` and in `sums`.
+struct Segments {
+  const std::byte* x = nullptr;
+  std::byte* y = nullptr;
+  int64_t count = 0;
+  int64_t length = 0;
+  float* maxima = nullptr;
+  float* sums = nullptr;
+  float* kept = nullptr;  // null, or where the exponentials stay between passes; may be `y`
+
+  // For 8-bit input, the exponential of an element that is i steps from the maximum.
+  const float* table = nullptr;
+  int64_t prefetch_bytes = 0;  // how far ahead of `x` the summing pass fetches
+  bool stream = false;         // f32 results bypass the cache; `kept` is then not `y`
+};
+
+// `columns` rows that lie side by side, each with `width` elements that are `stride` apart.
+struct Strip {
+  const std::byte* x = nullptr;
+  std::byte* y = nullptr;
+  int64_t columns = 0;
+  int64_t width = 0;
+  int64_t stride = 0;
+  bool keep = false;
+  float* scratch = nullptr;  // 3 + (keep ? width : 0) lines of `columns`, in whole vectors
+};
+
+// `groups` times `group_rows` whole rows. Up to three elements past them are read and written.
+struct RowGroups {
+  const std::byte* x = nullptr;
+  std::byte* y = nullptr;
+  int64_t groups = 0;
+  int64_t width = 0;
+  float* scratch = nullptr;  // (width + 5) floats a row
+};
+
+struct SoftmaxKernels {
+  using Pass = void (*)(const SoftmaxConstants&, const Segments&);
+
+  int64_t lanes = 0;
+  int64_t group_rows = 0;
+
+  // Sets `maxima` to each segment's largest t, or to the lowest finite float if that is larger.
+  Pass find_maxima = nullptr;
+  // Sets `sums`, and `kept` if there is one. Entry i works on 2^i vectors at a time.
+  std::array<Pass, 3> sum = {};
+  Pass sum_from_table = nullptr;  // for 8-bit types; two vectors at a time
+  // Writes each exponential times the segment's entry in `sums`; or, for the log form, each
+  // exponent minus that entry.
+  Pass write = nullptr;
+
+  void (*strip)(const SoftmaxConstants&, const Strip&) = nullptr;
+  void (*across)(const SoftmaxConstants&, const RowGroups&) = nullptr;
+};
+
+SoftmaxKernels SoftmaxKernelsFor(Isa isa, DType dtype);
+
+}  // namespace hone::cpu
+
+#endif  // HONE_KERNELS_CPU_SOFTMAX_KERNELS_H_

@@ -1,0 +1,115 @@
+// The `strided` family: softmax along an inner axis. The tensor is [outer, width, inner], and a
+// thread takes a strip of neighbouring rows of one outer index, with a row in each lane.
+
+#include <algorithm>
+
+#include "kernels/cpu/cpu_device.h"
+#include "kernels/cpu/cpu_family.h"
+
+namespace hone::cpu {
+namespace {
+
+constexpr int64_t kMaxKeptFloats = 1 << 18;
+
+std::vector<int64_t> StripSizes() { return {16, 32, 64, 128, 256, 512, 1024}; }
+
+class StridedPlan final : public CpuPlan {
+ public:
+  StridedPlan(const Problem& problem, const Config& config)
+      : constants_(ConstantsOf(*problem.softmax())),
+        kernels_(SoftmaxKernelsFor(IsaOf(config), problem.dtype())),
+        softmax_(*problem.softmax()),
+        element_bytes_(SizeOf(problem.dtype())),
+        threads_(config["threads"]),
+        strip_(config["strip"]),
+        keep_(config.word("keep") == "scratch") {}
+
+  std::string Fingerprint() const override {
+    return FingerprintOf(kernels_.strip, threads_, std::min(strip_, softmax_.inner), keep_);
+  }
+
+ private:
+  Needs needs() const override {
+    return {threads_, (3 + (keep_ ? softmax_.width : 0)) * RoundUp(strip_, kernels_.lanes)};
+  }
+
+  void Execute(const Operands& operands, const Workspace& workspace) const override {
+    const int64_t strips = CeilDiv(softmax_.inner, strip_);
+    workspace.For(softmax_.outer * strips, [&](int64_t item, int thread) {
+      const int64_t column = item % strips * strip_;
+      const int64_t at =
+          (item / strips * softmax_.width * softmax_.inner + column) * element_bytes_;
+      kernels_.strip(constants_, {.x = operands.inputs[0]->host_data() + at,
+                                  .y = operands.output->host_data() + at,
+                                  .columns = std::min(strip_, softmax_.inner - column),
+                                  .width = softmax_.width,
+                                  .stride = softmax_.inner,
+                                  .keep = keep_,
+                                  .scratch = workspace.own(thread)});
+    });
+  }
+
+  SoftmaxConstants constants_;
+  SoftmaxKernels kernels_;
+  Softmax softmax_;
+  int64_t element_bytes_;
+  int threads_;
+  int64_t strip_;
+  bool keep_;
+};
+
+class Strided final : public SoftmaxFamily {
+ public:
+  absl::string_view name() const override { return "strided"; }
+
+  absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
+    if (problem.softmax() && problem.softmax()->inner > 1) return absl::OkStatus();
+    return absl::InvalidArgumentError("it is for softmax along an inner axis");
+  }
+
+  Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
+    const Softmax& softmax = *problem.softmax();
+    std::vector<Value> keep = {"none"};
+    if (!softmax.log) keep.emplace_back("scratch");
+    Space space(name());
+    space.Parameter("isa", IsaChoices(device));
+    AddBlockSize(space, "strip", StripSizes(), softmax.inner);
+    return space.Parameter("keep", keep)
+        .Parameter("threads", ThreadChoices(problem, device))
+        .Require("a strip that is kept fits 1 MiB", [width = softmax.width](const Config& c) {
+          return c.word("keep") == "none" || width * c["strip"] <= kMaxKeptFloats;
+        });
+  }
+
+  std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
+    const Softmax& softmax = *problem.softmax();
+    const int threads = DefaultThreads(problem, device);
+    const int64_t width = std::max<int64_t>(softmax.width, 1);
+    const int64_t for_threads =
+        2 * softmax.inner / CeilDiv(threads, std::max<int64_t>(softmax.outer, 1)) - 1;
+    const int64_t for_cache = std::max<int64_t>(64, device.l2_bytes / 16 / width);
+    std::vector<Config> guesses;
+    for (const int64_t wish : {for_cache, for_cache / 2, for_cache * 8}) {
+      const int64_t strip = SizeUpTo(StripSizes(), std::min(wish, for_threads));
+      const bool keep = !softmax.log && width * strip <= kMaxKeptFloats;
+      guesses.push_back(Config(name(), {{"isa", IsaChoices(device).front()},
+                                        {"strip", strip},
+                                        {"keep", keep ? "scratch" : "none"},
+                                        {"threads", threads}}));
+    }
+    return guesses;
+  }
+
+  Shape Tile(const Config& config) const override { return {config["strip"], 8}; }
+
+  absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem& problem, const Config& config,
+                                                 Device& device) const override {
+    return CpuPlan::Make<StridedPlan>(device, problem, config);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Family> MakeStridedFamily() { return std::make_unique<Strided>(); }
+
+}  // namespace hone::cpu

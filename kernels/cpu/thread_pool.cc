@@ -1,0 +1,106 @@
+#include "kernels/cpu/thread_pool.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+#include "hwy/cache_control.h"
+
+namespace hone::cpu {
+namespace {
+
+enum State : int { kIdle, kInvited, kWorking, kStopping };
+
+// Several times the cost of waking a thread, and longer than a client's round trip.
+constexpr std::chrono::microseconds kSpinTime(300);
+
+// Returns the state once it differs from `old`.
+int AwaitChange(const std::atomic<int>& state, int old) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  while (true) {
+    for (int spin = 0; spin < 256; ++spin) {
+      if (const int now = state.load(std::memory_order_acquire); now != old) return now;
+      hwy::Pause();
+    }
+    if (std::chrono::steady_clock::now() < deadline) {
+      // The thread that is awaited may want this very core.
+      std::this_thread::yield();
+    } else {
+      state.wait(old);
+    }
+  }
+}
+
+}  // namespace
+
+struct alignas(128) ThreadPool::Member {
+  std::atomic<int> state = kIdle;
+  std::atomic<int64_t> next = 0;
+  int64_t end = 0;
+  std::jthread thread;
+};
+
+ThreadPool::ThreadPool() { members_.push_back(std::make_unique<Member>()); }
+
+ThreadPool::~ThreadPool() {
+  for (const auto& member : members_) {
+    member->state = kStopping;
+    member->state.notify_all();
+  }
+}
+
+void ThreadPool::Grow(int threads) {
+  for (int thread = static_cast<int>(members_.size()); thread < threads; ++thread) {
+    Member& member = *members_.emplace_back(std::make_unique<Member>());
+    member.thread = std::jthread([this, &member, thread] { Serve(member, thread); });
+  }
+}
+
+void ThreadPool::For(int threads, int64_t items, Body body) {
+  const int team = static_cast<int>(std::min<int64_t>(threads, items));
+  if (team <= 1) {
+    for (int64_t item = 0; item < items; ++item) body(item, 0);
+    return;
+  }
+  team_ = team;
+  body_ = &body;
+  for (int thread = 0; thread < team; ++thread) {
+    members_[thread]->next.store(items * thread / team, std::memory_order_relaxed);
+    members_[thread]->end = items * (thread + 1) / team;
+  }
+  for (int thread = 1; thread < team; ++thread) {
+    members_[thread]->state = kInvited;
+    members_[thread]->state.notify_all();
+  }
+  Drain(0);
+  for (int thread = 1; thread < team; ++thread) {
+    std::atomic<int>& state = members_[thread]->state;
+    int seen = kInvited;
+    if (!state.compare_exchange_strong(seen, kIdle) && seen == kWorking) {
+      AwaitChange(state, kWorking);
+    }
+  }
+}
+
+void ThreadPool::Serve(Member& member, int thread) {
+  while (AwaitChange(member.state, kIdle) != kStopping) {
+    int seen = kInvited;
+    if (!member.state.compare_exchange_strong(seen, kWorking)) continue;
+    Drain(thread);
+    member.state = kIdle;
+    member.state.notify_all();
+  }
+}
+
+void ThreadPool::Drain(int thread) {
+  for (int step = 0; step < team_; ++step) {
+    Member& owner = *members_[(thread + step) % team_];
+    while (owner.next.load(std::memory_order_relaxed) < owner.end) {
+      const int64_t item = owner.next.fetch_add(1, std::memory_order_relaxed);
+      if (item < owner.end) (*body_)(item, thread);
+    }
+  }
+}
+
+}  // namespace hone::cpu

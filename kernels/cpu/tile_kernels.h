@@ -1,0 +1,44 @@
+// The register microkernels of matmul: one for each number of rows and of vectors that fits.
+
+#ifndef HONE_KERNELS_CPU_TILE_KERNELS_H_
+#define HONE_KERNELS_CPU_TILE_KERNELS_H_
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/cpu/isa.h"
+
+namespace hone::cpu {
+
+// out = partial + a * b. Operands are in words: a float, or for dot products a pair of bf16.
+struct TileOperands {
+  const float* a = nullptr;  // rows of `depth` words
+  int64_t a_stride = 0;
+  const float* b = nullptr;  // `depth` rows of whole vectors
+  int64_t b_stride = 0;
+  int64_t depth = 0;
+  int64_t prefetch_bytes = 0;      // from each row of `b` that is read
+  const float* partial = nullptr;  // null for zero; may be `out`
+  int64_t partial_stride = 0;
+  float* out = nullptr;
+  int64_t out_stride = 0;
+};
+
+struct TileKernels {
+  using Kernel = void (*)(const TileOperands&);
+  static constexpr int kMaxRows = 12;
+  static constexpr int kMaxVectors = 4;
+
+  // Null for a tile whose loop would not stay in registers. Every smaller tile of one that exists
+  // exists too, which is how edges stay free of branches.
+  Kernel Find(int64_t rows, int64_t vectors) const { return table[vectors - 1][rows - 1]; }
+
+  int64_t lanes = 0;
+  std::array<std::array<Kernel, kMaxRows>, kMaxVectors> table = {};
+};
+
+TileKernels TileKernelsFor(Isa isa);
+
+}  // namespace hone::cpu
+
+#endif  // HONE_KERNELS_CPU_TILE_KERNELS_H_

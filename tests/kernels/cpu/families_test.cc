@@ -1,0 +1,187 @@
+// Every family, dtype and instruction set against the reference.
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "kernels/cpu/cpu_device.h"
+#include "kernels/cpu/host.h"
+#include "kernels/problem_text.h"
+#include "tests/kernels/harness.h"
+
+namespace hone::cpu {
+namespace {
+
+using testing::MakeProblem;
+
+// More threads than most test machines have, so that every way to split is offered.
+DeviceInfo InfoWith(std::vector<std::string> isas, int threads = 4) {
+  DeviceInfo info = DescribeHost();
+  info.compute_units = threads;
+  info.isas = std::move(isas);
+  return info;
+}
+
+class EachIsa : public ::testing::TestWithParam<std::string> {
+ protected:
+  // avx3_bf16 serves only bf16 matmul; other problems fall to avx3.
+  static std::vector<std::string> Isas() {
+    if (GetParam() == "avx3_bf16") return {"avx3_bf16", "avx3"};
+    return {GetParam()};
+  }
+
+  // Up to `count` configs of each family that can run the problem.
+  std::vector<Config> Sample(const Problem& problem, int count) {
+    std::vector<Config> configs;
+    for (const Family* family : FamiliesFor(problem, device_.info())) {
+      Space space = family->SpaceFor(problem, device_.info());
+      space.Require("it is under test",
+                    [](const Config& c) { return c.word("isa") == GetParam(); });
+      if (space.axes().front().values.front().word != GetParam()) continue;
+      for (const Config& config : space.Sample(count, random_)) configs.push_back(config);
+    }
+    return configs;
+  }
+
+  void CheckEdges(const std::string& words, int count) {
+    const Problem problem = MakeProblem(words);
+    for (const Config& config : Sample(problem, count)) {
+      EXPECT_EQ(testing::CheckTileEdges(device_, problem, config), absl::OkStatus());
+    }
+  }
+
+  void Check(const Problem& problem, int count) {
+    for (const Config& config : Sample(problem, count)) {
+      EXPECT_EQ(testing::CheckConfig(device_, problem, config), absl::OkStatus());
+    }
+  }
+
+  void CheckRandomProblems(int rounds) {
+    for (int round = 0; round < rounds; ++round) {
+      for (const DType dtype : kAllDTypes) {
+        Check(testing::RandomSoftmax(dtype, round % 2 == 0 ? 150 : 3000, random_), 2);
+        if (IsFloat(dtype)) Check(testing::RandomMatmul(dtype, 70, random_), 2);
+      }
+    }
+  }
+
+  CpuDevice device_{InfoWith(Isas())};
+  std::mt19937_64 random_{1};
+};
+
+TEST_P(EachIsa, SoftmaxAtTileEdges) {
+  for (const DType dtype : kAllDTypes) {
+    for (const char* shape : {"11x21", "3x1100", "2x19x37 --axis 1"}) {
+      for (const char* form : {"", " --log"}) {
+        CheckEdges(absl::StrCat("softmax --dtype ", NameOf(dtype), " --shape ", shape, form), 1);
+      }
+    }
+  }
+}
+
+TEST_P(EachIsa, SoftmaxOfEveryShortWidth) {
+  for (int width = 1; width <= 34; ++width) {
+    const DType dtype = kAllDTypes[width % std::size(kAllDTypes)];
+    Check(MakeProblem(absl::StrCat("softmax --shape 70x", width)), 1);
+    Check(MakeProblem(absl::StrCat("softmax --shape 37x", width, " --dtype ", NameOf(dtype))), 1);
+  }
+}
+
+TEST_P(EachIsa, SoftmaxOfLongRows) {
+  Check(MakeProblem("softmax --shape 7x9001"), 8);
+  Check(MakeProblem("softmax --shape 1x7x9001 --log"), 2);
+  Check(MakeProblem("softmax --shape 2x9001 --dtype qasymm8 --beta -1"), 6);
+  Check(MakeProblem("softmax --shape 9001x7 --axis 0"), 1);
+}
+
+TEST_P(EachIsa, MatmulAtTileEdges) {
+  for (const char* dtype : {"f32", "f16", "bf16"}) {
+    for (const char* form :
+         {"", " --transpose-a --bias-shape 1x1", " --transpose-b --constant-b"}) {
+      CheckEdges(absl::StrCat("matmul --shape 7x40x70 --dtype ", dtype, form), 1);
+    }
+  }
+}
+
+TEST_P(EachIsa, MatmulOfSeveralBlocks) {
+  Check(MakeProblem("matmul --shape 27x144x140"), 6);
+  Check(MakeProblem("matmul --shape 27x141x133 --bias-shape 27x141 --constant-b"), 4);
+  Check(MakeProblem("matmul --shape 110x67x133 --dtype bf16 --transpose-a"), 3);
+  Check(MakeProblem("matmul --shape 13x70x135 --dtype bf16 --batch 2 --constant-b"), 4);
+  Check(MakeProblem("matmul --shape 1x70x4101 --dtype f16"), 2);
+  Check(MakeProblem("matmul --shape 301x1x77 --bias-shape 301x1"), 3);
+  Check(MakeProblem("matmul --shape 301x3x77 --bias-shape 301x3 --transpose-a"), 3);
+}
+
+TEST_P(EachIsa, RandomProblems) { CheckRandomProblems(10); }
+
+class FullEachIsa : public EachIsa {};
+
+TEST_P(FullEachIsa, RandomProblems) {
+  random_.seed(2);
+  CheckRandomProblems(200);
+}
+
+const auto kIsaName = [](const auto& test) { return test.param; };
+INSTANTIATE_TEST_SUITE_P(Cpu, EachIsa, ::testing::ValuesIn(DescribeHost().isas), kIsaName);
+INSTANTIATE_TEST_SUITE_P(Cpu, FullEachIsa, ::testing::ValuesIn(DescribeHost().isas), kIsaName);
+
+TEST(Families, EverySuggestionIsRight) {
+  for (const int threads : {1, 3, 16}) {
+    CpuDevice device(InfoWith(DescribeHost().isas, threads));
+    for (const char* words :
+         {"softmax --shape 3x9000", "softmax --shape 300x10", "softmax --shape 5x9x70 --axis 1",
+          "softmax --shape 4x0", "matmul --shape 2x90x70", "matmul --shape 40x30x20 --dtype bf16",
+          "matmul --shape 3x4x0", "matmul --shape 0x4x3", "matmul --shape 2x4x3 --batch 0"}) {
+      const Problem problem = MakeProblem(words);
+      for (const Family* family : FamiliesFor(problem, device.info())) {
+        for (const Config& config : Guesses(*family, problem, device.info())) {
+          EXPECT_EQ(testing::CheckConfig(device, problem, config), absl::OkStatus());
+        }
+      }
+    }
+  }
+}
+
+// Each value of each parameter, tried on a sample of configs, gives a plan unlike that of the
+// value before it. So does each family.
+TEST(Families, EveryParameterChangesTheCodeOrTheLaunch) {
+  CpuDevice device(InfoWith(DescribeHost().isas));
+  std::mt19937_64 random(1);
+  std::map<std::string, bool> changes;
+  for (const char* words :
+       {"softmax --shape 64x100", "softmax --shape 4x20000 --dtype qasymm8",
+        "softmax --shape 4x20000", "softmax --shape 2x100x2000 --axis 1",
+        "matmul --shape 8x8192x4096", "matmul --shape 200x300x3000 --batch 2"}) {
+    const Problem problem = MakeProblem(words);
+    const auto fingerprint = [&](const Config& config) {
+      const auto plan = FindFamily(config.family())->MakePlan(problem, config, device);
+      return static_cast<const CpuPlan&>(*plan.value()).Fingerprint();
+    };
+    std::map<std::string, std::string> family_of;
+    for (const Family* family : FamiliesFor(problem, device.info())) {
+      const Space space = family->SpaceFor(problem, device.info());
+      for (const Config& config : space.Sample(60, random)) {
+        EXPECT_EQ(family_of.emplace(fingerprint(config), config.family()).first->second,
+                  config.family());
+        for (const Space::Axis& axis : space.axes()) {
+          for (size_t i = 1; i < axis.values.size(); ++i) {
+            const Config one = Config(config).Set(axis.name, axis.values[i - 1]);
+            const Config other = Config(config).Set(axis.name, axis.values[i]);
+            bool& changed = changes[absl::StrCat(config.family(), ":", axis.name, "=",
+                                                 axis.values[i].ToString())];
+            changed = changed || (space.Allows(one) && space.Allows(other) &&
+                                  fingerprint(one) != fingerprint(other));
+          }
+        }
+      }
+    }
+  }
+  EXPECT_GT(changes.size(), 60);
+  for (const auto& [setting, changed] : changes) EXPECT_TRUE(changed) << setting;
+}
+
+}  // namespace
+}  // namespace hone::cpu
