@@ -16,6 +16,7 @@ endfunction()
 
 add_subdirectory(kernels)
 if(NOT HONE_KERNELS_ONLY)
+  add_subdirectory(client)
   add_subdirectory(db)
   add_subdirectory(tuner/sweep)
 endif()
