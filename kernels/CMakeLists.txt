@@ -19,3 +19,5 @@ include(cpu/sources.cmake OPTIONAL)
 if(HONE_OPENCL)
   include(opencl/sources.cmake OPTIONAL)
 endif()
+
+add_subdirectory(verify)

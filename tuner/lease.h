@@ -4,12 +4,12 @@
 #define HONE_TUNER_LEASE_H_
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <stop_token>
 
 #include "absl/status/statusor.h"
 #include "kernels/device.h"
@@ -51,20 +51,24 @@ class Lease {
   bool serving() const;
 
   // Changes whenever serving starts or ends.
-  uint32_t epoch() const { return epoch_->load(); }
+  uint32_t epoch() const { return counters_->epoch; }
 
-  // Returns when the epoch is not `seen`, after `limit`, or spuriously.
-  void AwaitChange(uint32_t seen, std::chrono::milliseconds limit) const;
-
-  // Wakes every AwaitChange.
-  void Wake() const;
+  // Returns when serving has started, when `stop` is requested, or spuriously.
+  void AwaitServing(const std::stop_token& stop) const;
 
  private:
-  Lease(std::filesystem::path path, Descriptor file, std::atomic<uint32_t>* epoch);
+  struct Counters {
+    std::atomic<uint32_t> epoch;
+    std::atomic<uint32_t> bell;  // what AwaitServing sleeps on
+  };
+
+  Lease(std::filesystem::path path, Descriptor file, Counters* counters);
+
+  void Ring() const;
 
   const std::filesystem::path path_;
   const Descriptor file_;
-  std::atomic<uint32_t>* const epoch_;  // in the mapped file
+  Counters* const counters_;  // in the mapped file
 
   mutable std::mutex mutex_;
   int holds_ = 0;

@@ -1,0 +1,23 @@
+add_subdirectory(search)
+add_subdirectory(sweep)
+add_subdirectory(worker)
+
+add_library(hone_stopwatch STATIC stopwatch.cc)
+target_link_libraries(hone_stopwatch PUBLIC hone_verify)
+
+add_library(hone_tuner STATIC
+  budget.cc
+  build_pool.cc
+  cache_keys.cc
+  lease.cc
+  ledger.cc
+  limits.cc
+  measure.cc
+  starts.cc
+  statistics.cc
+  tuner.cc
+  tuning.cc
+  worker/process.cc
+  workshop.cc)
+target_link_libraries(hone_tuner PUBLIC hone_db hone_kernels PRIVATE hone_search hone_worker_protocol)
+add_dependencies(hone_tuner hone-worker)

@@ -1,0 +1,100 @@
+#include "tuner/budget.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "kernels/catalog.h"
+#include "kernels/number.h"
+#include "tuner/search/search.h"
+
+namespace hone {
+namespace {
+
+constexpr absl::string_view kEffortNames[] = {"rapid", "normal", "exhaustive"};
+
+// An absent limit is no limit.
+template <typename T>
+bool AtLeast(const std::optional<T>& limit, const std::optional<T>& other) {
+  return !limit || (other && *limit >= *other);
+}
+
+}  // namespace
+
+absl::string_view NameOf(Effort effort) { return kEffortNames[static_cast<int>(effort)]; }
+
+absl::StatusOr<Effort> ParseEffort(absl::string_view name) {
+  for (const Effort effort : {Effort::kRapid, Effort::kNormal, Effort::kExhaustive}) {
+    if (name == NameOf(effort)) return effort;
+  }
+  return absl::InvalidArgumentError(absl::StrCat("effort '", name, "' is unknown; use one of ",
+                                                 absl::StrJoin(kEffortNames, ", ")));
+}
+
+absl::Status Budget::Check() const {
+  if (trials && *trials < 1) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--trials is ", *trials, ", but it must be at least 1"));
+  }
+  if (seconds && !(std::isfinite(*seconds) && *seconds > 0)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--seconds is ", *seconds, ", but it must be positive and finite"));
+  }
+  for (const std::string& name : families) {
+    if (FindFamily(name)) continue;
+    const auto name_of = [](auto* out, auto& family) { absl::StrAppend(out, family->name()); };
+    return absl::InvalidArgumentError(absl::StrCat("family '", name, "' is unknown; use one of ",
+                                                   absl::StrJoin(AllFamilies(), ", ", name_of)));
+  }
+  return search.empty() ? absl::OkStatus() : MakeSearch(search, {}, seed).status();
+}
+
+std::string Budget::ToString() const {
+  std::string text = absl::StrCat("effort=", NameOf(effort));
+  if (trials) absl::StrAppend(&text, " trials=", *trials);
+  if (seconds) absl::StrAppend(&text, " seconds=", FormatNumber(*seconds));
+  if (!families.empty()) absl::StrAppend(&text, " families=", absl::StrJoin(families, ","));
+  if (!search.empty()) absl::StrAppend(&text, " search=", search);
+  if (seed != 0) absl::StrAppend(&text, " seed=", seed);
+  return text;
+}
+
+std::optional<Budget> Budget::Parse(absl::string_view text) {
+  Budget budget;
+  for (const absl::string_view word : absl::StrSplit(text, ' ')) {
+    const std::pair<absl::string_view, absl::string_view> field = absl::StrSplit(word, '=');
+    const auto& [name, value] = field;
+    if (name == "effort") {
+      const absl::StatusOr<Effort> effort = ParseEffort(value);
+      if (!effort.ok()) return std::nullopt;
+      budget.effort = *effort;
+    } else if (name == "families") {
+      budget.families = absl::StrSplit(value, ',');
+    } else if (name == "search") {
+      budget.search = std::string(value);
+    } else if (!(name == "trials" && absl::SimpleAtoi(value, &budget.trials.emplace())) &&
+               !(name == "seconds" && absl::SimpleAtod(value, &budget.seconds.emplace())) &&
+               !(name == "seed" && absl::SimpleAtoi(value, &budget.seed))) {
+      return std::nullopt;
+    }
+  }
+  return budget;
+}
+
+bool Budget::Covers(const Budget& other) const {
+  const auto searched = [&](const std::string& name) { return std::ranges::count(families, name); };
+  if (!families.empty() &&
+      (other.families.empty() || !std::ranges::all_of(other.families, searched))) {
+    return false;
+  }
+  const bool by_effort = !trials && !seconds;
+  if (by_effort && effort == Effort::kExhaustive) return true;
+  if (!other.trials && !other.seconds) return by_effort && effort >= other.effort;
+  return !by_effort && AtLeast(trials, other.trials) && AtLeast(seconds, other.seconds);
+}
+
+}  // namespace hone

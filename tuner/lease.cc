@@ -1,0 +1,131 @@
+// The lease is a small file. Locks on its bytes say who serves and who tunes, since the kernel
+// drops those when their owner dies. Its mapped contents are two counters.
+
+#include "tuner/lease.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <cerrno>
+#include <chrono>
+#include <climits>
+#include <cstdlib>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "status/macros.h"
+
+namespace hone {
+namespace {
+
+// A tuner holds kQueue while it waits for kTurn, so one that has just had a turn cannot overtake.
+enum LockedByte { kServing, kTurn, kQueue };
+
+struct flock Range(LockedByte byte, short type) {
+  return {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+}
+
+// Unlike classic record locks, these belong to the descriptor, so they work between threads too.
+bool TryLock(const Descriptor& file, LockedByte byte, short type) {
+  struct flock range = Range(byte, type);
+  return fcntl(file.get(), F_OFD_SETLK, &range) == 0;
+}
+
+absl::Status FileError(const std::filesystem::path& path) {
+  return absl::UnavailableError(absl::StrCat("cannot use the hardware lease ", path.string(), ": ",
+                                             std::generic_category().message(errno),
+                                             ". HONE_LEASE_DIR names its folder."));
+}
+
+absl::StatusOr<Descriptor> OpenFile(const std::filesystem::path& path) {
+  Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0660));
+  if (!file.valid()) return FileError(path);
+  return file;
+}
+
+}  // namespace
+
+std::filesystem::path Lease::DefaultDirectory() {
+  const char* named = std::getenv("HONE_LEASE_DIR");
+  return named && *named ? named : absl::StrCat("/tmp/hone-leases-", geteuid());
+}
+
+absl::StatusOr<std::unique_ptr<Lease>> Lease::Open(const std::filesystem::path& directory,
+                                                   const DeviceInfo& device) {
+  if (mkdir(directory.c_str(), 0700) != 0 && errno != EEXIST) return FileError(directory);
+  const std::filesystem::path path =
+      directory / (device.is_gpu ? absl::StrReplaceAll(device.id, {{":", "-"}}) : "host");
+  HONE_ASSIGN_OR_RETURN(Descriptor file, OpenFile(path));
+
+  // Reserved now, since a write to a mapped hole on a full disk would raise SIGBUS.
+  errno = posix_fallocate(file.get(), 0, sizeof(Counters));
+  if (errno != 0) return FileError(path);
+  void* word = mmap(nullptr, sizeof(Counters), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  if (word == MAP_FAILED) return FileError(path);
+  return std::unique_ptr<Lease>(new Lease(path, std::move(file), static_cast<Counters*>(word)));
+}
+
+Lease::Lease(std::filesystem::path path, Descriptor file, Counters* counters)
+    : path_(std::move(path)), file_(std::move(file)), counters_(counters) {}
+
+Lease::~Lease() { munmap(counters_, sizeof(Counters)); }
+
+Lease::Hold Lease::Serve() {
+  const std::lock_guard lock(mutex_);
+  if (holds_++ == 0) {
+    TryLock(file_, kServing, F_RDLCK);  // nobody ever takes this byte exclusively
+    ++counters_->epoch;
+    Ring();
+  }
+  return Hold(this);
+}
+
+void Lease::EndServing::operator()(Lease* lease) const {
+  const std::lock_guard lock(lease->mutex_);
+  if (--lease->holds_ > 0) return;
+  TryLock(lease->file_, kServing, F_UNLCK);
+  // Tuners poll for the end, so that no thread wakes while the reply is on its way.
+  ++lease->counters_->epoch;
+}
+
+absl::StatusOr<Descriptor> Lease::TakeTurn(Turn turn, const Cancelled& cancelled) {
+  HONE_ASSIGN_OR_RETURN(Descriptor file, OpenFile(path_));
+  const auto await = [&](LockedByte byte, short type) {
+    while (!TryLock(file, byte, type)) {
+      if (errno != EAGAIN && errno != EACCES) return FileError(path_);
+      if (cancelled && cancelled()) return absl::CancelledError("tuning was cancelled");
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
+    return absl::OkStatus();
+  };
+  HONE_RETURN_IF_ERROR(await(kQueue, F_WRLCK));
+  HONE_RETURN_IF_ERROR(await(kTurn, turn == Turn::kShared ? F_RDLCK : F_WRLCK));
+  TryLock(file, kQueue, F_UNLCK);
+  return file;
+}
+
+bool Lease::serving() const {
+  struct flock range = Range(kServing, F_WRLCK);
+  if (fcntl(file_.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK) return true;
+  const std::lock_guard lock(mutex_);
+  return holds_ > 0;
+}
+
+void Lease::AwaitServing(const std::stop_token& stop) const {
+  const uint32_t seen = counters_->bell;
+  const std::stop_callback on_stop(stop, [this] { Ring(); });
+  if (!serving()) syscall(SYS_futex, &counters_->bell, FUTEX_WAIT, seen, nullptr);
+}
+
+void Lease::Ring() const {
+  ++counters_->bell;
+  syscall(SYS_futex, &counters_->bell, FUTEX_WAKE, INT_MAX);
+}
+
+}  // namespace hone

@@ -1,0 +1,119 @@
+#include "tuner/measure.h"
+
+#include <algorithm>
+#include <random>
+
+#include "status/macros.h"
+#include "tuner/statistics.h"
+
+namespace hone {
+namespace {
+
+constexpr size_t kLeastRounds = 3;
+
+bool Slower(const Finalist* a, const Finalist* b) { return Median(a->times) > Median(b->times); }
+
+// Returns a finalist's fault as an error, after noting it there.
+absl::Status TryRounds(Workshop& workshop, std::vector<Finalist>& finalists, size_t rounds,
+                       double deadline) {
+  struct Runner {
+    Finalist* finalist;
+    double last_us;
+  };
+  const auto note = [](Finalist& finalist, const absl::Status& status) {
+    if (FaultOf(status)) finalist.failure = status;
+    return status;
+  };
+  std::vector<Runner> runners;
+  for (Finalist& finalist : finalists) {
+    finalist.times.clear();
+    if (!finalist.failure.ok()) continue;
+    const auto cold = workshop.Verify(finalist.config);
+    HONE_RETURN_IF_ERROR(note(finalist, cold.status()));
+    runners.push_back({&finalist, cold->kernel_us});
+  }
+
+  std::mt19937_64 random(1);
+  for (size_t round = 1; round <= rounds && !runners.empty(); ++round) {
+    // What ran just before affects a timing, so the order changes.
+    std::ranges::shuffle(runners, random);
+    for (auto& [finalist, last_us] : runners) {
+      const auto time = workshop.Time(finalist->config, last_us);
+      HONE_RETURN_IF_ERROR(note(*finalist, time.status()));
+      finalist->times.push_back(last_us = *time);
+    }
+    if (round < kLeastRounds) continue;
+    if (workshop.WorkSeconds() >= deadline) break;
+
+    // A few rounds say little about the noise, so at first only the far slower drop out.
+    const Finalist& leader = *std::ranges::max(runners, Slower, &Runner::finalist).finalist;
+    const double cutoff = Median(leader.times) * (1 + 0.3 / round);
+    std::erase_if(runners, [&](const Runner& runner) {
+      const std::vector<double>& times = runner.finalist->times;
+      return Median(times) > cutoff && ClearlyFaster(leader.times, times);
+    });
+    if (runners.size() == 1 && round >= 2 * kLeastRounds) break;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<double> Measure(Workshop& workshop, const Config& config, double best_us,
+                               size_t samples) {
+  HONE_ASSIGN_OR_RETURN(const Workshop::Timing cold, workshop.Verify(config));
+
+  // A run this long is not much changed by cold caches, so it need not be repeated.
+  constexpr double kLongUs = 2000;
+  if (best_us > 0 && !cold.disturbed && cold.kernel_us > std::max(2 * best_us, kLongUs)) {
+    return cold.kernel_us;
+  }
+
+  constexpr double kLoserRatio = 1.3;
+  const double deadline = workshop.WorkSeconds() + 0.02 * samples;
+  std::vector<double> times;
+  do {
+    const double expected_us = times.empty() ? cold.kernel_us : times.back();
+    HONE_ASSIGN_OR_RETURN(times.emplace_back(), workshop.Time(config, expected_us));
+    if (best_us > 0 && times.front() > kLoserRatio * best_us) break;
+  } while (times.size() < samples && workshop.WorkSeconds() < deadline);
+  return Median(times);
+}
+
+absl::Status Retime(Workshop& workshop, std::vector<Finalist>& finalists, size_t rounds,
+                    double seconds) {
+  const double deadline = workshop.WorkSeconds() + seconds;
+  absl::Status status;
+  do {
+    status = TryRounds(workshop, finalists, std::max(rounds, kLeastRounds), deadline);
+  } while (FaultOf(status));
+  return status;
+}
+
+const Finalist* Judge(const std::vector<Finalist>& finalists, size_t holders) {
+  const Finalist* holder = nullptr;
+  const Finalist* challenger = nullptr;
+  for (size_t i = 0; i < finalists.size(); ++i) {
+    const Finalist* finalist = &finalists[i];
+    if (!finalist->failure.ok()) continue;
+    const Finalist*& best = i < holders ? holder : challenger;
+    // Medians of different rounds do not compare, but whoever dropped out sooner was slower.
+    if (!best || finalist->times.size() > best->times.size() ||
+        (finalist->times.size() == best->times.size() && !Slower(finalist, best))) {
+      best = finalist;
+    }
+  }
+  if (!holder || !challenger) return holder ? holder : challenger;
+  const bool outlasted = challenger->times.size() > holder->times.size();
+  const bool beaten = Slower(holder, challenger) && ClearlyFaster(challenger->times, holder->times);
+  return outlasted || beaten ? challenger : holder;
+}
+
+double TimeBeside(const Finalist& other, const Finalist& winner) {
+  if (other.times.size() >= winner.times.size()) return Median(other.times);
+  const auto first_rounds = winner.times.begin();
+  return Median(winner.times) * Median(other.times) /
+         Median({first_rounds, first_rounds + other.times.size()});
+}
+
+}  // namespace hone

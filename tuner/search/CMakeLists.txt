@@ -1,0 +1,13 @@
+find_package(CLI11 REQUIRED)
+find_package(Eigen3 REQUIRED)
+
+add_library(hone_search STATIC gaussian_process.cc model_search.cc search.cc)
+target_link_libraries(hone_search PUBLIC hone_kernels PRIVATE Eigen3::Eigen)
+
+add_library(hone_replay STATIC replay.cc)
+target_link_libraries(hone_replay PUBLIC hone_search PRIVATE hone_sweep)
+
+add_executable(hone-replay replay_main.cc)
+target_link_libraries(hone-replay PRIVATE hone_replay CLI11::CLI11)
+# Nothing in this file is hot, and CLI11 is slow to optimise.
+target_compile_options(hone-replay PRIVATE -O0)

@@ -1,0 +1,102 @@
+// Strategies for choosing the next config to try.
+
+#ifndef HONE_TUNER_SEARCH_SEARCH_H_
+#define HONE_TUNER_SEARCH_SEARCH_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <random>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "kernels/config.h"
+#include "kernels/space.h"
+
+namespace hone {
+
+// A config, as the index of its value on each axis.
+using Point = std::vector<int>;
+
+// One family's part of a search.
+struct Area {
+  Space space;
+  std::vector<Point> listed;  // every valid point, where those are too rare to find by drawing
+};
+
+// Never proposes a config twice, nor one that was claimed or observed. Any number of proposals may
+// await their results. The same seed and results give the same proposals. Configs that lie outside
+// every area are ignored.
+class Search {
+ public:
+  virtual ~Search() = default;
+
+  // These valid configs are proposed first, in order.
+  void StartFrom(std::vector<Config> configs);
+
+  // Nothing once every config is taken.
+  std::optional<Config> Propose();
+
+  // Takes a config that the caller chose itself.
+  void Claim(const Config& config);
+
+  // Nothing for a config that failed. Times are positive, in any one unit.
+  void Observe(const Config& config, std::optional<double> time);
+
+ protected:
+  struct Choice {
+    size_t area = 0;
+    Point point;
+  };
+  struct Visit {
+    Point point;
+    bool pending = true;
+    std::optional<double> time;
+  };
+
+  Search(std::vector<Area> areas, uint64_t seed);
+
+  // A valid point that is not taken.
+  virtual std::optional<Choice> Choose() = 0;
+
+  const std::vector<Area>& areas() const { return areas_; }
+  const std::vector<Visit>& visits(size_t area) const { return records_[area].visits; }
+  bool Taken(size_t area, const Point& point) const;
+  bool Valid(size_t area, const Point& point) const;
+  std::optional<Choice> Locate(const Config& config) const;
+
+  // A valid point that is not taken, drawn uniformly; nothing if none is left. Successive draws
+  // differ, as far as the area's size allows.
+  std::optional<Point> Draw(size_t area);
+
+  std::mt19937_64& random() { return random_; }
+
+ private:
+  struct Record {
+    std::vector<Visit> visits;
+    std::map<Point, size_t> positions;  // in `visits`
+    std::vector<Point> deck;            // a shuffled sample of the area
+    bool deck_is_whole = false;
+    size_t next_card = 0;
+  };
+
+  Visit& Take(const Choice& choice);
+  void Deal(size_t area);
+
+  const std::vector<Area> areas_;
+  std::vector<Record> records_;
+  std::deque<Config> starts_;
+  std::mt19937_64 random_;
+};
+
+// "model", "random" or "exhaustive"; INVALID_ARGUMENT for any other name.
+absl::StatusOr<std::unique_ptr<Search>> MakeSearch(absl::string_view name, std::vector<Area> areas,
+                                                   uint64_t seed);
+
+}  // namespace hone
+
+#endif  // HONE_TUNER_SEARCH_SEARCH_H_

@@ -1,0 +1,74 @@
+#include "tuner/stopwatch.h"
+
+#include <algorithm>
+#include <random>
+
+#include "kernels/verify/elements.h"
+#include "status/macros.h"
+
+namespace hone {
+namespace {
+
+int64_t SetsFor(const Problem& problem, const DeviceInfo& device) {
+  if (!device.is_gpu) return 1;
+  constexpr int64_t kMostSets = 256;
+  const int64_t bytes = problem.bytes_moved();
+  return std::min(kMostSets, CeilDiv(3 * device.last_level_cache_bytes + 1, bytes));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::Create(const Problem& problem,
+                                                             Device& device) {
+  std::unique_ptr<Stopwatch> self(new Stopwatch);
+  self->sets_.resize(SetsFor(problem, device.info()));
+  std::mt19937_64 random(1);
+  for (const Input& input : problem.inputs()) {
+    constexpr int64_t kTileElements = 262139;  // a prime, so that rows differ
+    const Bytes tile = verify::UniformElements(
+        problem.dtype(), std::min(kTileElements, ElementCount(input.shape)), /*spread=*/2, random);
+    const Buffer* first = nullptr;
+    for (OperandSet& set : self->sets_) {
+      std::unique_ptr<Buffer>& buffer = set.inputs.emplace_back();
+      if (first && input.bytes > 0) {
+        HONE_ASSIGN_OR_RETURN(buffer, device.Allocate(input.bytes));
+        HONE_RETURN_IF_ERROR(buffer->CopyFrom(0, *first, 0, input.bytes));
+      } else {
+        HONE_ASSIGN_OR_RETURN(buffer, verify::UploadRepeated(device, tile, input.bytes));
+        first = buffer.get();
+      }
+    }
+  }
+  for (OperandSet& set : self->sets_) {
+    // Touched now, so that no timed call pays for mapping its pages.
+    HONE_ASSIGN_OR_RETURN(set.output, device.Allocate(problem.output_bytes()));
+    HONE_RETURN_IF_ERROR(set.output->Fill(0, problem.output_bytes(), std::byte{0}));
+  }
+  return self;
+}
+
+absl::Status Stopwatch::Use(Plan& plan) {
+  plan_ = &plan;
+  for (OperandSet& set : sets_) {
+    set.prepared = nullptr;
+    HONE_ASSIGN_OR_RETURN(set.prepared, plan.Prepare(set.View()));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<double> Stopwatch::Time(int64_t calls) {
+  const Operands warm_up = calls > 1 ? Next() : Operands();
+  std::vector<Operands> timed(calls);
+  std::ranges::generate(timed, [this] { return Next(); });
+  if (calls > 1) HONE_RETURN_IF_ERROR(plan_->Run(warm_up).status());
+  HONE_ASSIGN_OR_RETURN(const double total, plan_->RunAll(timed));
+  return total / calls;
+}
+
+Operands Stopwatch::OperandSet::View() const {
+  Operands operands{.output = output.get(), .prepared = prepared.get()};
+  std::ranges::transform(inputs, operands.inputs.begin(), [](auto& input) { return input.get(); });
+  return operands;
+}
+
+}  // namespace hone

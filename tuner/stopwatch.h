@@ -1,0 +1,51 @@
+// Times plans of one problem on random operands.
+
+#ifndef HONE_TUNER_STOPWATCH_H_
+#define HONE_TUNER_STOPWATCH_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "kernels/device.h"
+#include "kernels/plan.h"
+#include "kernels/problem.h"
+
+namespace hone {
+
+// For one thread at a time. Must not outlive its device.
+class Stopwatch {
+ public:
+  // On a GPU, calls rotate through enough copies of the operands that none is still in the cache
+  // when its turn comes again. The problem is not empty.
+  static absl::StatusOr<std::unique_ptr<Stopwatch>> Create(const Problem& problem, Device& device);
+
+  // Chooses the plan that Time runs, and lets it prepare a constant input, which is not timed.
+  absl::Status Use(Plan& plan);
+
+  // The mean microseconds of `calls` calls, back to back. If there are several, an untimed call
+  // first wakes the device.
+  absl::StatusOr<double> Time(int64_t calls);
+
+ private:
+  struct OperandSet {
+    std::vector<std::unique_ptr<Buffer>> inputs;
+    std::unique_ptr<Buffer> output;
+    std::unique_ptr<Buffer> prepared;
+
+    Operands View() const;
+  };
+
+  Stopwatch() = default;
+
+  Operands Next() { return sets_[next_++ % sets_.size()].View(); }
+
+  std::vector<OperandSet> sets_;
+  size_t next_ = 0;
+  Plan* plan_ = nullptr;
+};
+
+}  // namespace hone
+
+#endif  // HONE_TUNER_STOPWATCH_H_

@@ -1,0 +1,301 @@
+#include "tuner/tuning.h"
+
+#include <algorithm>
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "kernels/catalog.h"
+#include "status/macros.h"
+#include "tuner/ledger.h"
+#include "tuner/limits.h"
+#include "tuner/measure.h"
+#include "tuner/search/search.h"
+#include "tuner/starts.h"
+#include "tuner/statistics.h"
+
+namespace hone {
+namespace {
+
+// Highest rank first.
+absl::StatusOr<std::vector<const Family*>> ChosenFamilies(const Budget& budget,
+                                                          const Problem& problem,
+                                                          const DeviceInfo& device) {
+  for (const std::string& name : budget.families) {
+    HONE_RETURN_IF_ERROR(FamilyFor(name, problem, device).status());
+  }
+  std::vector<const Family*> families = FamiliesFor(problem, device);
+  std::erase_if(families, [&](const Family* family) {
+    return !budget.families.empty() && std::ranges::count(budget.families, family->name()) == 0;
+  });
+  return families;
+}
+
+class Tuning {
+ public:
+  Tuning(const Problem& problem, const TuneOptions& options, std::vector<const Family*> families,
+         Ledger ledger, Workshop& workshop)
+      : problem_(problem),
+        options_(options),
+        families_(std::move(families)),
+        budget_(options.budget),
+        ledger_(std::move(ledger)),
+        workshop_(workshop),
+        result_{.default_config = DefaultConfig(problem, workshop.device())} {
+    // Spelled out, so that a family which a later version adds leaves the problem unfinished.
+    budget_.families.clear();
+    for (const Family* family : families_) budget_.families.emplace_back(family->name());
+  }
+
+  absl::StatusOr<TuneResult> Run(const db::Store& store) {
+    const std::optional<Budget> earlier =
+        ledger_.verdict() ? Budget::Parse(ledger_.verdict()->budget) : std::nullopt;
+    const bool covered = earlier && earlier->Covers(budget_);
+    if (covered && options_.resume) {
+      result_.config = *ledger_.incumbent();
+      result_.kernel_us = ledger_.verdict()->kernel_us;
+      result_.default_us = ledger_.verdict()->default_us;
+      result_.already_done = true;
+      FindBestSearched();
+      return result_;
+    }
+
+    HONE_RETURN_IF_ERROR(workshop_.Begin(problem_, Workshop::Purpose::kTuning, options_.cancelled));
+    HONE_RETURN_IF_ERROR(SetUpSearch(store));
+    HONE_RETURN_IF_ERROR(RunTrials());
+    if (exhausted_) budget_ = {.effort = Effort::kExhaustive, .families = budget_.families};
+    HONE_RETURN_IF_ERROR(Conclude(earlier && earlier->Covers(budget_) ? *earlier : budget_));
+    return result_;
+  }
+
+ private:
+  absl::Status SetUpSearch(const db::Store& store) {
+    started_ = last_trial_ended_ = workshop_.WorkSeconds();
+    if (options_.resume) {
+      earlier_trials_ = std::ranges::count_if(ledger_.results(), [&](const Ledger::Result& result) {
+        return Searched(result.config) || result.config == result_.default_config;
+      });
+      if (earlier_trials_ > 0)
+        started_ -= ledger_.seconds() * earlier_trials_ / ledger_.results().size();
+    }
+    const DeviceInfo& device = workshop_.device();
+    std::vector<Area> areas;
+    for (const Family* family : families_) areas.push_back({family->SpaceFor(problem_, device)});
+    limits_ = Limits::For(budget_, device, areas);
+
+    const bool everything =
+        budget_.effort == Effort::kExhaustive && !budget_.trials && !budget_.seconds;
+    const std::string name = !budget_.search.empty() ? budget_.search
+                             : everything            ? "exhaustive"
+                                                     : "model";
+    HONE_ASSIGN_OR_RETURN(search_, MakeSearch(name, std::move(areas), budget_.seed));
+    for (const auto& [config, kernel_us] : ledger_.results()) search_->Observe(config, kernel_us);
+    if (const auto ranking = ledger_.Ranking(); !ranking.empty()) best_ = *ranking.front();
+
+    // Guesses may take two thirds of the trials, and the rest are left for learning from them.
+    HONE_ASSIGN_OR_RETURN(std::vector<Config> starts,
+                          StartingConfigs(problem_, device, families_, store));
+    starts.resize(std::min<size_t>(starts.size(), limits_.trials - limits_.trials / 3 + 1));
+    search_->StartFrom(std::move(starts));
+    return absl::OkStatus();
+  }
+
+  absl::Status RunTrials() {
+    BuildPool* const builders = workshop_.builders();
+    const absl::Cleanup drop_unused = [builders] {
+      if (builders) builders->Clear();
+    };
+    if (!ledger_.Find(result_.default_config)) {
+      search_->Claim(result_.default_config);
+      ++proposed_;
+      if (builders) Feed(*builders);
+      HONE_RETURN_IF_ERROR(RunTrial(result_.default_config));
+    }
+    while (SecondsShare() < 1) {
+      if (options_.cancelled && options_.cancelled()) {
+        return absl::CancelledError("tuning was cancelled");
+      }
+      if (builders) Feed(*builders);
+      if (builders && builders->empty()) return absl::OkStatus();
+      const auto next = builders ? builders->Take(std::chrono::milliseconds(20)) : Propose();
+      if (!next && !builders) return absl::OkStatus();
+      if (next) HONE_RETURN_IF_ERROR(RunTrial(*next));
+    }
+    exhausted_ = exhausted_ && proposed_ == result_.trials;
+    return absl::OkStatus();
+  }
+
+  std::optional<Config> Propose() {
+    if (exhausted_ || (limits_.trials_bind && earlier_trials_ + proposed_ >= limits_.trials)) {
+      return std::nullopt;
+    }
+    std::optional<Config> config = search_->Propose();
+    exhausted_ = !config;
+    proposed_ += config.has_value();
+    return config;
+  }
+
+  void Feed(BuildPool& builders) {
+    while (builders.hungry()) {
+      const std::optional<Config> config = Propose();
+      if (!config) return;
+      builders.Submit(problem_, *config);
+    }
+  }
+
+  absl::StatusOr<double> MeasureInTurn(const Config& config) {
+    HONE_ASSIGN_OR_RETURN(const Workshop::Turn turn, workshop_.TakeTurn());
+    const double best_us = best_.kernel_us.value_or(0);
+    const uint32_t epoch = workshop_.lease().epoch();
+    const absl::StatusOr<double> time = Measure(workshop_, config, best_us, limits_.samples);
+
+    // A request may have taken the time or the memory that the candidate lacked.
+    const auto fault = FaultOf(time.status());
+    const bool excused = (fault == db::Outcome::kTimedOut || fault == db::Outcome::kLaunchFailed) &&
+                         workshop_.lease().epoch() != epoch;
+    return excused ? Measure(workshop_, config, best_us, limits_.samples) : time;
+  }
+
+  absl::Status RunTrial(const Config& config) {
+    const absl::StatusOr<double> time = MeasureInTurn(config);
+    if (!time.ok() && !FaultOf(time.status())) return time.status();
+    const double began = std::exchange(last_trial_ended_, workshop_.WorkSeconds());
+    const double seconds = std::max(last_trial_ended_ - began, 0.0);
+    HONE_RETURN_IF_ERROR(ledger_.Record(config, time, db::Purpose::kSearch, seconds));
+
+    const Ledger::Result& result = *ledger_.Find(config);
+    search_->Observe(config, result.kernel_us);
+    ++result_.trials;
+    result_.failures += !time.ok();
+    if (time.ok() && (!best_.kernel_us || *time < *best_.kernel_us)) best_ = result;
+    if (!options_.progress) return absl::OkStatus();
+
+    const double trials_share =
+        static_cast<double>(earlier_trials_ + result_.trials) / limits_.trials;
+    fraction_ = std::clamp(std::max(trials_share, SecondsShare()), fraction_, 1.0);
+    options_.progress({.fraction = fraction_,
+                       .trials = result_.trials,
+                       .config = config,
+                       .kernel_us = time.value_or(0),
+                       .failure = std::string(time.status().message()),
+                       .best = best_.config,
+                       .best_us = best_.kernel_us.value_or(0)});
+    return absl::OkStatus();
+  }
+
+  // Holders first, as Judge wants them. Returns how many of those there are.
+  size_t ChooseFinalists(std::vector<Finalist>& finalists) const {
+    const auto enter = [&](const Config& config) {
+      if (ledger_.Failed(config) || std::ranges::count(finalists, config, &Finalist::config))
+        return;
+      finalists.push_back({config});
+    };
+    enter(result_.default_config);
+    if (ledger_.incumbent()) enter(*ledger_.incumbent());
+    const size_t holders = finalists.size();
+
+    // As many as there is time to run about ten times, from those that noise could have held back.
+    constexpr double kWithinReach = 1.25;
+    const auto ranking = ledger_.Ranking();
+    for (size_t i = 0; i < std::min(ranking.size(), limits_.challengers); ++i) {
+      const double kernel_us = *ranking[i]->kernel_us;
+      if (kernel_us > kWithinReach * *ranking[0]->kernel_us) break;
+      if (i >= 2 && (i + 1) * 10 * kernel_us > limits_.final_seconds * 1e6) break;
+      enter(ranking[i]->config);
+    }
+    return holders;
+  }
+
+  absl::Status Conclude(const Budget& spent) {
+    HONE_ASSIGN_OR_RETURN(const Workshop::Turn turn, workshop_.TakeTurn());
+    std::vector<Finalist> finalists;
+    const Finalist* winner = nullptr;
+    while (!winner) {
+      finalists.clear();
+      const size_t holders = ChooseFinalists(finalists);
+      if (finalists.empty()) {
+        return absl::InternalError(
+            absl::StrCat("all ", ledger_.results().size(), " configs that were tried on ",
+                         workshop_.device().id, " failed; `hone cache show` gives the reasons"));
+      }
+      HONE_RETURN_IF_ERROR(Retime(workshop_, finalists, limits_.rounds, limits_.final_seconds));
+      for (const Finalist& finalist : finalists) {
+        if (finalist.failure.ok()) continue;
+        HONE_RETURN_IF_ERROR(
+            ledger_.Record(finalist.config, finalist.failure, db::Purpose::kRetiming, 0));
+      }
+      winner = Judge(finalists, holders);
+    }
+
+    result_.config = winner->config;
+    result_.kernel_us = Median(winner->times);
+    if (const Finalist& first = finalists.front();
+        first.config == result_.default_config && first.failure.ok()) {
+      result_.default_us = TimeBeside(first, *winner);
+    }
+    FindBestSearched();
+    return ledger_.Conclude(winner->config, {.kernel_us = result_.kernel_us,
+                                             .default_config = result_.default_config.ToString(),
+                                             .default_us = result_.default_us,
+                                             .budget = spent.ToString()});
+  }
+
+  void FindBestSearched() {
+    if (Searched(result_.config)) {
+      result_.best_searched = result_.config;
+      result_.best_searched_us = result_.kernel_us;
+      return;
+    }
+    for (const Ledger::Result* result : ledger_.Ranking()) {
+      if (!Searched(result->config)) continue;
+      result_.best_searched = result->config;
+      result_.best_searched_us = *result->kernel_us;
+      return;
+    }
+  }
+
+  bool Searched(const Config& config) const {
+    return std::ranges::count(budget_.families, config.family()) > 0;
+  }
+
+  double SecondsShare() const {
+    return (workshop_.WorkSeconds() - started_) / limits_.search_seconds;
+  }
+
+  const Problem& problem_;
+  const TuneOptions& options_;
+  const std::vector<const Family*> families_;
+  Budget budget_;
+  Ledger ledger_;
+  Workshop& workshop_;
+  TuneResult result_;
+
+  Limits limits_;
+  std::unique_ptr<Search> search_;
+  Ledger::Result best_;
+  int64_t earlier_trials_ = 0;  // that count against the budget
+  int64_t proposed_ = 0;
+  bool exhausted_ = false;
+  double started_ = 0;  // on the workshop's clock, as is the next
+  double last_trial_ended_ = 0;
+  double fraction_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<TuneResult> RunTuning(const Problem& problem, const TuneOptions& options,
+                                     db::Store& store, Workshop& workshop) {
+  if (problem.empty()) {
+    return absl::InvalidArgumentError("the problem's result is empty, so there is nothing to tune");
+  }
+  HONE_RETURN_IF_ERROR(options.budget.Check());
+  HONE_ASSIGN_OR_RETURN(auto families, ChosenFamilies(options.budget, problem, workshop.device()));
+  HONE_ASSIGN_OR_RETURN(Ledger ledger, Ledger::Read(problem, workshop.device(), store));
+  return Tuning(problem, options, std::move(families), std::move(ledger), workshop).Run(store);
+}
+
+}  // namespace hone

@@ -1,0 +1,19 @@
+// One problem's tuning from start to verdict.
+
+#ifndef HONE_TUNER_TUNING_H_
+#define HONE_TUNER_TUNING_H_
+
+#include "absl/status/statusor.h"
+#include "db/store.h"
+#include "tuner/tuner.h"
+#include "tuner/workshop.h"
+
+namespace hone {
+
+// As Tuner::Tune.
+absl::StatusOr<TuneResult> RunTuning(const Problem& problem, const TuneOptions& options,
+                                     db::Store& store, Workshop& workshop);
+
+}  // namespace hone
+
+#endif  // HONE_TUNER_TUNING_H_

@@ -1,0 +1,70 @@
+#include "tuner/worker/protocol.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstddef>
+
+#include "absl/strings/ascii.h"
+
+namespace hone::worker {
+namespace {
+
+// Both ends come from one build, so they agree on this layout. Only the used text is sent.
+struct Packet {
+  int32_t code;
+  double number;
+  char text[2000];
+};
+
+struct Message {
+  int32_t code = 0;
+  double number = 0;
+  std::string text;
+};
+
+bool Send(int socket, const Message& message) {
+  Packet packet{message.code, message.number};
+  const size_t size = offsetof(Packet, text) + message.text.copy(packet.text, sizeof(packet.text));
+  return TEMP_FAILURE_RETRY(send(socket, &packet, size, MSG_NOSIGNAL)) >= 0;
+}
+
+std::optional<Message> Receive(int socket) {
+  constexpr ssize_t kHeader = offsetof(Packet, text);
+  Packet packet;
+  const ssize_t size = TEMP_FAILURE_RETRY(recv(socket, &packet, sizeof(packet), 0));
+  if (size < kHeader) return std::nullopt;
+  return Message{packet.code, packet.number, std::string(packet.text, size - kHeader)};
+}
+
+}  // namespace
+
+bool SendRequest(int socket, const Request& request) {
+  return Send(socket, {request.verb, static_cast<double>(request.calls), request.text});
+}
+
+bool SendReply(int socket, const Reply& reply) {
+  // A driver's build log may hold any bytes.
+  std::string text(reply.status().message());
+  std::ranges::replace_if(
+      text, [](char c) { return !absl::ascii_isprint(c) && c != '\n'; }, '?');
+  return Send(socket, {static_cast<int32_t>(reply.status().code()), reply.value_or(0), text});
+}
+
+std::optional<Request> ReceiveRequest(int socket) {
+  const std::optional<Message> message = Receive(socket);
+  if (!message) return std::nullopt;
+  return Request{static_cast<Request::Verb>(message->code), message->text,
+                 static_cast<int64_t>(message->number)};
+}
+
+std::optional<Reply> ReceiveReply(int socket) {
+  const std::optional<Message> message = Receive(socket);
+  if (!message) return std::nullopt;
+  if (message->code == 0) return Reply(message->number);
+  return Reply(absl::Status(static_cast<absl::StatusCode>(message->code), message->text));
+}
+
+}  // namespace hone::worker

@@ -1,0 +1,44 @@
+// What a tuner and its worker say to each other: one packet each way for a request.
+
+#ifndef HONE_TUNER_WORKER_PROTOCOL_H_
+#define HONE_TUNER_WORKER_PROTOCOL_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace hone::worker {
+
+// The worker's end of the socket. It sends one reply unasked, once it is tied to its parent's life.
+inline constexpr int kSocket = 3;
+
+// A worker keeps this many of the plans that it was last asked about.
+inline constexpr int kKeptPlans = 16;
+
+struct Request {
+  enum Verb : int32_t {
+    kOpen,    // text: a problem. Drops everything about the one before
+    kLoad,    // makes the data for kVerify, and with calls > 0 for kTime too
+    kBuild,   // text: a config, as in the next two
+    kVerify,  // replies with the time of one run
+    kTime,    // replies with the mean time of `calls` calls
+  };
+  Verb verb = kOpen;
+  std::string text;
+  int64_t calls = 0;
+};
+
+// Microseconds where the verb has a time.
+using Reply = absl::StatusOr<double>;
+
+// False, or nothing, once the other side is gone. An error's message arrives as short ASCII.
+bool SendRequest(int socket, const Request& request);
+bool SendReply(int socket, const Reply& reply);
+std::optional<Request> ReceiveRequest(int socket);
+std::optional<Reply> ReceiveReply(int socket);
+
+}  // namespace hone::worker
+
+#endif  // HONE_TUNER_WORKER_PROTOCOL_H_

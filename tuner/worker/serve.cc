@@ -1,0 +1,129 @@
+#include "tuner/worker/serve.h"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <fstream>
+#include <iostream>
+#include <list>
+#include <memory>
+#include <new>
+#include <optional>
+#include <random>
+#include <string>
+#include <utility>
+
+#include "kernels/catalog.h"
+#include "kernels/discovery.h"
+#include "kernels/problem_text.h"
+#include "kernels/verify/verifier.h"
+#include "status/macros.h"
+#include "tuner/stopwatch.h"
+#include "tuner/worker/protocol.h"
+
+namespace hone::worker {
+namespace {
+
+// Everything that belongs to one problem.
+class Workload {
+ public:
+  Workload(Problem problem, Device& device) : problem_(std::move(problem)), device_(device) {}
+
+  Reply Answer(const Request& request) {
+    if (request.verb == Request::kLoad) return Load(request.calls > 0);
+    HONE_ASSIGN_OR_RETURN(Plan * plan, PlanFor(request.text));
+    if (request.verb == Request::kBuild) return 0;
+    if (request.verb == Request::kVerify) return verifier_->Check(*plan);
+    if (timed_ != plan) HONE_RETURN_IF_ERROR(stopwatch_->Use(*plan));
+    timed_ = plan;
+    return stopwatch_->Time(request.calls);
+  }
+
+ private:
+  Reply Load(bool for_timing) {
+    try {
+      HONE_ASSIGN_OR_RETURN(verifier_, Verifier::Create(problem_, device_, std::random_device()()));
+      if (!for_timing) return 0;
+      HONE_ASSIGN_OR_RETURN(stopwatch_, Stopwatch::Create(problem_, device_));
+      return 0;
+    } catch (const std::bad_alloc&) {
+      return absl::ResourceExhaustedError("the host has too little memory for its test data");
+    }
+  }
+
+  absl::StatusOr<Plan*> PlanFor(const std::string& text) {
+    const auto kept = std::ranges::find(plans_, text, &Built::first);
+    if (kept != plans_.end()) {
+      plans_.splice(plans_.begin(), plans_, kept);
+      return kept->second.get();
+    }
+    HONE_ASSIGN_OR_RETURN(const Config config, Config::Parse(text));
+    HONE_ASSIGN_OR_RETURN(std::unique_ptr<Plan> plan, MakePlan(problem_, config, device_));
+    timed_ = nullptr;
+    if (plans_.size() == kKeptPlans) plans_.pop_back();
+    return plans_.emplace_front(text, std::move(plan)).second.get();
+  }
+
+  using Built = std::pair<std::string, std::unique_ptr<Plan>>;
+
+  const Problem problem_;
+  Device& device_;
+  std::list<Built> plans_;  // the latest used first
+  std::unique_ptr<Verifier> verifier_;
+  std::unique_ptr<Stopwatch> stopwatch_;
+  const Plan* timed_ = nullptr;
+};
+
+class Server {
+ public:
+  Server(std::string device_id, DeviceOptions options)
+      : device_id_(std::move(device_id)), options_(std::move(options)) {}
+
+  Reply Answer(const Request& request) {
+    if (request.verb != Request::kOpen) return workload_->Answer(request);
+    if (!device_) {
+      HONE_ASSIGN_OR_RETURN(device_, OpenDevice(device_id_, options_));
+    }
+    HONE_ASSIGN_OR_RETURN(Problem problem, ParseProblem(request.text));
+    workload_.emplace(std::move(problem), *device_);
+    return 0;
+  }
+
+ private:
+  const std::string device_id_;
+  const DeviceOptions options_;
+  std::unique_ptr<Device> device_;
+  std::optional<Workload> workload_;
+};
+
+void BecomeExpendable() {
+  // SIGKILL ends even a paused or hung process. If the parent is gone already, the greeting fails.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+
+  // A signal meant for the whole service must not look like a candidate's crash.
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
+
+  const rlimit no_core_files = {};
+  setrlimit(RLIMIT_CORE, &no_core_files);
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
+}
+
+}  // namespace
+
+int Main(int argc, char** argv) {
+  if (argc == 3) BecomeExpendable();
+  if (argc != 3 || !SendReply(kSocket, 0.0)) {
+    std::cerr << "hone-worker runs kernels for hone's tuner, which starts it by itself.\n";
+    return 2;
+  }
+  Server server(argv[1], {.program_cache = argv[2]});
+  while (const std::optional<Request> request = ReceiveRequest(kSocket)) {
+    if (!SendReply(kSocket, server.Answer(*request))) break;
+  }
+  return 0;
+}
+
+}  // namespace hone::worker
