@@ -1,0 +1,11 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_executable(hone-bench cpu/peers.cc lineup.cc main.cc race.cc report.cc results.cc)
+target_link_libraries(hone-bench PRIVATE
+  hone_stopwatch hone_sweep hone_tuner CLI11::CLI11 nlohmann_json::nlohmann_json)
+# Nothing here is timed, and these two compile several times faster without optimisation.
+set_source_files_properties(main.cc report.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+add_subdirectory(cpu)
+include(gpu/sources.cmake OPTIONAL)

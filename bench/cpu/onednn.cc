@@ -1,0 +1,124 @@
+// Matmul and softmax through oneDNN, version 2 or 3.
+
+#include <dnnl.hpp>
+#include <unordered_map>
+#include <vector>
+
+#include "bench/cpu/library.h"
+
+namespace hone::bench {
+namespace {
+
+using dnnl::memory;
+using Type = memory::data_type;
+using Layout = memory::format_tag;
+
+struct Step {
+  dnnl::primitive primitive;
+  std::unordered_map<int, memory> arguments;
+};
+
+Type TypeOf(Element element) {
+  return std::array{Type::f32, Type::f16, Type::bf16, Type::u8}[static_cast<int>(element)];
+}
+
+Step Matmul(const Job& job, const dnnl::engine& engine) {
+  const auto operand = [&](int64_t rows, int64_t columns, bool transposed, void* data) {
+    const memory::desc layout = job.batch == 1
+                                    ? memory::desc({rows, columns}, TypeOf(job.element),
+                                                   transposed ? Layout::ba : Layout::ab)
+                                    : memory::desc({job.batch, rows, columns}, TypeOf(job.element),
+                                                   transposed ? Layout::acb : Layout::abc);
+    return memory(layout, engine, data);
+  };
+  const memory a = operand(job.m, job.k, job.transpose_a, job.inputs[0]);
+  const memory b = operand(job.k, job.n, job.transpose_b, job.inputs[1]);
+  const memory out = operand(job.m, job.n, false, job.output);
+#if DNNL_VERSION_MAJOR >= 3
+  const dnnl::matmul::primitive_desc choice(engine, a.get_desc(), b.get_desc(), out.get_desc());
+#else
+  const dnnl::matmul::primitive_desc choice({a.get_desc(), b.get_desc(), out.get_desc()}, engine);
+#endif
+  // The reference kernel takes minutes on a large product.
+  if (std::string(choice.impl_info_str()).starts_with("ref")) throw std::exception();
+  return {dnnl::matmul(choice), {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, out}}};
+}
+
+Step Softmax(const Job& job, const memory& x, const memory& y) {
+  const auto kind = job.log ? dnnl::algorithm::softmax_log : dnnl::algorithm::softmax_accurate;
+  const auto inference = dnnl::prop_kind::forward_inference;
+#if DNNL_VERSION_MAJOR >= 3
+  const dnnl::softmax_forward softmax(
+      {x.get_engine(), inference, kind, x.get_desc(), y.get_desc(), 1});
+#else
+  const dnnl::softmax_v2_forward softmax(dnnl::softmax_v2_forward::primitive_desc(
+      {inference, kind, x.get_desc(), y.get_desc(), 1}, x.get_engine()));
+#endif
+  return {softmax, {{DNNL_ARG_SRC, x}, {DNNL_ARG_DST, y}}};
+}
+
+Step Convert(const memory& from, const memory& to, float factor) {
+  Step step = {{}, {{DNNL_ARG_SRC, from}, {DNNL_ARG_DST, to}}};
+  dnnl::primitive_attr attributes;
+  if (factor != 1) {
+#if DNNL_VERSION_MAJOR >= 3
+    const memory scale({{1}, Type::f32, Layout::a}, from.get_engine());
+    *static_cast<float*>(scale.get_data_handle()) = factor;
+    attributes.set_scales_mask(DNNL_ARG_SRC, 0);
+    step.arguments[DNNL_ARG_ATTR_SCALES | DNNL_ARG_SRC] = scale;
+#else
+    attributes.set_output_scales(0, {factor});
+#endif
+  }
+  step.primitive = dnnl::reorder(from, to, attributes);
+  return step;
+}
+
+std::vector<Step> SoftmaxSteps(const Job& job, const dnnl::engine& engine) {
+  const auto layout = [&](Type type) {
+    return job.inner == 1 ? memory::desc({job.outer, job.width}, type, Layout::ab)
+                          : memory::desc({job.outer, job.width, job.inner}, type, Layout::abc);
+  };
+  const memory x(layout(TypeOf(job.element)), engine, job.inputs[0]);
+  const memory y(layout(TypeOf(job.element)), engine, job.output);
+  const bool is_quantized = job.element == Element::kU8;
+  // Its softmax cannot scale the input before the exponential.
+  if (job.variant == "plain")
+    return is_quantized ? std::vector<Step>() : std::vector{Softmax(job, x, y)};
+  if (job.element == Element::kF32) return {};
+  const memory wide(layout(Type::f32), engine);
+  return {Convert(x, wide, job.input_scale), Softmax(job, wide, wide),
+          Convert(wide, y, is_quantized ? 256 : 1)};
+}
+
+Call Sgemm(const Job& job) {
+  if (job.element != Element::kF32 || job.batch > 1) return {};
+  return {[job] {
+    dnnl::sgemm(job.transpose_a ? 'T' : 'N', job.transpose_b ? 'T' : 'N', job.m, job.n, job.k, 1,
+                static_cast<const float*>(job.inputs[0]), job.transpose_a ? job.m : job.k,
+                static_cast<const float*>(job.inputs[1]), job.transpose_b ? job.k : job.n, 0,
+                static_cast<float*>(job.output), job.n);
+  }};
+}
+
+}  // namespace
+
+std::string LibraryVersion() {
+  const dnnl::version_t& v = *dnnl::version();
+  return std::to_string(v.major) + "." + std::to_string(v.minor) + "." + std::to_string(v.patch);
+}
+
+// The variant "special" is sgemm, or a softmax in f32 between two conversions.
+Call Prepare(const Job& job) {
+  if (!job.is_softmax && job.variant == "special") return Sgemm(job);
+  const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
+  const std::vector<Step> steps =
+      job.is_softmax ? SoftmaxSteps(job, engine) : std::vector{Matmul(job, engine)};
+  if (steps.empty()) return {};
+  return {[engine, steps, stream = dnnl::stream(engine)]() mutable {
+    for (const Step& step : steps) step.primitive.execute(stream, step.arguments);
+    stream.wait();
+  }};
+}
+
+}  // namespace hone::bench

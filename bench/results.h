@@ -1,0 +1,69 @@
+// What a benchmark run measured.
+
+#ifndef HONE_BENCH_RESULTS_H_
+#define HONE_BENCH_RESULTS_H_
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "kernels/device.h"
+#include "kernels/problem.h"
+
+namespace hone::bench {
+
+inline constexpr char kTuned[] = "tuned";
+inline constexpr char kUntuned[] = "untuned";
+
+struct Timing {
+  enum class Kind { kHone, kLibrary, kYardstick };
+
+  Kind kind = Kind::kHone;
+  std::string name;    // a peer's; or kTuned, kUntuned, a family's or a config
+  std::string config;  // hone only
+  double microseconds = 0;
+  std::string fault;  // why there is no time
+};
+
+struct Row {
+  // The fastest of that name, or of the libraries. Null if none has a time.
+  const Timing* Find(const std::string& name) const;
+  const Timing* FastestLibrary() const;
+
+  // The tuned time, or with no tuning the untuned one.
+  const Timing& Hone() const;
+
+  // The least time that the device's limits allow, as a share of hone's.
+  double ShareOfLimit() const;
+  bool IsComputeBound() const;
+
+  std::string name;
+  Problem problem;
+  DeviceLimits limits;
+  std::vector<Timing> timings;
+};
+
+// Speed ratios of hone to a peer, over the rows of a group that both ran.
+struct Summary {
+  std::string group;  // "matmul", or "matmul f16"
+  std::string hone;   // kTuned or kUntuned
+  std::string peer;   // or "fastest"
+  int rows = 0;
+  double geometric_mean = 0;
+  double floor = 0;
+};
+
+struct Results {
+  std::vector<Summary> Summaries() const;
+
+  // Hone's time as a multiple of that in the row named "plain" of the same operator, or 0.
+  double RelativeToPlain(const Row& row) const;
+
+  DeviceInfo device;
+  std::map<std::string, std::string> peer_versions;  // of those that ran
+  std::vector<Row> rows;
+};
+
+}  // namespace hone::bench
+
+#endif  // HONE_BENCH_RESULTS_H_
