@@ -49,12 +49,16 @@ absl::StatusOr<std::optional<int64_t>> Join(Connection& c, const NewJob& job) {
 }
 
 absl::StatusOr<int64_t> Insert(Connection& c, JobKind kind, const NewJob& job) {
+  const Task first = job.tasks.empty() ? Task() : job.tasks[0];
+  const JobState state = job.tasks.empty() ? JobState::kDone : JobState::kQueued;
   HONE_ASSIGN_OR_RETURN(
       const std::optional<int64_t> id,
       c.Int("INSERT INTO jobs (kind, signature, label, device, model, budget, requests, tasks, "
-            "created_at, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?9, ?9) RETURNING id",
-            {static_cast<int64_t>(kind), job.signature, job.label, job.tasks[0].device,
-             job.tasks[0].model, job.budget, job.requests, std::ssize(job.tasks), absl::Now()}));
+            "created_at, updated_at, state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?9, ?9, ?10) RETURNING "
+            "id",
+            {static_cast<int64_t>(kind), job.signature, job.label, first.device, first.model,
+             job.budget, job.requests, std::ssize(job.tasks), absl::Now(),
+             static_cast<int64_t>(state)}));
   int64_t position = 0;
   for (const Task& task : job.tasks) {
     HONE_RETURN_IF_ERROR(

@@ -22,7 +22,7 @@ struct NewJob {
   std::string signature;  // equal for equal work
   std::string label;
   std::string budget;
-  std::vector<Task> tasks;  // at least one
+  std::vector<Task> tasks;  // with none, the job is done at once
   int64_t requests = 1;
   absl::Time asked_at;  // of the last request
 };

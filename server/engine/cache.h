@@ -21,7 +21,9 @@
 namespace hone {
 
 struct Core;
-class Scheduler;
+class Chooser;
+class MissLog;
+class Vetter;
 
 // An empty field matches everything.
 struct CacheFilter {
@@ -60,7 +62,7 @@ struct CachePage {
   std::string next_page_token;  // empty after the last page
 };
 
-// An entry, by its id (or the start of it) or else by its problem and device.
+// An entry, by its problem and device, or else by its id or the start of it.
 struct EntryRef {
   std::string id;
   std::optional<Problem> problem;
@@ -105,7 +107,8 @@ enum class ExportFormat { kHone, kT4 };
 // FAILED_PRECONDITION.
 class Cache {
  public:
-  Cache(Core& core, Scheduler& scheduler) : core_(core), scheduler_(scheduler) {}
+  Cache(Core& core, Vetter& vetter, Chooser& chooser, MissLog& misses)
+      : core_(core), vetter_(vetter), chooser_(chooser), misses_(misses) {}
 
   absl::StatusOr<CachePage> List(const CacheQuery& query);
   absl::StatusOr<EntryDetails> Show(const EntryRef& ref);
@@ -142,8 +145,14 @@ class Cache {
   absl::StatusOr<std::string> Report(const CacheFilter& filter, const Cancelled& cancelled = {});
 
  private:
+  absl::StatusOr<db::Entry> Locate(const EntryRef& ref);
+  absl::StatusOr<CacheEntry> SetPin(const db::Subject& subject,
+                                    const std::optional<std::string>& config);
+
   Core& core_;
-  Scheduler& scheduler_;
+  Vetter& vetter_;
+  Chooser& chooser_;
+  MissLog& misses_;
 };
 
 }  // namespace hone

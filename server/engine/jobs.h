@@ -16,6 +16,7 @@
 namespace hone {
 
 struct Core;
+class MissLog;
 class Scheduler;
 
 struct SweepRequest {
@@ -36,7 +37,8 @@ struct JobDetails {
 // Safe from any thread. An unknown id is NOT_FOUND.
 class Jobs {
  public:
-  Jobs(Core& core, Scheduler& scheduler) : core_(core), scheduler_(scheduler) {}
+  Jobs(Core& core, Scheduler& scheduler, MissLog& misses)
+      : core_(core), scheduler_(scheduler), misses_(misses) {}
 
   // Checks the whole file, then queues it and returns the job's id. The same request as an
   // unfinished job's gives that job. A job with a failed row finishes the others, and ends failed.
@@ -61,6 +63,7 @@ class Jobs {
  private:
   Core& core_;
   Scheduler& scheduler_;
+  MissLog& misses_;
 };
 
 }  // namespace hone

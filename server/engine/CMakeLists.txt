@@ -1,0 +1,24 @@
+find_package(spdlog REQUIRED)
+
+add_library(hone_engine STATIC
+  cache.cc
+  chooser.cc
+  core.cc
+  engine.cc
+  entry_view.cc
+  job_run.cc
+  jobs.cc
+  miss_log.cc
+  peaks.cc
+  report/charts.cc
+  report/gather.cc
+  report/render.cc
+  report/text.cc
+  runner.cc
+  scheduler.cc
+  stations.cc
+  vetter.cc)
+hone_embed(hone_engine report/report.css)
+target_link_libraries(hone_engine
+  PUBLIC hone_db hone_kernels hone_tuner
+  PRIVATE hone_sweep spdlog::spdlog)

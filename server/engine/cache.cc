@@ -1,0 +1,268 @@
+#include "server/engine/cache.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "db/misses.h"
+#include "kernels/catalog.h"
+#include "kernels/problem_text.h"
+#include "server/engine/chooser.h"
+#include "server/engine/entry_view.h"
+#include "server/engine/miss_log.h"
+#include "server/engine/peaks.h"
+#include "server/engine/report/report.h"
+#include "status/macros.h"
+#include "tuner/cache_keys.h"
+#include "tuner/sweep/sweep_file.h"
+
+namespace hone {
+namespace {
+
+absl::Status CheckImported(const db::Subject& subject) {
+  HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem(subject.problem));
+  if (problem.key() == ProblemKey{subject.key.kind, subject.key.sizes}) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("its kind and sizes are not those of its problem, ", problem.key().ToString()));
+}
+
+// A config for hardware that is elsewhere cannot be checked, so it must be one that passed there.
+absl::Status CheckPassedElsewhere(const Core& core, const db::Entry& entry,
+                                  absl::string_view config) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<db::Trial> trials, core.store->Trials(entry.subject.key));
+  for (const db::Trial& trial : trials) {
+    if (trial.config == config && trial.outcome == db::Outcome::kOk) return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      "this machine has no ", entry.subject.device_name,
+      ", so it can pin only a config that passed a trial there, and ", config, " did not"));
+}
+
+// Gives the limits of this machine's devices to the entries that were tuned on them.
+absl::Status MeasureMissingPeaks(Core& core, const db::Filter& filter, const Cancelled& cancelled) {
+  if (core.options.read_only) return absl::OkStatus();
+  std::set<std::pair<std::string, std::string>> covered;
+  return ForEachEntry(core, filter, [&](const db::Entry& entry) -> absl::Status {
+    HONE_RETURN_IF_ERROR(core.Interruption(cancelled));
+    const db::Key& key = entry.subject.key;
+    Station* station = core.stations.WithModel(key.model);
+    if (!station || entry.verdicts.empty() || covered.contains({key.model, key.kind}))
+      return absl::OkStatus();
+    const db::Verdict& verdict = entry.verdicts[0];
+    HONE_ASSIGN_OR_RETURN(const auto local,
+                          core.store->LocalTrial(key, verdict.config, verdict.stamp));
+    const absl::StatusOr<Problem> problem = ParseProblem(entry.subject.problem);
+    if (!local || local->purpose == db::Purpose::kCheck || !problem.ok()) return absl::OkStatus();
+    covered.emplace(key.model, key.kind);
+    PeakFor(core, *station, *problem).IgnoreError();
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<db::Entry> Cache::Locate(const EntryRef& ref) {
+  if (!ref.problem) return core_.store->Get(ref.id);
+  HONE_ASSIGN_OR_RETURN(const Station* station, chooser_.PickStation(*ref.problem, ref.device));
+  HONE_ASSIGN_OR_RETURN(auto entry, core_.store->Find(station->KeyOf(*ref.problem)));
+  // Under "auto", an entry on any other device is what the user means.
+  for (const auto& other : core_.stations.all()) {
+    if (entry || !IsAuto(ref.device)) break;
+    HONE_ASSIGN_OR_RETURN(entry, core_.store->Find(other->KeyOf(*ref.problem)));
+  }
+  if (entry) return *std::move(entry);
+  return absl::NotFoundError(absl::StrCat("the cache has no entry for ",
+                                          FormatProblem(*ref.problem), " on ", station->info().id,
+                                          "; tune it first"));
+}
+
+absl::StatusOr<CacheEntry> Cache::SetPin(const db::Subject& subject,
+                                         const std::optional<std::string>& config) {
+  HONE_RETURN_IF_ERROR(core_.store->SetPin(subject, config));
+  chooser_.Refresh();
+  HONE_ASSIGN_OR_RETURN(const db::Entry entry, core_.store->Get(subject.key.Id()));
+  return Describe(core_, entry);
+}
+
+absl::StatusOr<CachePage> Cache::List(const CacheQuery& query) {
+  return QueryEntries(core_, query);
+}
+
+absl::StatusOr<EntryDetails> Cache::Show(const EntryRef& ref) {
+  HONE_ASSIGN_OR_RETURN(const db::Entry entry, Locate(ref));
+  EntryDetails details;
+  HONE_ASSIGN_OR_RETURN(details.entry, Describe(core_, entry));
+  HONE_ASSIGN_OR_RETURN(const std::vector<db::Trial> trials,
+                        core_.store->Trials(entry.subject.key));
+  const db::IsCurrent is_current = CurrentFor(core_, entry);
+  for (const db::Trial& trial : trials) {
+    details.trials.push_back({trial, !is_current(trial.config, trial.stamp)});
+  }
+  return details;
+}
+
+absl::StatusOr<SourceFiles> Cache::Emit(const EntryRef& ref) {
+  HONE_ASSIGN_OR_RETURN(const db::Entry entry, Locate(ref));
+  HONE_ASSIGN_OR_RETURN(const CacheEntry view, Describe(core_, entry));
+  if (view.config.empty()) {
+    return absl::NotFoundError(
+        absl::StrCat("entry ", entry.id, " has no winner yet; tune it first"));
+  }
+  const Station* station = core_.stations.WithModel(view.device_model);
+  if (!station) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("a kernel's source depends on its device, so emit it on a machine that has a ",
+                     view.device_name));
+  }
+  // The caller's own problem may have another alpha or scale than the one that was tuned.
+  HONE_ASSIGN_OR_RETURN(const Problem problem, ref.problem ? absl::StatusOr<Problem>(*ref.problem)
+                                                           : ParseProblem(view.problem));
+  HONE_ASSIGN_OR_RETURN(const Config config, ResolveConfig(view.config, problem, station->info()));
+  return FindFamily(config.family())->Emit(problem, config, station->info());
+}
+
+absl::StatusOr<CacheEntry> Cache::Pin(const EntryRef& ref, absl::string_view given,
+                                      const Cancelled& cancelled) {
+  HONE_RETURN_IF_ERROR(core_.CheckWritable());
+  db::Entry entry;
+  if (ref.problem && !given.empty()) {
+    HONE_ASSIGN_OR_RETURN(
+        const Station* station,
+        chooser_.PickStation(*ref.problem, ref.device, given.substr(0, given.find(':'))));
+    entry.subject = SubjectOf(*ref.problem, station->info());
+  } else {
+    HONE_ASSIGN_OR_RETURN(entry, Locate(ref));
+  }
+  const db::Verdict* winner = entry.Winner(CurrentFor(core_, entry));
+  if (given.empty() && !winner) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("entry ", entry.id, " has no winner to pin; tune it first, or give a config"));
+  }
+  const std::string text = given.empty() ? winner->config : std::string(given);
+
+  Station* station = core_.stations.WithModel(entry.subject.key.model, ref.device);
+  if (!station) {
+    if (!given.empty()) HONE_RETURN_IF_ERROR(CheckPassedElsewhere(core_, entry, text));
+    return SetPin(entry.subject, text);
+  }
+  HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem(entry.subject.problem));
+  if (problem.empty())
+    return absl::InvalidArgumentError("an empty problem runs no kernel, so it has nothing to pin");
+  HONE_ASSIGN_OR_RETURN(const Config config, ResolveConfig(text, problem, station->info()));
+  HONE_RETURN_IF_ERROR(vetter_.Vet(problem, *station, config, cancelled));
+  return SetPin(entry.subject, config.ToString());
+}
+
+absl::StatusOr<CacheEntry> Cache::Unpin(const EntryRef& ref) {
+  HONE_RETURN_IF_ERROR(core_.CheckWritable());
+  HONE_ASSIGN_OR_RETURN(const db::Entry entry, Locate(ref));
+  return SetPin(entry.subject, std::nullopt);
+}
+
+absl::StatusOr<CacheEntry> Cache::Delete(const EntryRef& ref) {
+  HONE_RETURN_IF_ERROR(core_.CheckWritable());
+  HONE_ASSIGN_OR_RETURN(const db::Entry entry, Locate(ref));
+  HONE_ASSIGN_OR_RETURN(CacheEntry view, Describe(core_, entry));
+  HONE_RETURN_IF_ERROR(core_.store->Delete({entry.id}).status());
+  chooser_.Refresh();
+  return view;
+}
+
+absl::StatusOr<int64_t> Cache::Prune(const PruneRequest& request) {
+  if (!request.dry_run) HONE_RETURN_IF_ERROR(core_.CheckWritable());
+  HONE_ASSIGN_OR_RETURN(db::Filter filter, StoreFilter(core_, request.filter));
+  filter.unfinished = true;
+  const bool stale =
+      request.stale || !(request.other_devices || request.unfinished || request.older_than);
+  const absl::Time cutoff = absl::Now() - request.older_than.value_or(absl::InfiniteDuration());
+
+  std::vector<std::string> ids;
+  HONE_RETURN_IF_ERROR(ForEachEntry(core_, filter, [&](const db::Entry& entry) -> absl::Status {
+    if (entry.pin) return absl::OkStatus();
+    HONE_ASSIGN_OR_RETURN(const CacheEntry view, Describe(core_, entry));
+    const bool by_age = view.config.empty() ? request.unfinished : view.tuned_at < cutoff;
+    if (by_age || (stale && view.stale) || (request.other_devices && view.device.empty())) {
+      ids.push_back(entry.id);
+    }
+    return absl::OkStatus();
+  }));
+  if (request.dry_run) return std::ssize(ids);
+  HONE_ASSIGN_OR_RETURN(const int64_t removed, core_.store->Delete(ids));
+  chooser_.Refresh();
+  return removed;
+}
+
+absl::StatusOr<MissList> Cache::Misses(const CacheFilter& filter, bool all) {
+  misses_.Flush();
+  HONE_ASSIGN_OR_RETURN(const db::Filter matching, StoreFilter(core_, filter));
+  HONE_ASSIGN_OR_RETURN(const std::vector<db::Miss> misses, db::ListMisses(*core_.store, matching));
+  MissList list;
+  std::vector<SweepRow> rows;
+  for (const auto& [subject, requests, last_at] : misses) {
+    HONE_ASSIGN_OR_RETURN(const std::optional<db::Entry> entry, core_.store->Find(subject.key));
+    if (entry && !all) {
+      HONE_ASSIGN_OR_RETURN(const CacheEntry view, Describe(core_, *entry));
+      if (view.pinned || (!view.config.empty() && !view.stale)) continue;
+    }
+    const Station* station = core_.stations.WithModel(subject.key.model);
+    const std::string device = station ? station->info().id : "";
+    list.misses.push_back({device, subject.device_name, subject.problem, requests, last_at});
+    HONE_ASSIGN_OR_RETURN(Problem problem, ParseProblem(subject.problem));
+    rows.push_back({std::move(problem),
+                    absl::StrCat(requests, requests == 1 ? " request" : " requests"),
+                    IsAuto(filter.device) ? device : ""});
+  }
+  list.sweep_file = WriteSweep(rows);
+  return list;
+}
+
+absl::StatusOr<int64_t> Cache::ClearMisses() {
+  HONE_RETURN_IF_ERROR(core_.CheckWritable());
+  misses_.Flush();
+  return db::ClearMisses(*core_.store);
+}
+
+absl::StatusOr<int64_t> Cache::Export(const CacheFilter& filter, absl::string_view entry_id,
+                                      ExportFormat format, const db::Sink& write,
+                                      const Cancelled& cancelled) {
+  HONE_ASSIGN_OR_RETURN(db::Filter matching, StoreFilter(core_, filter));
+  if (!entry_id.empty()) {
+    HONE_ASSIGN_OR_RETURN(const db::Entry entry, core_.store->Get(entry_id));
+    matching.id = entry.id;
+  }
+  const db::Sink until_cancelled = [&](absl::string_view piece) {
+    const absl::Status interruption = core_.Interruption(cancelled);
+    return interruption.ok() ? write(piece) : interruption;
+  };
+  if (format == ExportFormat::kT4) return db::ExportT4(*core_.store, matching, until_cancelled);
+  HONE_RETURN_IF_ERROR(MeasureMissingPeaks(core_, matching, cancelled));
+  return db::Export(*core_.store, matching, until_cancelled);
+}
+
+absl::StatusOr<db::ImportCounts> Cache::Import(absl::Span<const db::ImportFile> files,
+                                               bool dry_run) {
+  HONE_RETURN_IF_ERROR(core_.CheckWritable());
+  int64_t bytes = 0;
+  for (const db::ImportFile& file : files) bytes += std::ssize(file.text);
+  if (bytes > core_.options.limits.import_bytes) {
+    return absl::ResourceExhaustedError(absl::StrCat("the files hold ", bytes,
+                                                     " bytes, and the limit for one import is ",
+                                                     core_.options.limits.import_bytes));
+  }
+  // A config's meaning is checked when it is about to serve: another build may know its family.
+  const db::ImportChecks checks = {
+      CheckImported, [](absl::string_view config) { return Config::Parse(config).status(); }};
+  HONE_ASSIGN_OR_RETURN(const db::ImportCounts counts,
+                        db::Import(*core_.store, files, checks, dry_run));
+  chooser_.Refresh();
+  return counts;
+}
+
+absl::StatusOr<std::string> Cache::Report(const CacheFilter& filter, const Cancelled& cancelled) {
+  HONE_ASSIGN_OR_RETURN(const db::Filter matching, StoreFilter(core_, filter));
+  HONE_ASSIGN_OR_RETURN(const ReportData data, GatherReport(core_, matching, cancelled));
+  return RenderReport(data);
+}
+
+}  // namespace hone

@@ -1,0 +1,53 @@
+#include "server/engine/core.h"
+
+#include "absl/strings/str_cat.h"
+#include "status/macros.h"
+
+namespace hone {
+namespace {
+
+absl::Status Stopping() { return absl::UnavailableError("hone is shutting down"); }
+
+}  // namespace
+
+Cancelled Core::OrStopping(const Cancelled& cancelled) const {
+  return [this, &cancelled] { return stopping || (cancelled && cancelled()); };
+}
+
+absl::Status Core::Interruption(const Cancelled& cancelled) const {
+  if (stopping) return Stopping();
+  return cancelled && cancelled() ? absl::CancelledError("cancelled") : absl::OkStatus();
+}
+
+absl::Status Core::Attribute(absl::Status status) const {
+  return absl::IsCancelled(status) && stopping ? Stopping() : status;
+}
+
+absl::Status Core::CheckWritable() const {
+  if (!options.read_only) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "the cache is read-only: it serves, but nothing can be tuned or changed");
+}
+
+absl::Status Core::CheckSize(const Problem& problem, const Station& station, Use use) const {
+  const DeviceInfo& device = station.info();
+  const auto check = [&](absl::string_view name, int64_t bytes) {
+    const bool over_limit = bytes > options.limits.tensor_bytes;
+    if (!over_limit && bytes <= device.max_buffer_bytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError(
+        absl::StrCat(problem.op_name(), ": ", name, " takes ", bytes, " bytes, and ",
+                     over_limit ? "the limit on tensor bytes"
+                                : absl::StrCat("the largest buffer of ", device.id),
+                     " is ", over_limit ? options.limits.tensor_bytes : device.max_buffer_bytes));
+  };
+  for (const Input& input : problem.inputs()) HONE_RETURN_IF_ERROR(check(input.name, input.bytes));
+  HONE_RETURN_IF_ERROR(check("the result", problem.output_bytes()));
+
+  const int64_t needed = problem.bytes_moved() * (use == Use::kMeasure ? 2 : 1);
+  if (needed <= device.memory_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      problem.op_name(), ": ", use == Use::kMeasure ? "checking and timing it" : "running it",
+      " takes ", needed, " bytes, and the memory of ", device.id, " is ", device.memory_bytes));
+}
+
+}  // namespace hone

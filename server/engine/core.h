@@ -1,0 +1,40 @@
+// What every part of one engine shares.
+
+#ifndef HONE_SERVER_ENGINE_CORE_H_
+#define HONE_SERVER_ENGINE_CORE_H_
+
+#include <atomic>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "db/store.h"
+#include "server/engine/options.h"
+#include "server/engine/stations.h"
+
+namespace hone {
+
+struct Core {
+  // `cancelled`, or else the engine's end. It refers to both.
+  Cancelled OrStopping(const Cancelled& cancelled) const;
+
+  // OK, CANCELLED, or UNAVAILABLE once the engine is stopping.
+  absl::Status Interruption(const Cancelled& cancelled) const;
+
+  // Tells a cancellation that the engine's end caused from one that the caller asked for.
+  absl::Status Attribute(absl::Status status) const;
+
+  absl::Status CheckWritable() const;
+
+  // A worker keeps copies of the operands, so a problem that can be served may not be measurable.
+  enum class Use { kServe, kMeasure };
+  absl::Status CheckSize(const Problem& problem, const Station& station, Use use) const;
+
+  const EngineOptions options;
+  const std::unique_ptr<db::Store> store;
+  const Stations stations;
+  std::atomic<bool> stopping = false;
+};
+
+}  // namespace hone
+
+#endif  // HONE_SERVER_ENGINE_CORE_H_

@@ -1,0 +1,31 @@
+// The cache's entries as this machine and this build see them.
+
+#ifndef HONE_SERVER_ENGINE_ENTRY_VIEW_H_
+#define HONE_SERVER_ENGINE_ENTRY_VIEW_H_
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "db/store.h"
+#include "server/engine/cache.h"
+#include "server/engine/core.h"
+
+namespace hone {
+
+// For hardware that this machine lacks, the driver is unknown and only the kernels count.
+db::IsCurrent CurrentFor(const Core& core, const db::Entry& entry);
+
+absl::StatusOr<CacheEntry> Describe(const Core& core, const db::Entry& entry);
+
+// INVALID_ARGUMENT for an unknown operator or dtype, and NOT_FOUND for a device that matches
+// neither this machine's nor any in the cache.
+absl::StatusOr<db::Filter> StoreFilter(const Core& core, const CacheFilter& filter);
+
+// Reads a page at a time, and stops at the first error of `visit`.
+absl::Status ForEachEntry(const Core& core, const db::Filter& filter,
+                          absl::FunctionRef<absl::Status(const db::Entry&)> visit);
+
+absl::StatusOr<CachePage> QueryEntries(const Core& core, const CacheQuery& query);
+
+}  // namespace hone
+
+#endif  // HONE_SERVER_ENGINE_ENTRY_VIEW_H_

@@ -1,0 +1,23 @@
+#include "server/engine/peaks.h"
+
+#include "status/macros.h"
+
+namespace hone {
+
+DType PeakDType(const Problem& problem) { return problem.matmul() ? problem.dtype() : DType::kF32; }
+
+absl::StatusOr<db::Peak> PeakFor(Core& core, Station& station, const Problem& problem) {
+  const DType dtype = PeakDType(problem);
+  HONE_ASSIGN_OR_RETURN(const std::vector<db::Peak> known, core.store->Peaks());
+  for (const db::Peak& peak : known) {
+    if (peak.model == station.model && peak.dtype == NameOf(dtype)) return peak;
+  }
+  const Lease::Hold hold = station.lease->Serve();
+  HONE_ASSIGN_OR_RETURN(const DeviceLimits limits, station.device->MeasureLimits(dtype));
+  const db::Peak peak = {station.model, std::string(NameOf(dtype)), limits.bytes_per_second,
+                         limits.flops};
+  core.store->RecordPeak(peak).IgnoreError();
+  return peak;
+}
+
+}  // namespace hone

@@ -1,0 +1,77 @@
+#include <algorithm>
+#include <map>
+
+#include "absl/time/clock.h"
+#include "kernels/problem_text.h"
+#include "server/engine/entry_view.h"
+#include "server/engine/peaks.h"
+#include "server/engine/report/report.h"
+#include "status/macros.h"
+
+namespace hone {
+namespace {
+
+// A browser copes with this many rows, and with the charts of this many.
+constexpr size_t kMaxRows = 2000;
+constexpr size_t kMaxCharted = 200;
+
+// Times under different stamps are not comparable.
+absl::StatusOr<std::vector<db::Trial>> SearchOf(const Core& core, const db::Entry& entry,
+                                                const CacheEntry& view) {
+  HONE_ASSIGN_OR_RETURN(std::vector<db::Trial> trials, core.store->Trials(entry.subject.key));
+  const db::IsCurrent is_current = CurrentFor(core, entry);
+  std::erase_if(trials, [&](const db::Trial& trial) {
+    return trial.purpose != db::Purpose::kSearch || trial.stamp.driver != view.driver ||
+           (!view.stale && !is_current(trial.config, trial.stamp));
+  });
+  return trials;
+}
+
+}  // namespace
+
+double ProblemReport::Speedup() const {
+  return entry.kernel_us > 0 ? entry.default_us / entry.kernel_us : 0;
+}
+
+bool ProblemReport::BoundByArithmetic() const {
+  return peak ? flops * peak->bytes_per_second > bytes * peak->flops : flops > 0;
+}
+
+double ProblemReport::ShareOfLimit() const {
+  if (!peak || peak->flops <= 0 || peak->bytes_per_second <= 0 || entry.kernel_us <= 0) return 0;
+  return std::max(flops / peak->flops, bytes / peak->bytes_per_second) / (entry.kernel_us * 1e-6);
+}
+
+absl::StatusOr<ReportData> GatherReport(Core& core, const db::Filter& filter,
+                                        const Cancelled& cancelled) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<db::Peak> known, core.store->Peaks());
+  std::map<std::pair<std::string, std::string>, std::optional<db::Peak>> peaks;
+  for (const db::Peak& peak : known) peaks[{peak.model, peak.dtype}] = peak;
+
+  ReportData data = {.at = absl::Now()};
+  HONE_RETURN_IF_ERROR(ForEachEntry(core, filter, [&](const db::Entry& entry) -> absl::Status {
+    HONE_RETURN_IF_ERROR(core.Interruption(cancelled));
+    if (data.problems.size() == kMaxRows) {
+      ++data.left_out;
+      return absl::OkStatus();
+    }
+    HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem(entry.subject.problem));
+    ProblemReport& report = data.problems.emplace_back();
+    HONE_ASSIGN_OR_RETURN(report.entry, Describe(core, entry));
+    report.flops = problem.flops();
+    report.bytes = problem.bytes_moved();
+
+    const std::string& model = entry.subject.key.model;
+    const auto [peak, is_new] = peaks.try_emplace({model, std::string(NameOf(PeakDType(problem)))});
+    if (Station* station = core.stations.WithModel(model); station && is_new) {
+      if (auto measured = PeakFor(core, *station, problem); measured.ok()) peak->second = *measured;
+    }
+    report.peak = peak->second;
+    if (data.problems.size() > kMaxCharted) return absl::OkStatus();
+    HONE_ASSIGN_OR_RETURN(report.trials, SearchOf(core, entry, report.entry));
+    return absl::OkStatus();
+  }));
+  return data;
+}
+
+}  // namespace hone

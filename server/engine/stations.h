@@ -1,0 +1,61 @@
+// This machine's devices, and the names by which users ask for them.
+
+#ifndef HONE_SERVER_ENGINE_STATIONS_H_
+#define HONE_SERVER_ENGINE_STATIONS_H_
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "db/records.h"
+#include "kernels/device.h"
+#include "kernels/problem.h"
+#include "tuner/lease.h"
+#include "tuner/tuner.h"
+
+namespace hone {
+
+// A device with what the engine keeps for it.
+struct Station {
+  const DeviceInfo& info() const { return device->info(); }
+  db::Key KeyOf(const Problem& problem) const {
+    return {model, problem.key().kind, problem.key().sizes};
+  }
+
+  std::unique_ptr<Device> device;
+  std::unique_ptr<Lease> lease;
+  std::string model;
+  db::IsCurrent is_current;
+
+  // Held by whoever starts a worker for a request, so that requests cannot start many.
+  std::timed_mutex worker_turn;
+};
+
+inline bool IsAuto(absl::string_view device) { return device.empty() || device == "auto"; }
+
+class Stations {
+ public:
+  static absl::StatusOr<Stations> Discover(const TunerOptions& options);
+
+  const std::vector<std::unique_ptr<Station>>& all() const { return all_; }
+  const std::vector<std::string>& notes() const { return notes_; }
+  Station& cpu() const { return *all_.front(); }
+
+  // An id, "gpu" or "auto". Without the cache's help, "auto" is a GPU, else "cpu"; if a family is
+  // named, it is the first such device that has the family's back end.
+  absl::StatusOr<Station*> Find(absl::string_view device, absl::string_view family = "") const;
+
+  // The device `id` if it has that hardware, else another that has, else null.
+  Station* WithModel(absl::string_view model, absl::string_view id = "") const;
+
+ private:
+  std::vector<std::unique_ptr<Station>> all_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace hone
+
+#endif  // HONE_SERVER_ENGINE_STATIONS_H_

@@ -1,0 +1,77 @@
+#include "server/engine/vetter.h"
+
+#include "absl/strings/str_cat.h"
+#include "tuner/cache_keys.h"
+
+namespace hone {
+namespace {
+
+std::string NameOf(const db::Key& key, const Config& config) {
+  return absl::StrCat(key.Id(), config.ToString());
+}
+
+absl::Status StatusOf(const db::Trial& trial, const db::Key& key) {
+  if (trial.outcome == db::Outcome::kOk) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("the config ", trial.config, " failed on this problem: ", trial.reason,
+                   ". To try it again, delete the cache entry ", key.Id()));
+}
+
+}  // namespace
+
+std::optional<absl::Status> Vetter::Standing(const Problem& problem, const Station& station,
+                                             const Config& config) {
+  if (problem.empty()) return absl::OkStatus();
+  const db::Key key = station.KeyOf(problem);
+  const auto trial =
+      core_.store->LocalTrial(key, config.ToString(), StampOf(config, station.info()));
+  if (trial.ok() && *trial) return StatusOf(**trial, key);
+  if (const auto kept = unsaved_.Find(NameOf(key, config))) return StatusOf(*kept, key);
+  return std::nullopt;
+}
+
+bool Vetter::HasPassed(const Problem& problem, const Station& station, const Config& config) {
+  return passed_.Find(NameOf({station.model, problem.key().kind}, config)) != nullptr;
+}
+
+absl::StatusOr<std::unique_lock<std::timed_mutex>> Vetter::AwaitTurn(Station& station,
+                                                                     const Cancelled& cancelled) {
+  std::unique_lock turn(station.worker_turn, std::defer_lock);
+  do {
+    HONE_RETURN_IF_ERROR(core_.Interruption(cancelled));
+  } while (!turn.try_lock_until(std::chrono::system_clock::now() + std::chrono::milliseconds(20)));
+  return turn;
+}
+
+absl::Status Vetter::Vet(const Problem& problem, Station& station, const Config& config,
+                         const Cancelled& cancelled) {
+  if (auto known = Standing(problem, station, config)) return *known;
+  HONE_RETURN_IF_ERROR(core_.CheckSize(problem, station, Core::Use::kMeasure));
+  HONE_ASSIGN_OR_RETURN(const auto turn, AwaitTurn(station, cancelled));
+  if (auto known = Standing(problem, station, config)) return *known;
+
+  const absl::Status passed = Tuner(station.info(), core_.options.tuner)
+                                  .Verify(problem, config, core_.OrStopping(cancelled));
+  if (!passed.ok() && !absl::IsFailedPrecondition(passed)) return core_.Attribute(passed);
+  const db::Trial trial = {.config = config.ToString(),
+                           .stamp = StampOf(config, station.info()),
+                           .purpose = db::Purpose::kCheck,
+                           .outcome = passed.ok() ? db::Outcome::kOk : db::Outcome::kWrong,
+                           .reason = std::string(passed.message())};
+  const db::Subject subject = SubjectOf(problem, station.info());
+  if (!core_.store->Record(subject, trial).ok()) unsaved_.Put(NameOf(subject.key, config), trial);
+  if (passed.ok()) passed_.Put(NameOf({station.model, problem.key().kind}, config), trial);
+  return StatusOf(trial, subject.key);
+}
+
+absl::StatusOr<double> Vetter::Time(const Problem& problem, Station& station, const Config& config,
+                                    const Cancelled& cancelled) {
+  if (problem.empty()) return 0.0;
+  HONE_ASSIGN_OR_RETURN(const auto turn, AwaitTurn(station, cancelled));
+  absl::StatusOr<double> time =
+      Tuner(station.info(), core_.options.tuner).Time(problem, config, core_.OrStopping(cancelled));
+  if (!time.ok()) return core_.Attribute(time.status());
+  return time;
+}
+
+}  // namespace hone

@@ -1,0 +1,50 @@
+// Keeps configs out of the serving process until they have passed in a worker.
+
+#ifndef HONE_SERVER_ENGINE_VETTER_H_
+#define HONE_SERVER_ENGINE_VETTER_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "kernels/config.h"
+#include "server/engine/core.h"
+#include "server/engine/memo.h"
+
+namespace hone {
+
+// Safe from any thread.
+class Vetter {
+ public:
+  explicit Vetter(Core& core) : core_(core), unsaved_(kRemembered), passed_(kRemembered) {}
+
+  // What is known of the config on this machine under today's stamp: nothing, that it passed, or
+  // FAILED_PRECONDITION that says how it failed.
+  std::optional<absl::Status> Standing(const Problem& problem, const Station& station,
+                                       const Config& config);
+
+  // Whether Vet has lately passed the config on any problem of the same kind.
+  bool HasPassed(const Problem& problem, const Station& station, const Config& config);
+
+  // Its standing, after running it if it has none. Other codes mean that it could not be run.
+  absl::Status Vet(const Problem& problem, Station& station, const Config& config,
+                   const Cancelled& cancelled);
+
+  // Verifies and times it in a worker, and records nothing.
+  absl::StatusOr<double> Time(const Problem& problem, Station& station, const Config& config,
+                              const Cancelled& cancelled);
+
+ private:
+  static constexpr int kRemembered = 10'000;
+
+  absl::StatusOr<std::unique_lock<std::timed_mutex>> AwaitTurn(Station& station,
+                                                               const Cancelled& cancelled);
+
+  Core& core_;
+  Memo<db::Trial> unsaved_;  // checks that a read-only or full cache could not take
+  Memo<db::Trial> passed_;   // by kind, without the sizes
+};
+
+}  // namespace hone
+
+#endif  // HONE_SERVER_ENGINE_VETTER_H_
