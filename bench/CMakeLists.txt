@@ -8,4 +8,5 @@ target_link_libraries(hone-bench PRIVATE
 set_source_files_properties(main.cc report.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 add_subdirectory(cpu)
+add_subdirectory(serving)
 include(gpu/sources.cmake OPTIONAL)

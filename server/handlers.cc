@@ -1,0 +1,324 @@
+#include "server/handlers.h"
+
+#include <deque>
+
+#include "absl/strings/str_cat.h"
+#include "kernels/problem_text.h"
+#include "proto/limits.h"
+#include "server/conversions.h"
+#include "server/engine/engine.h"
+#include "status/macros.h"
+
+namespace hone::server {
+namespace {
+
+template <typename Item, typename Message>
+void AddAll(const std::vector<Item>& items, google::protobuf::RepeatedPtrField<Message>* field) {
+  for (const Item& item : items) field->Add(ToProto(item));
+}
+
+template <typename Reply>
+void SetChoice(const Choice& choice, Reply& reply) {
+  reply.set_device(choice.device);
+  reply.set_config(choice.config);
+  reply.set_origin(ToProto(choice.origin));
+}
+
+template <typename Reply>
+void SetQuantization(const Problem& problem, Reply& reply) {
+  if (const std::optional<Quantization> quantization = problem.output_quantization()) {
+    *reply.mutable_output_quantization() = ToProto(*quantization);
+  }
+}
+
+template <typename Reply>
+absl::Status SetEntry(const absl::StatusOr<CacheEntry>& entry, Reply& reply) {
+  if (entry.ok()) *reply.mutable_entry() = ToProto(*entry);
+  return entry.status();
+}
+
+template <typename Message>
+absl::Status SendChunks(absl::string_view bytes, const Send<Message>& send) {
+  Message message;
+  for (size_t at = 0; at < bytes.size(); at += v1::kChunkBytes) {
+    message.set_chunk(std::string(bytes.substr(at, v1::kChunkBytes)));
+    if (!send(message)) return absl::CancelledError("the client has gone");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Handlers::Handle(const v1::ListDevicesRequest&, v1::ListDevicesResponse& reply) {
+  AddAll(engine_.devices(), reply.mutable_devices());
+  for (const std::string& note : engine_.device_notes()) reply.add_notes(note);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::ExecuteRequest& request, v1::ExecuteResponse& reply) {
+  HONE_ASSIGN_OR_RETURN(const Problem problem, ProblemOf(request));
+  HONE_ASSIGN_OR_RETURN(const TuneMode tune, FromProto(request.tune()));
+  if (problem.output_bytes() > v1::kMaxInlineBytes) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the result would be ", FormatShape(problem.output_shape()), ", or ",
+                     CeilDiv(problem.output_bytes(), 1 << 20),
+                     " MiB, and the limit for a reply is ", v1::kMaxInlineBytes >> 20, " MiB"));
+  }
+  std::vector<absl::Span<const std::byte>> inputs;
+  for (const v1::Tensor& input : request.inputs()) {
+    inputs.emplace_back(reinterpret_cast<const std::byte*>(input.data().data()),
+                        input.data().size());
+  }
+  v1::Tensor& output = *reply.mutable_output();
+  const auto allocate = [&](int64_t bytes) {
+    output.mutable_data()->resize(bytes);
+    return reinterpret_cast<std::byte*>(output.mutable_data()->data());
+  };
+  HONE_ASSIGN_OR_RETURN(
+      const Served served,
+      engine_.Execute(problem, {request.device(), request.config(), tune, cancelled_}, inputs,
+                      allocate));
+  output.set_dtype(request.inputs(0).dtype());
+  output.mutable_shape()->Assign(problem.output_shape().begin(), problem.output_shape().end());
+  SetChoice(served.choice, reply);
+  SetQuantization(problem, reply);
+  reply.set_entry_id(served.choice.entry_id);
+  reply.set_kernel_us(served.kernel_us);
+  reply.set_tuning_queued(served.tuning_queued);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::ExplainRequest& request, v1::ExplainResponse& reply) {
+  HONE_ASSIGN_OR_RETURN(const Problem problem, FromProto(request.problem()));
+  HONE_ASSIGN_OR_RETURN(const Choice choice,
+                        engine_.Explain(problem, {request.device(), request.config()}));
+  SetChoice(choice, reply);
+  SetQuantization(problem, reply);
+  reply.mutable_output_shape()->Assign(problem.output_shape().begin(),
+                                       problem.output_shape().end());
+  reply.set_entry_id(choice.entry_id);
+  reply.set_problem(FormatProblem(problem));
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::BenchmarkRequest& request, v1::BenchmarkResponse& reply) {
+  HONE_ASSIGN_OR_RETURN(const Problem problem, FromProto(request.problem()));
+  HONE_ASSIGN_OR_RETURN(
+      const Served served,
+      engine_.Bench(problem, {request.device(), request.config(), TuneMode::kNever, cancelled_}));
+  SetChoice(served.choice, reply);
+  reply.set_kernel_us(served.kernel_us);
+  reply.set_bytes_moved(problem.bytes_moved());
+  reply.set_flops(problem.flops());
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::ListConfigsRequest& request,
+                              v1::ListConfigsResponse& reply) {
+  HONE_ASSIGN_OR_RETURN(const Problem problem, FromProto(request.problem()));
+  const ConfigQuery query{.families = {request.families().begin(), request.families().end()},
+                          .sample = request.sample(),
+                          .seed = request.seed()};
+  HONE_ASSIGN_OR_RETURN(const ConfigList list, engine_.Configs(problem, request.device(), query));
+  reply.set_device(list.device);
+  reply.mutable_configs()->Assign(list.configs.begin(), list.configs.end());
+  reply.set_total(list.total);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::TuneRequest& request, const Send<v1::TuneResponse>& send) {
+  HONE_ASSIGN_OR_RETURN(const Problem problem, FromProto(request.problem()));
+  v1::TuneResponse event;
+  TuneOptions options{.cancelled = cancelled_};
+  HONE_ASSIGN_OR_RETURN(options.budget, FromProto(request.budget()));
+  options.progress = [&](const TuneProgress& progress) {
+    *event.mutable_progress() = ToProto(progress);
+    send(event);
+  };
+  HONE_ASSIGN_OR_RETURN(const Tuned tuned,
+                        engine_.Tune(problem, request.device(), std::move(options)));
+  *event.mutable_result() = ToProto(tuned);
+  send(event);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::StartSweepRequest& request, v1::StartSweepResponse& reply) {
+  SweepRequest sweep = FromProto(request.sweep());
+  HONE_ASSIGN_OR_RETURN(sweep.budget, FromProto(request.budget()));
+  HONE_ASSIGN_OR_RETURN(const int64_t id, engine_.jobs().Sweep(sweep));
+  HONE_ASSIGN_OR_RETURN(const JobDetails details, engine_.jobs().Get(id));
+  *reply.mutable_job() = ToProto(details.job);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::CheckSweepRequest& request, v1::CheckSweepResponse& reply) {
+  HONE_ASSIGN_OR_RETURN(const auto tasks, engine_.jobs().Check(FromProto(request.sweep())));
+  AddAll(tasks, reply.mutable_tasks());
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::ListJobsRequest& request, v1::ListJobsResponse& reply) {
+  HONE_ASSIGN_OR_RETURN(const auto jobs, request.limit() == 0
+                                             ? engine_.jobs().List()
+                                             : engine_.jobs().List(request.limit()));
+  AddAll(jobs, reply.mutable_jobs());
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::WatchJobRequest& request,
+                              const Send<v1::WatchJobResponse>& send) {
+  v1::WatchJobResponse message;
+  const auto update = [&](const db::Job& job) {
+    *message.mutable_job() = ToProto(job);
+    send(message);
+  };
+  HONE_ASSIGN_OR_RETURN(const JobDetails end,
+                        engine_.jobs().Watch(request.id(), update, cancelled_));
+  AddAll(end.tasks, message.mutable_tasks());
+  update(end.job);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::CancelJobRequest& request, v1::CancelJobResponse& reply) {
+  HONE_ASSIGN_OR_RETURN(const db::Job job, engine_.jobs().Cancel(request.id()));
+  *reply.mutable_job() = ToProto(job);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::ListEntriesRequest& request,
+                              v1::ListEntriesResponse& reply) {
+  CacheQuery query{.nearest = request.nearest(), .page_token = request.page_token()};
+  HONE_ASSIGN_OR_RETURN(query.filter, FromProto(request.filter()));
+  if (request.has_shape()) {
+    query.shape = FormatShape({request.shape().sizes().begin(), request.shape().sizes().end()});
+  }
+  if (request.has_batch()) query.batch = request.batch();
+  if (request.page_size() != 0) query.page_size = request.page_size();
+  HONE_ASSIGN_OR_RETURN(const CachePage page, engine_.cache().List(query));
+  AddAll(page.entries, reply.mutable_entries());
+  reply.set_next_page_token(page.next_page_token);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::GetEntryRequest& request, v1::GetEntryResponse& reply) {
+  HONE_ASSIGN_OR_RETURN(const EntryRef ref, FromProto(request.entry()));
+  HONE_ASSIGN_OR_RETURN(const EntryDetails details, engine_.cache().Show(ref));
+  *reply.mutable_entry() = ToProto(details.entry);
+  AddAll(details.trials, reply.mutable_trials());
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::EmitSourcesRequest& request,
+                              v1::EmitSourcesResponse& reply) {
+  HONE_ASSIGN_OR_RETURN(const EntryRef ref, FromProto(request.entry()));
+  HONE_ASSIGN_OR_RETURN(const SourceFiles files, engine_.cache().Emit(ref));
+  for (const auto& [name, text] : files) {
+    v1::SourceFile& file = *reply.add_files();
+    file.set_name(name);
+    file.set_content(text);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::PinEntryRequest& request, v1::PinEntryResponse& reply) {
+  HONE_ASSIGN_OR_RETURN(const EntryRef ref, FromProto(request.entry()));
+  return SetEntry(engine_.cache().Pin(ref, request.config(), cancelled_), reply);
+}
+
+absl::Status Handlers::Handle(const v1::UnpinEntryRequest& request, v1::UnpinEntryResponse& reply) {
+  HONE_ASSIGN_OR_RETURN(const EntryRef ref, FromProto(request.entry()));
+  return SetEntry(engine_.cache().Unpin(ref), reply);
+}
+
+absl::Status Handlers::Handle(const v1::DeleteEntryRequest& request,
+                              v1::DeleteEntryResponse& reply) {
+  HONE_ASSIGN_OR_RETURN(const EntryRef ref, FromProto(request.entry()));
+  return SetEntry(engine_.cache().Delete(ref), reply);
+}
+
+absl::Status Handlers::Handle(const v1::PruneCacheRequest& request, v1::PruneCacheResponse& reply) {
+  PruneRequest prune{.stale = request.stale(),
+                     .other_devices = request.other_devices(),
+                     .unfinished = request.unfinished(),
+                     .dry_run = request.dry_run()};
+  HONE_ASSIGN_OR_RETURN(prune.filter, FromProto(request.filter()));
+  if (request.has_older_than_days()) {
+    if (!(request.older_than_days() >= 0)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("--older-than is ", request.older_than_days(), ", not a number of days"));
+    }
+    prune.older_than = absl::Hours(24) * request.older_than_days();
+  }
+  HONE_ASSIGN_OR_RETURN(const int64_t pruned, engine_.cache().Prune(prune));
+  reply.set_pruned(pruned);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::ListMissesRequest& request, v1::ListMissesResponse& reply) {
+  HONE_ASSIGN_OR_RETURN(const CacheFilter filter, FromProto(request.filter()));
+  HONE_ASSIGN_OR_RETURN(const MissList list, engine_.cache().Misses(filter, request.all()));
+  AddAll(list.misses, reply.mutable_misses());
+  reply.set_sweep_file(list.sweep_file);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::ClearMissesRequest&, v1::ClearMissesResponse& reply) {
+  HONE_ASSIGN_OR_RETURN(const int64_t cleared, engine_.cache().ClearMisses());
+  reply.set_cleared(cleared);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::ExportCacheRequest& request,
+                              const Send<v1::ExportCacheResponse>& send) {
+  HONE_ASSIGN_OR_RETURN(const CacheFilter filter, FromProto(request.filter()));
+  HONE_ASSIGN_OR_RETURN(const ExportFormat format, FromProto(request.format()));
+  const auto write = [&](absl::string_view piece) { return SendChunks(piece, send); };
+  HONE_ASSIGN_OR_RETURN(const int64_t entries, engine_.cache().Export(filter, request.entry_id(),
+                                                                      format, write, cancelled_));
+  v1::ExportCacheResponse last;
+  last.set_entries(entries);
+  send(last);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const Receive<v1::ImportCacheRequest>& receive,
+                              v1::ImportCacheResponse& reply) {
+  std::vector<db::ImportFile> files;
+  std::deque<std::string> texts;
+  int64_t bytes = 0;
+  bool dry_run = false;
+  for (v1::ImportCacheRequest message; !message.last();) {
+    if (!receive(message)) {
+      return absl::InvalidArgumentError("the import ended with no message marked `last`");
+    }
+    if (message.has_name()) {
+      files.push_back({.name = message.name()});
+      texts.emplace_back();
+      bytes += sizeof(db::ImportFile) + sizeof(std::string) + message.name().size();
+    }
+    if (files.empty()) return absl::InvalidArgumentError("the import names no file");
+    bytes += message.chunk().size();
+    if (bytes > v1::kMaxImportBytes) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the import is over the limit of ", v1::kMaxImportBytes >> 20, " MiB"));
+    }
+    files.back().text = texts.back().append(message.chunk());
+    dry_run |= message.dry_run();
+  }
+  HONE_ASSIGN_OR_RETURN(const db::ImportCounts counts, engine_.cache().Import(files, dry_run));
+  reply.set_entries(counts.entries);
+  reply.set_new_entries(counts.new_entries);
+  reply.set_new_trials(counts.new_trials);
+  reply.set_new_verdicts(counts.new_verdicts);
+  reply.set_new_pins(counts.new_pins);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::RenderReportRequest& request,
+                              const Send<v1::RenderReportResponse>& send) {
+  HONE_ASSIGN_OR_RETURN(const CacheFilter filter, FromProto(request.filter()));
+  HONE_ASSIGN_OR_RETURN(const std::string page, engine_.cache().Report(filter, cancelled_));
+  return SendChunks(page, send);
+}
+
+}  // namespace hone::server
