@@ -6,6 +6,7 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/commands.h"
 #include "client/cli/json.h"
@@ -320,6 +321,20 @@ int UsageError(const CLI::App& app, const std::string& message) {
   return 2;
 }
 
+// Last first, as CLI11 wants them. Left alone, it would give `--name=` the next word as its value.
+std::vector<std::string> ReversedWords(int argc, const char* const* argv) {
+  std::vector<std::string> words;
+  for (int i = argc - 1; i > 0; --i) {
+    std::string word = argv[i];
+    if (word.starts_with("--") && word.find('=') == word.size() - 1) {
+      word.pop_back();
+      words.emplace_back();
+    }
+    words.push_back(std::move(word));
+  }
+  return words;
+}
+
 }  // namespace
 
 std::variant<Arguments, int> ParseArguments(int argc, const char* const* argv) {
@@ -343,7 +358,7 @@ std::variant<Arguments, int> ParseArguments(int argc, const char* const* argv) {
   AddJobCommands(hone, arguments);
   AddCacheCommands(hone, arguments);
   try {
-    app.parse(argc, argv);
+    app.parse(ReversedWords(argc, argv));
   } catch (const CLI::Success& done) {
     return app.exit(done);
   } catch (const CLI::ExtrasError&) {
@@ -353,7 +368,8 @@ std::variant<Arguments, int> ParseArguments(int argc, const char* const* argv) {
                                                       : "unexpected '";
     return UsageError(app, what + word + "'");
   } catch (const CLI::ParseError& error) {
-    return UsageError(app, error.what());
+    return UsageError(
+        app, absl::StrReplaceAll(error.what(), {{": 1 required  missing", " needs a value"}}));
   }
   if (arguments.command == nullptr) {
     std::cerr << app.help();
