@@ -109,11 +109,10 @@ absl::StatusOr<v1::WatchJobResponse> WatchWithProgress(const Session& session, i
 }
 
 absl::Status Follow(const Session& session, int64_t id) {
-  SetPartingNote(session.is_private
-                     ? "Finished trials are saved; run the sweep again to resume."
-                     : absl::StrCat("The job goes on; `",
-                                    session.Suggest(absl::StrCat("jobs cancel ", id)),
-                                    "` stops it."));
+  if (!session.is_private) {
+    SetPartingNote(absl::StrCat("The job goes on; `",
+                                session.Suggest(absl::StrCat("jobs cancel ", id)), "` stops it."));
+  }
   HONE_ASSIGN_OR_RETURN(const auto end, WatchWithProgress(session, id));
   session.Print(end, TaskTable(end.tasks()));
   const v1::Job& job = end.job();
@@ -176,6 +175,7 @@ absl::Status Sweep(const Session& session) {
   }
   HONE_ASSIGN_OR_RETURN(const auto reply, session.client.StartSweep(request));
   const int64_t id = reply.job().id();
+  SetPartingNote("Finished trials are saved; run the sweep again to resume.");
   if (!a.detach) return Follow(session, id);
   session.Print(reply, absl::StrCat("Started job ", id, ". Follow it with: ",
                                     session.Suggest(absl::StrCat("jobs watch ", id)), "\n"));
@@ -198,6 +198,13 @@ absl::Status JobsList(const Session& session) {
 
 absl::Status JobsWatch(const Session& session) {
   HONE_ASSIGN_OR_RETURN(const int64_t id, StatedJob(session.arguments));
+  if (session.is_private) {
+    HONE_ASSIGN_OR_RETURN(const auto list, session.client.ListJobs({}));
+    const auto job = std::ranges::find(list.jobs(), id, &v1::Job::id);
+    if (job != list.jobs().end() && job->state() == v1::JOB_STATE_QUEUED) {
+      Note("this job waits for a daemon; start honed on this cache, or run its sweep again");
+    }
+  }
   return Follow(session, id);
 }
 
