@@ -19,6 +19,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Embed)
+include(Unity)
 find_package(absl REQUIRED)
 find_package(Threads REQUIRED)
 

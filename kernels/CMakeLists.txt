@@ -15,9 +15,10 @@ add_library(hone_kernels STATIC
 target_link_libraries(hone_kernels PUBLIC hone_status Threads::Threads)
 
 # Each back end adds its own sources.
-include(cpu/sources.cmake OPTIONAL)
+include(cpu/sources.cmake)
 if(HONE_OPENCL)
-  include(opencl/sources.cmake OPTIONAL)
+  include(opencl/sources.cmake)
 endif()
 
 add_subdirectory(verify)
+hone_unity(hone_kernels)

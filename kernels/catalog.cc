@@ -95,10 +95,18 @@ absl::StatusOr<Config> ResolveConfig(absl::string_view text, const Problem& prob
                                      const DeviceInfo& device) {
   HONE_ASSIGN_OR_RETURN(const Config given, Config::Parse(text));
   HONE_ASSIGN_OR_RETURN(const Family* family, FamilyFor(given.family(), problem, device));
+  const Space space = family->SpaceFor(problem, device);
   Config config = DefaultOf(*family, problem, device);
   for (const auto& [name, value] : given.settings()) config.Set(name, value);
-  HONE_RETURN_IF_ERROR(family->SpaceFor(problem, device).Check(config));
-  return config;
+  const absl::Status status = space.Check(config);
+  if (status.ok()) return config;
+  // The default's other values may be all that is wrong.
+  const Config moved = space.Nearest(config, given);
+  const auto kept = [&](const Config::Setting& setting) {
+    return std::ranges::count(moved.settings(), setting) > 0;
+  };
+  if (space.Allows(moved) && std::ranges::all_of(given.settings(), kept)) return moved;
+  return status;
 }
 
 absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem& problem, const Config& config,

@@ -33,8 +33,9 @@ std::vector<Config> Guesses(const Family& family, const Problem& problem, const 
 // What serves the problem when nothing is tuned.
 Config DefaultConfig(const Problem& problem, const DeviceInfo& device);
 
-// Parses a config, takes parameters that it leaves out from the family's default, and puts them in
-// the space's order. INVALID_ARGUMENT names the family, parameter, value or constraint at fault.
+// Parses a config into the space's order. Parameters that it leaves out take the valid values that
+// are nearest to the family's default. INVALID_ARGUMENT names the family, parameter, value or
+// constraint at fault.
 absl::StatusOr<Config> ResolveConfig(absl::string_view text, const Problem& problem,
                                      const DeviceInfo& device);
 

@@ -125,7 +125,7 @@ std::vector<Config> Space::Sample(int64_t count, std::mt19937_64& random) const 
   return sample;
 }
 
-Config Space::Nearest(const Config& wish) const {
+Config Space::Nearest(const Config& wish, const Config& fixed) const {
   std::vector<int> start;
   for (const Axis& axis : axes_) {
     const Value* value = wish.Find(axis.name);
@@ -137,6 +137,7 @@ Config Space::Nearest(const Config& wish) const {
     if (Config config = At(frontier.front()); Allows(config)) return config;
     for (int step : {-1, 1}) {
       for (size_t i = 0; i < axes_.size(); ++i) {
+        if (fixed.Find(axes_[i].name)) continue;
         std::vector<int> next = frontier.front();
         next[i] += step;
         if (next[i] < 0 || next[i] >= std::ssize(axes_[i].values)) continue;

@@ -51,9 +51,9 @@ class Space {
   // Distinct valid configs, drawn uniformly. Fewer than `count` only if the space has fewer.
   std::vector<Config> Sample(int64_t count, std::mt19937_64& random) const;
 
-  // The valid config that is the fewest steps along the axes from `wish`, which sets every
-  // parameter but need not be valid. The space must not be empty.
-  Config Nearest(const Config& wish) const;
+  // The valid config that is the fewest steps from `wish`, along the axes that `fixed` does not
+  // set. If there is none, the config closest to `wish`, which is then not valid.
+  Config Nearest(const Config& wish, const Config& fixed = {}) const;
 
  private:
   struct Constraint {

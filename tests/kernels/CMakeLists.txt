@@ -1,3 +1,8 @@
-add_library(hone_harness STATIC guarded_buffer.cc harness.cc random_problems.cc)
+add_library(hone_harness STATIC guarded_buffer.cc harness.cc random_problems.cc repeated.cc)
 target_link_libraries(hone_harness PUBLIC hone_kernels)
+hone_unity(hone_harness)
+
 add_subdirectory(cpu)
+if(HONE_OPENCL)
+  add_subdirectory(opencl)
+endif()

@@ -29,6 +29,12 @@ absl::Status CheckConfig(Device& device, const Problem& problem, const Config& c
 // over.
 absl::Status CheckTileEdges(Device& device, const Problem& like, const Config& config);
 
+// For tensors too large for the reference: runs every family's default on `large`, which is `small`
+// with the first axis of its first input and of its result repeated. With a pattern of prime
+// length, an index that wraps reads or writes the wrong part. RESOURCE_EXHAUSTED if the device is
+// too small.
+absl::Status CheckRepeated(Device& device, const Problem& small, const Problem& large);
+
 // A problem with every option drawn at random, and sizes up to about `largest`.
 Problem RandomSoftmax(DType dtype, int64_t largest, std::mt19937_64& random);
 Problem RandomMatmul(DType dtype, int64_t largest, std::mt19937_64& random);

@@ -1,0 +1,30 @@
+// What the families that keep a ring of slices share on the host: the counterpart of panels.cl.
+
+#ifndef HONE_KERNELS_OPENCL_MATMUL_PANEL_RECIPE_H_
+#define HONE_KERNELS_OPENCL_MATMUL_PANEL_RECIPE_H_
+
+#include "kernels/opencl/matmul/product_recipe.h"
+
+namespace hone::opencl {
+
+// A slice's depth in elements.
+inline int64_t PanelDepth(const Problem& problem) { return 128 / SizeOf(problem.dtype()); }
+
+// The most stages, up to `wanted`, of which `groups` rings fit local memory.
+int64_t StagesThatFit(const Problem& problem, const DeviceInfo& device, const Tiling& tiling,
+                      int64_t wanted, int64_t groups);
+
+// OK if the device has `feature`, and padding odd rows takes little memory.
+absl::Status NeedPanels(const Problem& problem, const DeviceInfo& device, const char* feature);
+
+// Adds the parameter stages, and those of AddTileRules and AddSplitRules.
+void AddPanelRules(const Problem& problem, const DeviceInfo& device, const TilingOf& tiling_of,
+                   const Tiling& least, Space& space);
+
+// The sources up to fragments.cl, and all the launches.
+Recipe PanelRecipe(const Problem& problem, const DeviceInfo& device, const Config& config,
+                   const Tiling& tiling);
+
+}  // namespace hone::opencl
+
+#endif  // HONE_KERNELS_OPENCL_MATMUL_PANEL_RECIPE_H_

@@ -1,0 +1,101 @@
+// Matmul in register blocks, tiled through local memory.
+
+#include <algorithm>
+
+#include "kernels/opencl/families.h"
+#include "kernels/opencl/matmul/product_recipe.h"
+
+namespace hone::opencl {
+namespace {
+
+constexpr char kTiledMatmulSource[] =
+#include "kernels/opencl/matmul/tiled.cl.inc"
+    ;
+constexpr char kTiledMatmulDigest[] =
+#include "kernels/opencl/tiled.digest.inc"
+    ;
+
+Tiling TiledTiling(const Config& c) {
+  return {c["tm"] * c["items_m"], c["tn"] * c["items_n"], c["bk"], c["items_m"] * c["items_n"]};
+}
+
+class TiledMatmul : public RecipeFamily {
+ public:
+  TiledMatmul() : RecipeFamily("tiled", kTiledMatmulDigest) {}
+
+  absl::Status Supports(const Problem& problem, const DeviceInfo& device) const override {
+    if (!problem.matmul()) return Need(false, "it runs matmul");
+    return Need(device.max_work_group >= 32, "it needs work groups of 32 items");
+  }
+
+  Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
+    Space space(name());
+    space.Parameter("tm", {4, 8, 12, 16})
+        .Parameter("tn", {4, 8, 12, 16})
+        .Parameter("items_m", PowersOfTwo(2, 32))
+        .Parameter("items_n", PowersOfTwo(4, 64))
+        .Parameter("bk", {8, 16, 32})
+        .Require("a group has from 32 to 512 items, and at most 128 sums an item and 32,768 in all",
+                 [](const Config& c) {
+                   const Tiling t = TiledTiling(c);
+                   return t.group >= 32 && t.group <= 512 &&
+                          t.m * t.n <= std::min<int64_t>(128 * t.group, 32768);
+                 })
+        .Require("an item fetches at most 48 values a slice",
+                 [](const Config& c) {
+                   const Tiling t = TiledTiling(c);
+                   return (t.m + t.n) * t.k <= 48 * t.group;
+                 })
+        .Require("two slices fit local memory",
+                 [bytes = device.local_memory_bytes](const Config& c) {
+                   const Tiling t = TiledTiling(c);
+                   return ((t.m + t.n + 8) * t.k + 64) * 8 <= bytes;
+                 });
+    AddTileRules(problem, device, TiledTiling, {16, 32}, space);
+    AddSplitRules(problem, device, TiledTiling, space);
+    return space;
+  }
+
+  std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
+    // tm, tn, items_m, items_n, bk
+    constexpr int kDesigns[][5] = {{8, 8, 16, 16, 16}, {8, 16, 16, 8, 8}, {8, 8, 8, 16, 16},
+                                   {8, 12, 16, 8, 16}, {8, 4, 8, 16, 16}, {4, 4, 8, 16, 16},
+                                   {12, 4, 4, 32, 16}, {8, 4, 2, 64, 16}, {4, 4, 4, 32, 32},
+                                   {4, 4, 32, 4, 32},  {4, 4, 4, 8, 16}};
+    std::vector<Candidate> candidates;
+    for (const auto& [tm, tn, items_m, items_n, bk] : kDesigns) {
+      const Config config(
+          name(), {{"tm", tm}, {"tn", tn}, {"items_m", items_m}, {"items_n", items_n}, {"bk", bk}});
+      const Tiling tiling = TiledTiling(config);
+      // Reads of local memory compete with the multiplies.
+      const double speed = 1 / (1 + 2.0 * (tm + tn) / (tm * tn) + 8.0 / tiling.m + 8.0 / tiling.n);
+      const double groups_a_unit = (tm * tn > 32 ? 256.0 : 512.0) / tiling.group;
+      candidates.push_back(
+          {WithSchedule(config, problem, device, tiling, groups_a_unit, 96), tiling, speed});
+    }
+    return BestCandidates(problem, device, std::move(candidates));
+  }
+
+  int Rank(const Problem&, const DeviceInfo&) const override { return 2; }
+
+  Shape Tile(const Config& c) const override {
+    const Tiling t = TiledTiling(c);
+    return {t.m, t.n, t.k * c["split"]};
+  }
+
+  Recipe RecipeFor(const Problem& problem, const Config& c,
+                   const DeviceInfo& device) const override {
+    Recipe recipe(problem, device);
+    recipe.Define("TM", c["tm"]).Define("TN", c["tn"]).Define("BK", c["bk"]);
+    recipe.Define("ITEMS_M", c["items_m"]).Define("ITEMS_N", c["items_n"]);
+    recipe.Define("K_UNROLL", device.is_gpu ? c["bk"] : 1);
+    AddProduct(problem, device, c, TiledTiling(c), Side::A(problem), Side::B(problem), recipe);
+    return recipe.Append(kTiledMatmulSource);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Family> MakeTiledMatmul() { return std::make_unique<TiledMatmul>(); }
+
+}  // namespace hone::opencl

@@ -1,0 +1,18 @@
+// Runs a recipe.
+
+#ifndef HONE_KERNELS_OPENCL_RUNTIME_RECIPE_PLAN_H_
+#define HONE_KERNELS_OPENCL_RUNTIME_RECIPE_PLAN_H_
+
+#include <memory>
+
+#include "kernels/opencl/recipe.h"
+#include "kernels/plan.h"
+
+namespace hone::opencl {
+
+// `device` must be an OpenCL device.
+absl::StatusOr<std::unique_ptr<Plan>> MakeRecipePlan(Recipe recipe, Device& device);
+
+}  // namespace hone::opencl
+
+#endif  // HONE_KERNELS_OPENCL_RUNTIME_RECIPE_PLAN_H_

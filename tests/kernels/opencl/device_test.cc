@@ -1,0 +1,67 @@
+#include <gtest/gtest.h>
+
+#include <filesystem>
+
+#include "kernels/opencl/runtime/binary_folder.h"
+#include "kernels/opencl/runtime/recipe_plan.h"
+#include "tests/kernels/opencl/test_device.h"
+
+namespace hone::opencl {
+namespace {
+
+TEST(OpenClDevice, NamesTheDevicesWhenOneIsUnknown) {
+  const absl::Status status = hone::OpenDevice("opencl:99", {}).status();
+  EXPECT_TRUE(absl::IsNotFound(status));
+  EXPECT_NE(status.message().find("cpu, opencl:0"), std::string::npos) << status;
+}
+
+TEST(OpenClDevice, RefusesABufferPastItsLimit) {
+  EXPECT_TRUE(absl::IsResourceExhausted(TestDevice().Allocate(int64_t{1} << 50).status()));
+}
+
+TEST(OpenClDevice, FillsCopiesAndComparesAtAnyOffset) {
+  const auto buffer = TestDevice().Allocate(10000).value();
+  ASSERT_TRUE(buffer->Fill(0, 10000, std::byte{7}).ok());
+  EXPECT_TRUE(buffer->Equals(0, *buffer, 16, 9984).value());
+  ASSERT_TRUE(buffer->Fill(9999, 1, std::byte{9}).ok());
+  EXPECT_FALSE(buffer->Equals(0, *buffer, 16, 9984).value());
+  EXPECT_FALSE(buffer->Equals(0, *buffer, 3, 9997).value());
+  EXPECT_TRUE(buffer->Equals(0, *buffer, 3, 9996).value());
+  ASSERT_TRUE(buffer->CopyFrom(1, *buffer, 9998, 2).ok());
+  Bytes start(4);
+  ASSERT_TRUE(buffer->Read(0, absl::MakeSpan(start)).ok());
+  EXPECT_EQ(start, (Bytes{std::byte{7}, std::byte{7}, std::byte{9}, std::byte{7}}));
+}
+
+TEST(OpenClDevice, AFailedBuildShowsTheCompilersLog) {
+  Recipe recipe;
+  recipe.Append("__kernel void broken() { no_such_name = 1; }");
+  const absl::Status status = MakeRecipePlan(recipe, TestDevice()).status();
+  EXPECT_NE(status.message().find("no_such_name"), std::string::npos) << status;
+}
+
+TEST(FullOpenClDevice, MeasuresItsLimits) {
+  for (DType dtype : {DType::kF32, DType::kF16}) {
+    const absl::StatusOr<DeviceLimits> limits = TestDevice().MeasureLimits(dtype);
+    ASSERT_EQ(limits.status(), absl::OkStatus());
+    EXPECT_GT(limits->bytes_per_second, 0);
+    EXPECT_GT(limits->flops, 0);
+  }
+}
+
+TEST(BinaryFolder, GivesBackOnlyAWholeBinaryOfTheSameKey) {
+  namespace fs = std::filesystem;
+  const fs::path folder = fs::path(::testing::TempDir()) / absl::StrCat("hone-binaries-", getpid());
+  const std::string binary("built\0code", 10);
+  SaveBinary(folder, "source", binary);
+  EXPECT_EQ(LoadBinary(folder, "source"), binary);
+  EXPECT_EQ(LoadBinary(folder, "other source"), std::nullopt);
+  for (const fs::directory_entry& file : fs::recursive_directory_iterator(folder)) {
+    if (file.is_regular_file()) fs::resize_file(file, file.file_size() - 1);
+  }
+  EXPECT_EQ(LoadBinary(folder, "source"), std::nullopt);
+  fs::remove_all(folder);
+}
+
+}  // namespace
+}  // namespace hone::opencl

@@ -1,0 +1,42 @@
+// The OpenCL device that tests run on, and problems for each family.
+
+#ifndef HONE_TESTS_KERNELS_OPENCL_TEST_DEVICE_H_
+#define HONE_TESTS_KERNELS_OPENCL_TEST_DEVICE_H_
+
+#include <map>
+#include <string>
+
+#include "kernels/discovery.h"
+
+namespace hone::opencl {
+
+// The first GPU if there is one.
+inline Device& TestDevice() {
+  static Device& device = *hone::OpenDevice("opencl:0", {}).value().release();
+  return device;
+}
+
+// A small problem on which each family uses all its parameters.
+inline const std::map<std::string, std::string>& HomeProblems() {
+  static const std::map<std::string, std::string> problems = {
+      {"serial", "softmax --shape 13x301 --dtype qasymm8"},
+      {"parallel", "softmax --shape 13x1301 --dtype qasymm8_signed"},
+      {"staged", "softmax --shape 13x301"},
+      {"split", "softmax --shape 11x4099"},
+      {"registers", "softmax --shape 13x301"},
+      {"cooperative", "softmax --shape 11x20011"},
+      {"strided", "softmax --shape 3x70x24 --axis 1"},
+      {"native", "matmul --shape 37x44x29"},
+      {"reshaped_rhs", "matmul --shape 37x44x29 --constant-b"},
+      {"reshaped", "matmul --shape 37x44x29"},
+      {"tiled", "matmul --shape 137x76x100"},
+      {"stream", "matmul --shape 3x76x1100"},
+      {"mma", "matmul --shape 300x264x1000 --dtype f16"},
+      {"wgmma", "matmul --shape 300x264x1000 --dtype f16"},
+  };
+  return problems;
+}
+
+}  // namespace hone::opencl
+
+#endif  // HONE_TESTS_KERNELS_OPENCL_TEST_DEVICE_H_
