@@ -7,6 +7,7 @@ target_link_libraries(hone-bench PRIVATE
 # Nothing here is timed, and these two compile several times faster without optimisation.
 set_source_files_properties(main.cc report.cc PROPERTIES COMPILE_OPTIONS -O0)
 
+add_subdirectory(cache)
 add_subdirectory(cpu)
 add_subdirectory(serving)
 include(gpu/sources.cmake OPTIONAL)

@@ -55,7 +55,7 @@ absl::Status MeasureMissingPeaks(Core& core, const db::Filter& filter, const Can
     const absl::StatusOr<Problem> problem = ParseProblem(entry.subject.problem);
     if (!local || local->purpose == db::Purpose::kCheck || !problem.ok()) return absl::OkStatus();
     covered.emplace(key.model, key.kind);
-    PeakFor(core, *station, *problem).IgnoreError();
+    EnsurePeak(core, *station, PeakDType(*problem)).IgnoreError();
     return absl::OkStatus();
   });
 }

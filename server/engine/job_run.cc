@@ -117,7 +117,7 @@ class JobRun {
     spdlog::info("job {}: tuned {} on {}: {:.3g} us", job_.id, task.problem, task.device,
                  task.kernel_us);
     // The cache may be read on another machine, whose report needs this one's limits.
-    if (is_sweep) PeakFor(core_, *work.station, work.problem).IgnoreError();
+    if (is_sweep) EnsurePeak(core_, *work.station, PeakDType(work.problem)).IgnoreError();
     return absl::OkStatus();
   }
 

@@ -6,18 +6,21 @@ namespace hone {
 
 DType PeakDType(const Problem& problem) { return problem.matmul() ? problem.dtype() : DType::kF32; }
 
-absl::StatusOr<db::Peak> PeakFor(Core& core, Station& station, const Problem& problem) {
-  const DType dtype = PeakDType(problem);
-  HONE_ASSIGN_OR_RETURN(const std::vector<db::Peak> known, core.store->Peaks());
-  for (const db::Peak& peak : known) {
-    if (peak.model == station.model && peak.dtype == NameOf(dtype)) return peak;
-  }
+absl::StatusOr<db::Peak> MeasurePeak(Core& core, Station& station, DType dtype) {
   const Lease::Hold hold = station.lease->Serve();
   HONE_ASSIGN_OR_RETURN(const DeviceLimits limits, station.device->MeasureLimits(dtype));
   const db::Peak peak = {station.model, std::string(NameOf(dtype)), limits.bytes_per_second,
                          limits.flops};
   core.store->RecordPeak(peak).IgnoreError();
   return peak;
+}
+
+absl::Status EnsurePeak(Core& core, Station& station, DType dtype) {
+  HONE_ASSIGN_OR_RETURN(const std::vector<db::Peak> known, core.store->Peaks());
+  for (const db::Peak& peak : known) {
+    if (peak.model == station.model && peak.dtype == NameOf(dtype)) return absl::OkStatus();
+  }
+  return MeasurePeak(core, station, dtype).status();
 }
 
 }  // namespace hone

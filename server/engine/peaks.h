@@ -12,8 +12,11 @@ namespace hone {
 // The dtype whose peak bounds the problem. Softmax is bound by memory, whatever its dtype.
 DType PeakDType(const Problem& problem);
 
-// From the cache, or else measured now, in a fraction of a second, and saved if it can be.
-absl::StatusOr<db::Peak> PeakFor(Core& core, Station& station, const Problem& problem);
+// Takes a fraction of a second, and saves the result if the cache can be written.
+absl::StatusOr<db::Peak> MeasurePeak(Core& core, Station& station, DType dtype);
+
+// Measures it only if the cache has none.
+absl::Status EnsurePeak(Core& core, Station& station, DType dtype);
 
 }  // namespace hone
 

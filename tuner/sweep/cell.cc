@@ -1,9 +1,11 @@
 #include "tuner/sweep/cell.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
@@ -31,8 +33,12 @@ absl::StatusOr<std::string> RealNumber(const std::string& text, char delimiter) 
   return decimal_comma ? absl::StrReplaceAll(text, {{",", "."}}) : text;
 }
 
-// A column of whole numbers with gaps in it is often saved as "8.0". "8.000" may be thousands.
-std::string WithoutZeroFraction(absl::string_view text) {
+// A whole number may be saved as "8.0" or "8e+00". "8.000" may be thousands.
+std::string PlainWholeNumber(absl::string_view text) {
+  if (double value; absl::StrContains(text, 'e') && absl::SimpleAtod(text, &value) &&
+                    std::abs(value) < 1e15 && value == std::floor(value)) {
+    return absl::StrCat(static_cast<int64_t>(value));
+  }
   for (const absl::string_view zeros : {".0", ",0", ".00", ",00"}) {
     if (text.size() > zeros.size() && absl::ConsumeSuffix(&text, zeros)) break;
   }
@@ -62,7 +68,7 @@ absl::StatusOr<std::string> OptionValue(absl::string_view column, absl::string_v
   if (absl::EndsWith(column, "shape") && absl::StrContains(text, 'x')) {
     return absl::StrReplaceAll(text, {{" x ", "x"}, {" x", "x"}, {"x ", "x"}});
   }
-  return WithoutZeroFraction(text);
+  return PlainWholeNumber(text);
 }
 
 }  // namespace hone

@@ -1,6 +1,7 @@
 #include "tuner/sweep/sweep_file.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <optional>
 
@@ -29,6 +30,12 @@ std::vector<std::string> ColumnNames() {
   std::vector<std::string> names = ProblemOptionNames();
   names.insert(names.end(), {"device", "name"});
   return names;
+}
+
+// Other unknown columns are refused: a misspelt option would silently change every problem.
+bool IsForNotes(absl::string_view column) {
+  return std::ranges::any_of(std::array{"#", "note", "comment", "remark", "description"},
+                             [&](const char* start) { return absl::StartsWith(column, start); });
 }
 
 struct Header {
@@ -61,10 +68,11 @@ class RowReader {
     const std::vector<std::string> known = ColumnNames();
     for (size_t i = 0; i < header_.columns.size(); ++i) {
       const std::string& name = header_.columns[i];
-      if (name.empty()) continue;
+      if (name.empty() || IsForNotes(name)) continue;
       if (std::ranges::count(known, name) == 0) {
         Fault(header_.line, i,
-              absl::StrCat("unknown column; the columns are ", absl::StrJoin(known, ", ")));
+              absl::StrCat("unknown column; the columns are ", absl::StrJoin(known, ", "),
+                           ". Start a heading with # to have its column ignored"));
       } else if (ColumnOf(name) != i) {
         Fault(header_.line, i, absl::StrCat("it repeats column ", *ColumnOf(name) + 1));
       }
@@ -80,7 +88,7 @@ class RowReader {
     std::string name, device;
     for (size_t i = 0; i < record.cells.size(); ++i) {
       const std::string& cell = record.cells[i];
-      if (cell.empty()) continue;
+      if (cell.empty() || IsForNotes(header_.columns[i])) continue;
       const std::string& column = header_.columns[i];
       if (column == "name") {
         name = db::ValidUtf8(cell);
@@ -133,7 +141,8 @@ class RowReader {
   // An empty row, a comment, or the header again, as in files that were joined.
   bool IsFiller(const std::vector<std::string>& cells) const {
     if (std::ranges::all_of(cells, &std::string::empty)) return true;
-    if (header_.columns[0] != "name" && absl::StartsWith(cells[0], "#")) return true;
+    const bool free_text = header_.columns[0] == "name" || IsForNotes(header_.columns[0]);
+    if (!free_text && absl::StartsWith(cells[0], "#")) return true;
     return std::ranges::equal(cells, header_.columns, {}, ColumnName);
   }
 

@@ -38,14 +38,22 @@ struct Axes {
            (kBottom - kTop) * std::clamp(std::log(us / low) / std::log(high / low), 0.0, 1.0);
   }
 
+  // Even steps over a narrow range, and 1, 2, 5, 10 over a wide one.
+  std::vector<double> Ticks() const {
+    std::vector<double> ticks;
+    const bool wide = high > 5 * low;
+    const double step = RoundStep((high - low) / 5);
+    for (double us = wide ? RoundStep(low) : step * std::ceil(low / step); us <= high;
+         us = wide ? RoundStep(1.5 * us) : us + step) {
+      ticks.push_back(us);
+    }
+    return ticks;
+  }
+
   std::string Draw() const {
     std::string svg;
-    double last_y = 2 * kBottom;
-    const double step = RoundStep(std::min(low, (high - low) / 6));
-    for (double i = std::ceil(low / step); i * step <= high; ++i) {
-      const double us = i * step, y = Y(us);
-      if (last_y - y < 26) continue;
-      last_y = y;
+    for (const double us : Ticks()) {
+      const double y = Y(us);
       absl::StrAppendFormat(
           &svg,
           "<path class=grid d='M%.0f %.1fH%.0f'/><text x=%.0f y=%.1f text-anchor=end>%s</text>",
@@ -108,7 +116,7 @@ std::vector<Effect> EffectsOf(const ProblemReport& problem) {
 }
 
 std::string EffectChart(const Effect& effect, double best_us) {
-  constexpr double kRow = 19, kStart = 88, kLength = 108;
+  constexpr double kRow = 19, kStart = 78, kLength = 108;
   std::string rows;
   double y = 0;
   for (auto [value, times] : effect.times) {

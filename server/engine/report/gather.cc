@@ -27,6 +27,20 @@ absl::StatusOr<std::vector<db::Trial>> SearchOf(const Core& core, const db::Entr
   return trials;
 }
 
+// Local hardware is measured again, since it may have been busy the last time.
+absl::StatusOr<std::optional<db::Peak>> BestPeak(Core& core, const std::string& model,
+                                                 DType dtype) {
+  std::optional<db::Peak> fresh;
+  if (Station* station = core.stations.WithModel(model)) {
+    if (auto measured = MeasurePeak(core, *station, dtype); measured.ok()) fresh = *measured;
+  }
+  HONE_ASSIGN_OR_RETURN(const std::vector<db::Peak> known, core.store->Peaks());
+  for (const db::Peak& peak : known) {
+    if (peak.model == model && peak.dtype == NameOf(dtype)) return peak;
+  }
+  return fresh;
+}
+
 }  // namespace
 
 double ProblemReport::Speedup() const {
@@ -44,10 +58,7 @@ double ProblemReport::ShareOfLimit() const {
 
 absl::StatusOr<ReportData> GatherReport(Core& core, const db::Filter& filter,
                                         const Cancelled& cancelled) {
-  HONE_ASSIGN_OR_RETURN(const std::vector<db::Peak> known, core.store->Peaks());
-  std::map<std::pair<std::string, std::string>, std::optional<db::Peak>> peaks;
-  for (const db::Peak& peak : known) peaks[{peak.model, peak.dtype}] = peak;
-
+  std::map<std::pair<std::string, DType>, std::optional<db::Peak>> peaks;
   ReportData data = {.at = absl::Now()};
   HONE_RETURN_IF_ERROR(ForEachEntry(core, filter, [&](const db::Entry& entry) -> absl::Status {
     HONE_RETURN_IF_ERROR(core.Interruption(cancelled));
@@ -61,12 +72,11 @@ absl::StatusOr<ReportData> GatherReport(Core& core, const db::Filter& filter,
     report.flops = problem.flops();
     report.bytes = problem.bytes_moved();
 
-    const std::string& model = entry.subject.key.model;
-    const auto [peak, is_new] = peaks.try_emplace({model, std::string(NameOf(PeakDType(problem)))});
-    if (Station* station = core.stations.WithModel(model); station && is_new) {
-      if (auto measured = PeakFor(core, *station, problem); measured.ok()) peak->second = *measured;
+    const std::pair key(entry.subject.key.model, PeakDType(problem));
+    if (!peaks.contains(key)) {
+      HONE_ASSIGN_OR_RETURN(peaks[key], BestPeak(core, key.first, key.second));
     }
-    report.peak = peak->second;
+    report.peak = peaks[key];
     if (data.problems.size() > kMaxCharted) return absl::OkStatus();
     HONE_ASSIGN_OR_RETURN(report.trials, SearchOf(core, entry, report.entry));
     return absl::OkStatus();

@@ -165,10 +165,10 @@ std::string RenderReport(const ReportData& data) {
   const std::vector<Problems> devices = ByDevice(data.problems);
   for (const Problems problems : devices) {
     const CacheEntry& first = problems[0].entry;
-    absl::StrAppend(&html, "<h2>", DeviceName(first), "</h2><p class=note>",
-                    Escape(absl::StrReplaceAll(first.device_model, {{"|", " · "}})),
-                    first.driver.empty() ? "" : " · driver ", Escape(first.driver), "</p>\n",
-                    Figures(problems), Table(problems));
+    absl::StrAppend(&html, "<h2>", DeviceName(first), "</h2><p class=note>Cached as <code>",
+                    Escape(first.device_model), "</code>",
+                    first.driver.empty() ? "" : ", with the driver ", Escape(first.driver),
+                    "</p>\n", Figures(problems), Table(problems));
   }
   for (const Problems problems : devices) {
     std::string articles;

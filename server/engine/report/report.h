@@ -38,7 +38,7 @@ struct ReportData {
   int64_t left_out = 0;                 // entries beyond what a page can hold
 };
 
-// Measures the limits of this machine's devices where the cache lacks them.
+// Measures the limits of this machine's devices on the way.
 absl::StatusOr<ReportData> GatherReport(Core& core, const db::Filter& filter,
                                         const Cancelled& cancelled);
 

@@ -5,6 +5,7 @@
 #include "kernels/problem_text.h"
 #include "kernels/reference.h"
 #include "status/macros.h"
+#include "tests/server/engine/wrong_family.h"
 #include "tuner/cache_keys.h"
 
 namespace hone {
@@ -20,6 +21,8 @@ bool Eventually(const std::function<bool()>& holds) {
 }
 
 EngineTest::EngineTest() {
+  if (!FindFamily("wrong")) RegisterFamily(std::make_unique<WrongFamily>());
+  options_.tuner.worker_program.replace_filename("engine_test_worker");
   options_.cache_file = folder_ / "cache.db";
   options_.tuner.lease_directory = folder_ / "leases";
 }

@@ -104,6 +104,22 @@ TEST_F(ServingTest, AnImportedNeighbourPassesAWorkerOnce) {
   EXPECT_EQ(TrialsOf("softmax --shape 66x200", Purpose::kCheck).size(), 0);
 }
 
+TEST_F(ServingTest, AConfigThatFailsInTheWorkerNeverServes) {
+  for (const int crash : {0, 1}) {
+    const std::string problem = absl::StrCat("softmax --shape ", 5 + crash, "x77");
+    const std::string config = absl::StrCat("wrong:crash=", crash);
+    Plant(problem, {.config = config, .ran_here = false});
+    EXPECT_EQ(OriginOf(problem), Origin::kDefault);
+    EXPECT_TRUE(Fails(Serve(problem, {.config = config}), kFailedPrecondition, config + " failed"));
+    EXPECT_TRUE(Fails(engine().cache().Pin(Ref(problem), ""), kFailedPrecondition, config));
+    EXPECT_EQ(TrialsOf(problem, Purpose::kCheck).size(), 1);
+  }
+  options_.read_only = true;
+  Plant("softmax --shape 9x77", {.config = "wrong:crash=0", .ran_here = false});
+  Restart();
+  EXPECT_EQ(OriginOf("softmax --shape 9x77"), Origin::kDefault);
+}
+
 TEST_F(ServingTest, NothingUnvettedRunsWhenNoWorkerCanStart) {
   options_.tuner.worker_program = folder_ / "absent";
   Plant(kSoftmax, {.ran_here = false});

@@ -27,6 +27,8 @@ std::vector<SweepRow> ReadShapes(const std::string& name) {
 
 TEST(SweepFileTest, ReadsWhatSpreadsheetsSave) {
   const char* const files[] = {
+      "#,op,shape,beta,log,batch,name,Remarks\n#1,softmax,64x1000,.5,true,,a "
+      "b,slow\n#2,matmul,2x3x4,,,8e+00,,\n",
       "op,shape,beta,log,batch,name\nsoftmax,64x1000,0.5,true,,a b\nmatmul,2x3x4,,,8,\n",
       "\xef\xbb\xbfop,shape,beta,log,batch,name\r\nsoftmax,64x1000,0.5,TRUE,,a "
       "b\r\nmatmul,2x3x4,,FALSE,8,",

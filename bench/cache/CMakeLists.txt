@@ -1,0 +1,2 @@
+add_executable(hone-bench-cache main.cc)
+target_link_libraries(hone-bench-cache PRIVATE hone_engine)

@@ -1,0 +1,141 @@
+// Times start-up and lookups as the cache grows, and what the engine adds to a small call.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <functional>
+#include <random>
+#include <set>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "db/database.h"
+#include "db/entry_tables.h"
+#include "kernels/catalog.h"
+#include "kernels/discovery.h"
+#include "kernels/problem_text.h"
+#include "server/engine/engine.h"
+#include "status/macros.h"
+#include "tuner/cache_keys.h"
+
+namespace hone {
+namespace {
+
+constexpr int kLookups = 1000;
+constexpr int kTrialsAnEntry = 4;
+
+double MedianMicroseconds(int runs, const std::function<bool(int)>& call) {
+  std::vector<double> times;
+  for (int i = 0; i < runs; ++i) {
+    const absl::Time start = absl::Now();
+    if (!call(i)) return NAN;
+    times.push_back(absl::ToDoubleMicroseconds(absl::Now() - start));
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+// Distinct matmuls of one kind, which is the hardest case for the search for a nearest shape.
+std::vector<Problem> RandomProblems(int count) {
+  std::mt19937_64 random(1);
+  const auto size = [&] {
+    return std::lround(std::exp2(std::uniform_real_distribution(4.0, 13.0)(random)));
+  };
+  std::set<Shape> seen;
+  std::vector<Problem> problems;
+  while (std::ssize(problems) < count) {
+    const Shape sizes = {size(), size(), size()};
+    if (seen.insert(sizes).second)
+      problems.push_back(*ParseProblem("matmul --shape " + FormatShape(sizes)));
+  }
+  return problems;
+}
+
+// In one transaction, since a commit for each would take minutes.
+absl::Status Fill(db::Store& store, absl::Span<const Problem> problems, const DeviceInfo& device) {
+  const Config config = DefaultConfig(*ParseProblem("matmul --shape 512x512x512"), device);
+  const db::Stamp stamp = StampOf(config, device);
+  return store.database().Write([&](db::Connection& c) -> absl::Status {
+    for (const Problem& problem : problems) {
+      const db::Subject subject = SubjectOf(problem, device);
+      HONE_ASSIGN_OR_RETURN(const int64_t row, db::FindOrAddRow(c, subject));
+      for (int i = 0; i < kTrialsAnEntry; ++i) {
+        HONE_RETURN_IF_ERROR(db::AddTrial(
+            c, row,
+            {.id = absl::StrCat(i), .config = config.ToString(), .stamp = stamp, .kernel_us = 1}));
+      }
+      HONE_RETURN_IF_ERROR(db::AddVerdict(
+          c, row, {.id = "0", .config = config.ToString(), .stamp = stamp, .kernel_us = 1}));
+      HONE_RETURN_IF_ERROR(db::Publish(c, row, subject.key));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::Status TimeLookups(const std::filesystem::path& file, int count, const DeviceInfo& device) {
+  const std::vector<Problem> problems = RandomProblems(count + kLookups);
+  {
+    HONE_ASSIGN_OR_RETURN(const auto store, db::Store::Open(file));
+    HONE_RETURN_IF_ERROR(Fill(*store, absl::MakeConstSpan(problems).first(count), device));
+  }
+  const double open =
+      MedianMicroseconds(5, [&](int) { return Engine::Open({.cache_file = file}).ok(); });
+  HONE_ASSIGN_OR_RETURN(const auto engine, Engine::Open({.cache_file = file}));
+  HONE_ASSIGN_OR_RETURN(const auto store, db::Store::Open(file));
+  const auto cached = [&](int i) -> const Problem& {
+    return problems[int64_t{i} * count / kLookups];
+  };
+  const auto absent = [&](int i) -> const Problem& { return problems[count + i]; };
+  const auto key = [&](const Problem& p) {
+    return db::Key{device.Model(), p.key().kind, p.key().sizes};
+  };
+  const Request request = {.device = device.id};
+  absl::PrintF(
+      "%8d %8.0f %11.1f %9.1f %11.1f %10.1f %9.1f\n", count, std::filesystem::file_size(file) / 1e6,
+      open / 1000,
+      MedianMicroseconds(kLookups, [&](int i) { return store->Find(key(cached(i))).ok(); }),
+      MedianMicroseconds(kLookups, [&](int i) { return store->Nearest(key(absent(i)), 4).ok(); }),
+      MedianMicroseconds(kLookups, [&](int i) { return engine->Explain(cached(i), request).ok(); }),
+      MedianMicroseconds(kLookups,
+                         [&](int i) { return engine->Explain(absent(i), request).ok(); }));
+  return absl::OkStatus();
+}
+
+absl::Status TimeSmallCall(const std::filesystem::path& file) {
+  HONE_ASSIGN_OR_RETURN(const auto engine, Engine::Open({.cache_file = file}));
+  HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem("softmax --shape 1x16"));
+  const Bytes input(problem.output_bytes());
+  Bytes output = input;
+  const Request request = {.device = "cpu", .tune = TuneMode::kNever};
+  absl::PrintF("\nExecute of softmax 1x16, whole: %.1f us\n", MedianMicroseconds(100'000, [&](int) {
+                 return engine
+                     ->Execute(problem, request, {input}, [&](int64_t) { return output.data(); })
+                     .ok();
+               }));
+  return absl::OkStatus();
+}
+
+absl::Status Run() {
+  const std::filesystem::path folder =
+      std::filesystem::temp_directory_path() / absl::StrCat("hone-bench-cache-", getpid());
+  const absl::Cleanup remove = [&] { std::filesystem::remove_all(folder); };
+  HONE_ASSIGN_OR_RETURN(const auto cpu, OpenDevice("cpu", {}));
+  absl::PrintF("problems  file MB  start-up ms  exact us  nearest us  choose us  miss us\n");
+  for (const int count : {10'000, 100'000}) {
+    HONE_RETURN_IF_ERROR(TimeLookups(folder / absl::StrCat(count), count, cpu->info()));
+  }
+  return TimeSmallCall(folder / "small");
+}
+
+}  // namespace
+}  // namespace hone
+
+int main() {
+  const absl::Status status = hone::Run();
+  if (!status.ok()) absl::FPrintF(stderr, "hone-bench-cache: %s\n", status.message());
+  return status.ok() ? 0 : 1;
+}

@@ -1,0 +1,8 @@
+#include "kernels/catalog.h"
+#include "tests/server/engine/wrong_family.h"
+#include "tuner/worker/serve.h"
+
+int main(int argc, char** argv) {
+  hone::RegisterFamily(std::make_unique<hone::WrongFamily>());
+  return hone::worker::Main(argc, argv);
+}

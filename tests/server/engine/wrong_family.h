@@ -1,0 +1,50 @@
+// A softmax family for the CPU whose every config gives a wrong result.
+
+#ifndef HONE_TESTS_SERVER_ENGINE_WRONG_FAMILY_H_
+#define HONE_TESTS_SERVER_ENGINE_WRONG_FAMILY_H_
+
+#include <cstdlib>
+#include <memory>
+
+#include "kernels/family.h"
+
+namespace hone {
+
+// It supports one width alone, so that no other test's search meets it.
+class WrongFamily : public Family {
+ public:
+  static constexpr int kWidth = 77;
+
+  absl::string_view name() const override { return "wrong"; }
+  Backend backend() const override { return Backend::kCpu; }
+  std::string Digest() const override { return "1"; }
+  int Rank(const Problem&, const DeviceInfo&) const override { return -1000; }
+  Shape Tile(const Config&) const override { return {1, 1}; }
+
+  absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
+    return problem.softmax() && problem.softmax()->width == kWidth
+               ? absl::OkStatus()
+               : absl::InvalidArgumentError("another width");
+  }
+  Space SpaceFor(const Problem&, const DeviceInfo&) const override {
+    return Space(name()).Parameter("crash", {0, 1});
+  }
+  std::vector<Config> Suggest(const Problem&, const DeviceInfo&) const override {
+    return {Config(name(), {{"crash", 0}})};
+  }
+
+  absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem&, const Config& config,
+                                                 Device&) const override {
+    if (config["crash"]) std::_Exit(1);
+    return std::make_unique<WritesNothing>();
+  }
+
+ private:
+  struct WritesNothing : Plan {
+    absl::StatusOr<double> RunAll(absl::Span<const Operands>) override { return 1.0; }
+  };
+};
+
+}  // namespace hone
+
+#endif  // HONE_TESTS_SERVER_ENGINE_WRONG_FAMILY_H_
