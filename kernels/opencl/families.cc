@@ -13,7 +13,7 @@ std::vector<std::unique_ptr<Family>> MakeFamilies() {
            MakeSplitSoftmax,
            MakeRegistersSoftmax,
            MakeCooperativeSoftmax,
-           MakeStridedSoftmax,
+           MakeColumnsSoftmax,
            MakeNativeMatmul,
            MakeReshapedRhsMatmul,
            MakeReshapedMatmul,

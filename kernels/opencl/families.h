@@ -15,7 +15,7 @@ std::unique_ptr<Family> MakeStagedSoftmax();
 std::unique_ptr<Family> MakeSplitSoftmax();
 std::unique_ptr<Family> MakeRegistersSoftmax();
 std::unique_ptr<Family> MakeCooperativeSoftmax();
-std::unique_ptr<Family> MakeStridedSoftmax();
+std::unique_ptr<Family> MakeColumnsSoftmax();
 
 std::unique_ptr<Family> MakeNativeMatmul();
 std::unique_ptr<Family> MakeReshapedRhsMatmul();

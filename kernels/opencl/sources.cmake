@@ -25,7 +25,7 @@ hone_opencl_family(softmax/staged ${row} sweeps.cl)
 hone_opencl_family(softmax/split ${row} sweeps.cl)
 hone_opencl_family(softmax/registers ${row} held.cl)
 hone_opencl_family(softmax/cooperative ${row} held.cl)
-hone_opencl_family(softmax/strided row_recipe.cc scaling.cl)
+hone_opencl_family(softmax/columns row_recipe.cc scaling.cl)
 
 set(product product_recipe.cc activation.cl product.cl)
 set(panels ${product} panel_recipe.cc panels.cl fragments.cl)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "kernels/opencl/runtime/opencl_buffer.h"
 #include "status/macros.h"
@@ -119,6 +120,13 @@ class RecipePlan : public Plan {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Plan>> MakeRecipePlan(Recipe recipe, Device& device) {
+  for (const Launch& launch : recipe.launches) {
+    if (launch.groups > std::numeric_limits<int32_t>::max()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("this config needs ", launch.groups,
+                       " work groups, and the limit is 2^31 - 1; give each group more work"));
+    }
+  }
   auto& opencl = static_cast<OpenClDevice&>(device);
   HONE_ASSIGN_OR_RETURN(const cl::Program program, opencl.programs().Get(recipe.Source()));
   std::vector<cl::Kernel> kernels;

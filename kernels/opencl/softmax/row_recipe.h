@@ -26,7 +26,7 @@ Recipe SweepRecipe(const Problem& problem, const DeviceInfo& device, const Teams
                    bool table = false);
 Recipe HeldRecipe(const Problem& problem, const DeviceInfo& device, const Teams& teams);
 
-// SOFTMAX_PARAMETERS, then `more`. The strided kernel takes `inner` in place of the rows.
+// SOFTMAX_PARAMETERS, then `more`. The columns kernel takes `inner` in place of the rows.
 std::vector<Argument> SoftmaxArguments(const Problem& problem, const Recipe& recipe,
                                        const std::vector<Argument>& more = {});
 

@@ -25,7 +25,7 @@ inline const std::map<std::string, std::string>& HomeProblems() {
       {"split", "softmax --shape 11x4099"},
       {"registers", "softmax --shape 13x301"},
       {"cooperative", "softmax --shape 11x20011"},
-      {"strided", "softmax --shape 3x70x24 --axis 1"},
+      {"columns", "softmax --shape 3x70x24 --axis 1"},
       {"native", "matmul --shape 37x44x29"},
       {"reshaped_rhs", "matmul --shape 37x44x29 --constant-b"},
       {"reshaped", "matmul --shape 37x44x29"},

@@ -8,16 +8,16 @@
 namespace hone::opencl {
 namespace {
 
-constexpr char kStridedSoftmaxSource[] =
-#include "kernels/opencl/softmax/strided.cl.inc"
+constexpr char kColumnsSoftmaxSource[] =
+#include "kernels/opencl/softmax/columns.cl.inc"
     ;
-constexpr char kStridedSoftmaxDigest[] =
-#include "kernels/opencl/strided.digest.inc"
+constexpr char kColumnsSoftmaxDigest[] =
+#include "kernels/opencl/columns.digest.inc"
     ;
 
-class StridedSoftmax : public RecipeFamily {
+class ColumnsSoftmax : public RecipeFamily {
  public:
-  StridedSoftmax() : RecipeFamily("strided", kStridedSoftmaxDigest) {}
+  ColumnsSoftmax() : RecipeFamily("columns", kColumnsSoftmaxDigest) {}
 
   absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
     return Need(problem.softmax() && problem.softmax()->inner > 1,
@@ -73,8 +73,8 @@ class StridedSoftmax : public RecipeFamily {
     Recipe recipe = ScalingRecipe(problem, device, c["vector"],
                                   c["held"] ? CeilDiv(p.width, c["grid"]) : kBlock);
     recipe.Define("LANES", c["lanes"]).Define("GRID", c["grid"]).Define("HELD", c["held"]);
-    recipe.Append(kStridedSoftmaxSource);
-    recipe.launches = {{"softmax_strided", SoftmaxArguments(problem, recipe),
+    recipe.Append(kColumnsSoftmaxSource);
+    recipe.launches = {{"softmax_columns", SoftmaxArguments(problem, recipe),
                         p.outer * CeilDiv(p.inner, c["lanes"] * c["vector"]),
                         c["lanes"] * c["grid"]}};
     return recipe;
@@ -91,6 +91,6 @@ class StridedSoftmax : public RecipeFamily {
 
 }  // namespace
 
-std::unique_ptr<Family> MakeStridedSoftmax() { return std::make_unique<StridedSoftmax>(); }
+std::unique_ptr<Family> MakeColumnsSoftmax() { return std::make_unique<ColumnsSoftmax>(); }
 
 }  // namespace hone::opencl

@@ -26,7 +26,7 @@ INLINE Floats across_grid(const Floats value, __local Floats* board, const bool 
   load_block(t, x + (first) * stride, stride, min(share - (first), (Index)BLOCK), s.pre)
 
 KERNEL(GROUP)
-softmax_strided(__global const Element* restrict x, __global Element* restrict y, Index inner,
+softmax_columns(__global const Element* restrict x, __global Element* restrict y, Index inner,
                 Index width, SCALING_PARAMETERS) {
   __local Floats board[2 * GROUP];
   const Scaling s = SCALING;
