@@ -7,16 +7,13 @@
 #include "status/macros.h"
 
 namespace hone {
-namespace {
 
-int64_t SetsFor(const Problem& problem, const DeviceInfo& device) {
+int64_t Stopwatch::SetsFor(const Problem& problem, const DeviceInfo& device) {
   if (!device.is_gpu) return 1;
   constexpr int64_t kMostSets = 256;
   const int64_t bytes = problem.bytes_moved();
   return std::min(kMostSets, CeilDiv(3 * device.last_level_cache_bytes + 1, bytes));
 }
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::Create(const Problem& problem,
                                                              Device& device) {

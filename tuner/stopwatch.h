@@ -21,6 +21,9 @@ class Stopwatch {
   // when its turn comes again. The problem is not empty.
   static absl::StatusOr<std::unique_ptr<Stopwatch>> Create(const Problem& problem, Device& device);
 
+  // How many copies that is.
+  static int64_t SetsFor(const Problem& problem, const DeviceInfo& device);
+
   // Chooses the plan that Time runs, and lets it prepare a constant input, which is not timed.
   absl::Status Use(Plan& plan);
 
