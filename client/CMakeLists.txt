@@ -1,5 +1,6 @@
 add_library(hone_client STATIC client.cc files.cc npy.cc private_daemon.cc tensor.cc)
 target_link_libraries(hone_client PUBLIC hone_proto absl::time)
+hone_unity(hone_client)
 
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -19,3 +20,4 @@ target_link_libraries(hone PRIVATE hone_client CLI11::CLI11 nlohmann_json::nlohm
 target_compile_definitions(hone PRIVATE HONE_VERSION="${PROJECT_VERSION}")
 # The library does the work that takes time. Optimising these files would double their build time.
 target_compile_options(hone PRIVATE -Og)
+hone_unity(hone)

@@ -9,4 +9,5 @@ target_compile_definitions(honed PRIVATE HONE_VERSION="${PROJECT_VERSION}")
 # The engine does the work that takes time. More optimisation here only slows the build.
 target_compile_options(honed PRIVATE -O1)
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+hone_unity(honed)
 add_dependencies(honed hone-worker)

@@ -43,6 +43,8 @@ class CallCounter final : public grpc::Server::GlobalCallbacks {
   static inline std::atomic<int> running = 0;
 };
 
+}  // namespace
+
 class Service final : public v1::Hone::Service {
  public:
   explicit Service(Engine& engine) : engine_(engine) {}
@@ -122,8 +124,6 @@ class Service final : public v1::Hone::Service {
   Engine& engine_;
   std::atomic<bool> stopping_ = false;
 };
-
-}  // namespace
 
 struct GrpcServer::Parts {
   explicit Parts(Engine& engine) : service(engine) {}

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,15 +41,24 @@ def parsing_flags(command: str) -> tuple[str, ...]:
     return tuple(flags)
 
 
+def built_files() -> Iterator[tuple[Path, str]]:
+    """Each source file with its compile command. One of CMake's unity files stands for several."""
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        names = [entry["file"]]
+        if Path(names[0]).parent.name == "Unity":
+            names = re.findall(r'#include "(.*)"', Path(names[0]).read_text())
+        for name in names:
+            yield Path(name).resolve(), entry["command"]
+
+
 def units(files: set[Path]) -> list[Unit]:
     groups = defaultdict(list)
-    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        file = Path(entry["file"]).resolve()
+    for file, command in built_files():
         if file in files:
             files.remove(file)
             # Highway includes such a file again for each instruction set, so it has no company.
             alone = "HWY_TARGET_INCLUDE" in file.read_text()
-            groups[file if alone else file.parent, parsing_flags(entry["command"])].append(file)
+            groups[file if alone else file.parent, parsing_flags(command)].append(file)
     for file in sorted(files):
         print(f"{os.path.relpath(file)} is not built on this machine, so it is not checked")
     found = [Unit(sorted(members), flags) for (_, flags), members in groups.items()]
