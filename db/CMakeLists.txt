@@ -18,3 +18,4 @@ add_library(hone_db STATIC
 target_link_libraries(hone_db
   PUBLIC hone_status absl::time
   PRIVATE SQLite::SQLite3 nlohmann_json::nlohmann_json)
+hone_unity(hone_db)

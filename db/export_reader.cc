@@ -10,7 +10,7 @@
 namespace hone::db {
 namespace {
 
-using Json = nlohmann::json;
+using Parsed = nlohmann::json;
 
 // Far above the format's own depth, and far below what would exhaust the stack.
 constexpr int kMaxDepth = 32;
@@ -19,13 +19,13 @@ constexpr size_t kMaxText = 64 << 10;
 // One value of the file. A reading that fails gives a harmless value and keeps the first fault.
 class Node {
  public:
-  Node(const Json& json, std::string path, absl::Status& fault)
+  Node(const Parsed& json, std::string path, absl::Status& fault)
       : json_(json), path_(std::move(path)), fault_(fault) {}
 
   bool Has(const char* name) const { return json_.contains(name) && !json_[name].is_null(); }
 
   Node operator[](const char* name) const {
-    static const Json kMissing;
+    static const Parsed kMissing;
     Expect(json_.is_object(), "an object");
     return {Has(name) ? json_[name] : kMissing, absl::StrCat(path_, path_.empty() ? "" : ".", name),
             fault_};
@@ -105,12 +105,12 @@ class Node {
   }
 
  private:
-  const Json& json_;
+  const Parsed& json_;
   const std::string path_;
   absl::Status& fault_;
 };
 
-Trial ReadTrial(const Node& node, const ImportChecks& checks) {
+Trial TrialAt(const Node& node, const ImportChecks& checks) {
   return {.id = node["id"].Id(),
           .at = node["at"].Time(),
           .config = node["config"].Config(checks),
@@ -123,7 +123,7 @@ Trial ReadTrial(const Node& node, const ImportChecks& checks) {
           .imported = true};
 }
 
-Verdict ReadVerdict(const Node& node, const ImportChecks& checks) {
+Verdict VerdictAt(const Node& node, const ImportChecks& checks) {
   return {.id = node["id"].Id(),
           .at = node["at"].Time(),
           .replaces = node["replaces"].Each(&Node::Id),
@@ -135,24 +135,24 @@ Verdict ReadVerdict(const Node& node, const ImportChecks& checks) {
           .budget = node["budget"].Text()};
 }
 
-ExportedEntry ReadEntry(const Node& node, const ImportChecks& checks) {
+ExportedEntry EntryAt(const Node& node, const ImportChecks& checks) {
   ExportedEntry entry;
   entry.subject = {{node["model"].Name(), node["kind"].Name(), node["sizes"].Each(&Node::Size)},
                    node["device_name"].Text(),
                    node["problem"].Name()};
   node.Require(checks.subject(entry.subject));
   if (node.Has("pin")) entry.pin = {node["pin"]["config"].Config(checks), node["pin"]["at"].Time()};
-  entry.verdicts = node["verdicts"].Each([&](const Node& v) { return ReadVerdict(v, checks); });
-  entry.trials = node["trials"].Each([&](const Node& t) { return ReadTrial(t, checks); });
+  entry.verdicts = node["verdicts"].Each([&](const Node& v) { return VerdictAt(v, checks); });
+  entry.trials = node["trials"].Each([&](const Node& t) { return TrialAt(t, checks); });
   return entry;
 }
 
-Peak ReadPeak(const Node& node) {
+Peak PeakAt(const Node& node) {
   return {node["model"].Name(), node["dtype"].Name(), node["bytes_per_second"].Amount(),
           node["flops"].Amount()};
 }
 
-absl::Status CheckFormat(const Json& root) {
+absl::Status CheckFormat(const Parsed& root) {
   if (!root.contains("format") || root["format"] != kExportFormat) {
     return absl::InvalidArgumentError(
         root.contains("results")
@@ -175,21 +175,21 @@ absl::StatusOr<Exported> ReadExport(absl::string_view text, const ImportChecks& 
   absl::Status fault;
   bool in_entries = false;
   // Each entry is converted and dropped as it ends: the whole tree would be ten times the file.
-  const auto convert = [&](int depth, Json::parse_event_t event, Json& value) {
+  const auto convert = [&](int depth, Parsed::parse_event_t event, Parsed& value) {
     if (depth > kMaxDepth) throw TooDeep();
-    if (depth == 1 && event == Json::parse_event_t::key) in_entries = value == "entries";
-    if (depth != 2 || !in_entries || event != Json::parse_event_t::object_end) return true;
+    if (depth == 1 && event == Parsed::parse_event_t::key) in_entries = value == "entries";
+    if (depth != 2 || !in_entries || event != Parsed::parse_event_t::object_end) return true;
     if (fault.ok()) {
       const Node node(value, absl::StrCat("entries[", exported.entries.size(), "]"), fault);
-      exported.entries.push_back(ReadEntry(node, checks));
+      exported.entries.push_back(EntryAt(node, checks));
     }
     return false;
   };
 
-  Json root;
+  Parsed root;
   try {
-    root = Json::parse(text.begin(), text.end(), convert);
-  } catch (const Json::exception& error) {
+    root = Parsed::parse(text.begin(), text.end(), convert);
+  } catch (const Parsed::exception& error) {
     const absl::string_view what = error.what();
     return absl::InvalidArgumentError(
         absl::StrCat("it is not JSON: ", what.substr(what.find(' ') + 1, 200)));
@@ -200,7 +200,7 @@ absl::StatusOr<Exported> ReadExport(absl::string_view text, const ImportChecks& 
   const Node top(root, "", fault);
   top["entries"].Each(
       [&](const Node&) { return top["entries"].Expect(false, "an array of objects"); });
-  if (top.Has("peaks")) exported.peaks = top["peaks"].Each(ReadPeak);
+  if (top.Has("peaks")) exported.peaks = top["peaks"].Each(PeakAt);
   HONE_RETURN_IF_ERROR(fault);
   return exported;
 }

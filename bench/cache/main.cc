@@ -57,10 +57,10 @@ std::vector<Problem> RandomProblems(int count) {
 
 // In one transaction, since a commit for each would take minutes.
 absl::Status Fill(db::Store& store, absl::Span<const Problem> problems, const DeviceInfo& device) {
-  const Config config = DefaultConfig(*ParseProblem("matmul --shape 512x512x512"), device);
-  const db::Stamp stamp = StampOf(config, device);
   return store.database().Write([&](db::Connection& c) -> absl::Status {
     for (const Problem& problem : problems) {
+      const Config config = DefaultConfig(problem, device);
+      const db::Stamp stamp = StampOf(config, device);
       const db::Subject subject = SubjectOf(problem, device);
       HONE_ASSIGN_OR_RETURN(const int64_t row, db::FindOrAddRow(c, subject));
       for (int i = 0; i < kTrialsAnEntry; ++i) {

@@ -22,3 +22,4 @@ hone_embed(hone_engine report/report.css)
 target_link_libraries(hone_engine
   PUBLIC hone_db hone_kernels hone_tuner
   PRIVATE hone_sweep spdlog::spdlog)
+hone_unity(hone_engine)

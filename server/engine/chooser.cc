@@ -24,6 +24,17 @@ T OrNothing(absl::StatusOr<T> read) {
   return T();
 }
 
+// A neighbour's config must fit as it is, which is quick to check. A problem's own may be from a
+// build with fewer parameters, and then takes the others from the default.
+absl::StatusOr<Config> CachedConfig(absl::string_view text, const Problem& problem,
+                                    const DeviceInfo& device, Origin origin) {
+  HONE_ASSIGN_OR_RETURN(Config config, Config::Parse(text));
+  HONE_ASSIGN_OR_RETURN(const Family* family, FamilyFor(config.family(), problem, device));
+  const absl::Status fits = family->SpaceFor(problem, device).Check(config);
+  if (fits.ok()) return config;
+  return origin == Origin::kNearest ? fits : ResolveConfig(text, problem, device);
+}
+
 Decision DecisionFor(Station& station, Config config, Origin origin) {
   Choice choice = {station.info().id, config.ToString(), origin};
   return {&station, std::move(config), std::move(choice)};
@@ -73,7 +84,7 @@ absl::StatusOr<Station*> Chooser::PickStation(const Problem& problem, absl::stri
 std::optional<Decision> Chooser::IfUsable(const Problem& problem, Station& station,
                                           absl::string_view text, Origin origin,
                                           const db::Entry& entry) {
-  absl::StatusOr<Config> config = ResolveConfig(text, problem, station.info());
+  absl::StatusOr<Config> config = CachedConfig(text, problem, station.info(), origin);
   if (!config.ok()) return std::nullopt;
   const std::optional<absl::Status> standing = vetter_.Standing(problem, station, *config);
   if (standing && !standing->ok()) return std::nullopt;

@@ -6,7 +6,7 @@
 namespace hone {
 namespace {
 
-std::string NameOf(const db::Key& key, const Config& config) {
+std::string MemoName(const db::Key& key, const Config& config) {
   return absl::StrCat(key.Id(), config.ToString());
 }
 
@@ -26,12 +26,12 @@ std::optional<absl::Status> Vetter::Standing(const Problem& problem, const Stati
   const auto trial =
       core_.store->LocalTrial(key, config.ToString(), StampOf(config, station.info()));
   if (trial.ok() && *trial) return StatusOf(**trial, key);
-  if (const auto kept = unsaved_.Find(NameOf(key, config))) return StatusOf(*kept, key);
+  if (const auto kept = unsaved_.Find(MemoName(key, config))) return StatusOf(*kept, key);
   return std::nullopt;
 }
 
 bool Vetter::HasPassed(const Problem& problem, const Station& station, const Config& config) {
-  return passed_.Find(NameOf({station.model, problem.key().kind}, config)) != nullptr;
+  return passed_.Find(MemoName({station.model, problem.key().kind}, config)) != nullptr;
 }
 
 absl::StatusOr<std::unique_lock<std::timed_mutex>> Vetter::AwaitTurn(Station& station,
@@ -59,8 +59,8 @@ absl::Status Vetter::Vet(const Problem& problem, Station& station, const Config&
                            .outcome = passed.ok() ? db::Outcome::kOk : db::Outcome::kWrong,
                            .reason = std::string(passed.message())};
   const db::Subject subject = SubjectOf(problem, station.info());
-  if (!core_.store->Record(subject, trial).ok()) unsaved_.Put(NameOf(subject.key, config), trial);
-  if (passed.ok()) passed_.Put(NameOf({station.model, problem.key().kind}, config), trial);
+  if (!core_.store->Record(subject, trial).ok()) unsaved_.Put(MemoName(subject.key, config), trial);
+  if (passed.ok()) passed_.Put(MemoName({station.model, problem.key().kind}, config), trial);
   return StatusOf(trial, subject.key);
 }
 

@@ -8,8 +8,6 @@
 namespace hone::db {
 namespace {
 
-using enum absl::StatusCode;
-
 class ExchangeTest : public testing::Test {
  protected:
   std::unique_ptr<Store> NewStore() {

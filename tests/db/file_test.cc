@@ -15,8 +15,6 @@
 namespace hone::db {
 namespace {
 
-using enum absl::StatusCode;
-
 class FileTest : public testing::Test {
  protected:
   std::unique_ptr<Connection> Raw() {

@@ -13,8 +13,6 @@
 namespace hone::db {
 namespace {
 
-using enum absl::StatusCode;
-
 NewJob Work(const std::string& name, int64_t requests = 1) {
   return {.signature = name,
           .label = name,

@@ -17,6 +17,8 @@
 
 namespace hone {
 
+using enum absl::StatusCode;
+
 class ScratchFolder {
  public:
   ScratchFolder() : path_(testing::TempDir() + "hone-XXXXXX") { mkdtemp(path_.data()); }

@@ -10,8 +10,6 @@
 namespace hone::db {
 namespace {
 
-using enum absl::StatusCode;
-
 class StoreTest : public testing::Test {
  protected:
   ScratchFolder folder_;

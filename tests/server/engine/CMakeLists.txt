@@ -1,6 +1,7 @@
 hone_test(engine_test
   SOURCES cache_test.cc fixture.cc jobs_test.cc serving_test.cc
   LIBS hone_engine)
+hone_unity(engine_test)
 
 add_executable(engine_test_worker worker_main.cc)
 target_link_libraries(engine_test_worker PRIVATE hone_worker)

@@ -9,8 +9,6 @@
 namespace hone {
 namespace {
 
-constexpr char kSoftmax[] = "softmax --shape 64x200";
-
 class CacheTest : public EngineTest {
  protected:
   Cache& cache() { return engine().cache(); }

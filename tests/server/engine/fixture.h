@@ -13,7 +13,7 @@
 
 namespace hone {
 
-using enum absl::StatusCode;
+inline constexpr char kSoftmax[] = "softmax --shape 64x200";
 
 Problem Parse(absl::string_view text);
 

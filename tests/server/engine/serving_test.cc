@@ -16,8 +16,6 @@ namespace {
 using ServingTest = EngineTest;
 using db::Purpose;
 
-constexpr char kSoftmax[] = "softmax --shape 64x200";
-
 TEST_F(ServingTest, ServesDefaultsOnEveryDeviceWithNoWorker) {
   options_.tuner.worker_program = folder_ / "absent";
   for (const DeviceInfo& device : engine().devices()) {

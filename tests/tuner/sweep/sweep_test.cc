@@ -11,8 +11,6 @@
 namespace hone {
 namespace {
 
-using enum absl::StatusCode;
-
 std::string Summary(const std::vector<SweepRow>& rows) {
   return absl::StrJoin(rows, "; ", [](std::string* out, const SweepRow& row) {
     absl::StrAppend(out, FormatProblem(row.problem), " [", row.name, "]", row.device);
