@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "kernels/catalog.h"
+#include "status/macros.h"
 #include "tuner/cache_keys.h"
 
 namespace hone {

@@ -14,7 +14,6 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "status/macros.h"
 
 namespace hone {
 
@@ -32,10 +31,14 @@ class Memo {
   absl::StatusOr<std::shared_ptr<T>> Get(const std::string& key, Make make) {
     const std::shared_ptr<Slot> slot = SlotFor(key);
     const std::lock_guard lock(slot->mutex);
-    if (!slot->value) {
-      HONE_ASSIGN_OR_RETURN(slot->value, make());
+    if (slot->value) return slot->value;
+    absl::StatusOr<std::shared_ptr<T>> made = make();
+    if (made.ok()) {
+      slot->value = *made;
+    } else {
+      Forget(key);
     }
-    return slot->value;
+    return made;
   }
 
   void Put(const std::string& key, T value) {

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/catalog.h"
 #include "kernels/problem_text.h"
+#include "status/macros.h"
 
 namespace hone {
 namespace {

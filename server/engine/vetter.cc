@@ -1,6 +1,7 @@
 #include "server/engine/vetter.h"
 
 #include "absl/strings/str_cat.h"
+#include "status/macros.h"
 #include "tuner/cache_keys.h"
 
 namespace hone {
@@ -59,7 +60,8 @@ absl::Status Vetter::Vet(const Problem& problem, Station& station, const Config&
                            .outcome = passed.ok() ? db::Outcome::kOk : db::Outcome::kWrong,
                            .reason = std::string(passed.message())};
   const db::Subject subject = SubjectOf(problem, station.info());
-  if (!core_.store->Record(subject, trial).ok()) unsaved_.Put(MemoName(subject.key, config), trial);
+  core_.store->Record(subject, trial).IgnoreError();
+  if (!Standing(problem, station, config)) unsaved_.Put(MemoName(subject.key, config), trial);
   if (passed.ok()) passed_.Put(MemoName({station.model, problem.key().kind}, config), trial);
   return StatusOf(trial, subject.key);
 }

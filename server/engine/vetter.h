@@ -41,7 +41,7 @@ class Vetter {
                                                                const Cancelled& cancelled);
 
   Core& core_;
-  Memo<db::Trial> unsaved_;  // checks that a read-only or full cache could not take
+  Memo<db::Trial> unsaved_;  // checks that a read-only, full or damaged cache could not take
   Memo<db::Trial> passed_;   // by kind, without the sizes
 };
 

@@ -81,6 +81,14 @@ absl::StatusOr<ReportData> GatherReport(Core& core, const db::Filter& filter,
     HONE_ASSIGN_OR_RETURN(report.trials, SearchOf(core, entry, report.entry));
     return absl::OkStatus();
   }));
+  // Each dtype's peak has its own measurement of the same memory.
+  for (ProblemReport& report : data.problems) {
+    for (const auto& [key, peak] : peaks) {
+      if (!peak || !report.peak || peak->model != report.peak->model) continue;
+      report.peak->bytes_per_second =
+          std::max(report.peak->bytes_per_second, peak->bytes_per_second);
+    }
+  }
   return data;
 }
 

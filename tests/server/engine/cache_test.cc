@@ -154,6 +154,18 @@ TEST_F(CacheTest, TheReportStandsAloneAndKeepsTextAsText) {
     EXPECT_FALSE(absl::StrContains(html, part)) << part;
 }
 
+TEST_F(CacheTest, TheReportUsesOneMemoryLimitForADevice) {
+  Plant("softmax --shape 1000x1000", {});
+  Plant("matmul --shape 8x8x8 --dtype f16", {});
+  Must(cache().Import({{"far.json", ExportedAs("Far CPU")}}, false));
+  const CacheFilter far = {.device = "Far CPU"};
+  const std::string model = Must(cache().List({.filter = far})).entries.at(0).device_model;
+  Must(store().RecordPeak({model, "f32", 1e12, 1e12}));
+  Must(store().RecordPeak({model, "f16", 2e12, 1e12}));
+  // 8 MB in 10 microseconds.
+  EXPECT_TRUE(absl::StrContains(Must(cache().Report(far)), "<span>40%</span>"));
+}
+
 TEST(ReportTest, ShowsSpeedupShareAndEffects) {
   ProblemReport problem = {
       .entry = {.problem = "p", .config = "f:a=2,b=1", .kernel_us = 100, .default_us = 250},
