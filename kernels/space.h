@@ -52,7 +52,8 @@ class Space {
   std::vector<Config> Sample(int64_t count, std::mt19937_64& random) const;
 
   // The valid config that is the fewest steps from `wish`, along the axes that `fixed` does not
-  // set. If there is none, the config closest to `wish`, which is then not valid.
+  // set. If there is none, the config closest to `wish`, which is then not valid. A parameter that
+  // `wish` leaves out starts at its first value.
   Config Nearest(const Config& wish, const Config& fixed = {}) const;
 
  private:

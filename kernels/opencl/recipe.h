@@ -72,7 +72,7 @@ struct Recipe {
 };
 
 // Build options of every program.
-inline constexpr char kBuildOptions[] = "-cl-std=CL1.2";
+inline constexpr char kBuildOptions[] = "-cl-std=CL1.2 -w";
 
 // Replacements to make in the program's binary, which is then built again; usually none. NVIDIA's
 // compiler cannot target sm_90a, so a source comments out the instructions that need it with

@@ -43,7 +43,7 @@ absl::Status CheckPlan(Device& device, const Problem& problem, Plan& plan,
   std::vector<Expected> expected = Reference(problem, inputs);
   if (exact) {
     for (Expected& element : expected) {
-      float stored;
+      alignas(float) std::byte stored[sizeof(float)];
       StoreElement(problem.dtype(), element.value, &stored, 0);
       element = {LoadElement(problem.dtype(), &stored, 0), 0};
     }

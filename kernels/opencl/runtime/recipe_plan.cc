@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 
+#include "kernels/opencl/runtime/burst.h"
 #include "kernels/opencl/runtime/opencl_buffer.h"
 #include "status/macros.h"
 
@@ -49,20 +50,27 @@ class RecipePlan : public Plan {
 
   absl::StatusOr<double> RunAll(absl::Span<const Operands> calls) override {
     const std::lock_guard lock(device_.run_mutex());
+    if (device_.info().is_gpu && calls.size() > 1) {
+      absl::StatusOr<double> total =
+          TimeInBursts(device_, std::ssize(calls), std::ssize(launches_),
+                       [&](int64_t i) { return EnqueueCall(calls[i], nullptr); });
+      HONE_RETURN_IF_ERROR(Finish(total.status()));
+      return total;
+    }
+
     std::vector<cl::Event> events;
     absl::Status status;
-    for (size_t i = 0; i < calls.size() && status.ok(); ++i) status = EnqueueCall(calls[i], events);
+    for (size_t i = 0; i < calls.size() && status.ok(); ++i)
+      status = EnqueueCall(calls[i], &events);
     HONE_RETURN_IF_ERROR(Finish(status));
-
-    cl_ulong nanoseconds = 0;
+    double total = 0;
     for (const cl::Event& event : events) {
-      cl_ulong start, end;
-      HONE_RETURN_IF_ERROR(StatusOf(event.getProfilingInfo(CL_PROFILING_COMMAND_START, &start) |
-                                        event.getProfilingInfo(CL_PROFILING_COMMAND_END, &end),
-                                    "reading a kernel's time"));
-      nanoseconds += end - start;
+      HONE_ASSIGN_OR_RETURN(
+          const double time,
+          MicrosecondsBetween(event, CL_PROFILING_COMMAND_START, event, CL_PROFILING_COMMAND_END));
+      total += time;
     }
-    return static_cast<double>(nanoseconds) / 1000;
+    return total;
   }
 
   absl::StatusOr<std::unique_ptr<Buffer>> Prepare(const Operands& operands) override {
@@ -77,7 +85,7 @@ class RecipePlan : public Plan {
   }
 
  private:
-  absl::Status EnqueueCall(const Operands& operands, std::vector<cl::Event>& events) {
+  absl::Status EnqueueCall(const Operands& operands, std::vector<cl::Event>* events) {
     Bindings buffers(operands);
     for (const auto& [memory, bytes] : scratch_bytes_) {
       if (buffers[memory] != nullptr) continue;
@@ -85,7 +93,7 @@ class RecipePlan : public Plan {
     }
     for (size_t i = 0; i < launches_.size(); ++i) {
       if (launches_[i].constant && operands.prepared != nullptr) continue;
-      HONE_RETURN_IF_ERROR(Enqueue(i, buffers, &events.emplace_back()));
+      HONE_RETURN_IF_ERROR(Enqueue(i, buffers, events ? &events->emplace_back() : nullptr));
     }
     return absl::OkStatus();
   }

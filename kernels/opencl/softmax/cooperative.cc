@@ -35,8 +35,8 @@ class CooperativeSoftmax : public RecipeFamily {
         .Require(
             "an item holds at most 96 values, and a group 32,768",
             [](const Config& c) { return c["hold"] * c["vector"] <= 96 && Capacity(c) <= 32768; })
-        .Require("a row has from 2 to `grid` parts",
-                 [p](const Config& c) { return Parts(p, c) >= 2 && Parts(p, c) <= c["grid"]; })
+        .Require("a row has from 2 to 256 parts",
+                 [p](const Config& c) { return Parts(p, c) >= 2 && Parts(p, c) <= 256; })
         .Require("a row's parts fit the device at once",
                  [p, units = device.compute_units](const Config& c) {
                    return Parts(p, c) <= units * (c["grid"] <= 128 ? 2 : 1);
@@ -65,7 +65,7 @@ class CooperativeSoftmax : public RecipeFamily {
                    const DeviceInfo& device) const override {
     const Softmax& p = *problem.softmax();
     Recipe recipe = HeldRecipe(problem, device, {c["grid"], 1, c["vector"], c["hold"], "shuffle"});
-    recipe.Append(kCooperativeSoftmaxSource);
+    recipe.Define("SLOTS_A_LANE", CeilDiv(Parts(p, c), 32)).Append(kCooperativeSoftmaxSource);
     recipe.scratch_bytes[Memory::kZeroed] = SlotBytes(p, c);
     const int64_t parts = Parts(p, c);
     // Parts start a whole number of cache lines apart.

@@ -1,5 +1,5 @@
 // A row too wide for one work group's registers is held by `parts` groups, so it is still read
-// once. Each group posts its part's summary in a slot, and item i watches the slot of part i.
+// once. Each group posts its part's summary in a slot, and its first warp watches the row's slots.
 //
 // Nothing promises that those groups run at the same time. A group that has waited too long works
 // out a missing summary itself, to the same bits, so the result never depends on scheduling.
@@ -11,39 +11,66 @@
 // A sum is never negative, so its sign bit marks a slot as posted.
 #define POSTED (1UL << 63)
 
-KERNEL(GROUP)
-softmax_cooperative(SOFTMAX_PARAMETERS, __global volatile ulong* slots, int parts, Index each) {
+// Returns the row's top and sum, and a part that is still missing or else -1.
+INLINE float3 exchange(__global ulong* slots, const int parts, const int part, const float2 summary,
+                       const Scaling s) {
+  ulong seen[SLOTS_A_LANE];
+  UNROLLED for (int i = 0; i < SLOTS_A_LANE; ++i) {
+    seen[i] = ITEM + 32 * i < parts ? 0 : as_ulong((float2)(-FLT_MAX, 0)) | POSTED;
+  }
+  if (ITEM == 0) {
+    asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(slots + part),
+                 "l"(as_ulong(summary) | POSTED));
+  }
+  int missing = 0;
+#pragma unroll 1
+  for (int tries = 0; tries < PATIENCE && missing >= 0; ++tries) {
+    missing = -1;
+    UNROLLED for (int i = 0; i < SLOTS_A_LANE; ++i) {
+      if (seen[i]) continue;
+      asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(seen[i]) : "l"(slots + ITEM + 32 * i));
+    }
+    UNROLLED for (int i = 0; i < SLOTS_A_LANE; ++i) missing = seen[i] ? missing : ITEM + 32 * i;
+  }
+
+  float top = -FLT_MAX, sum = 0;
+  UNROLLED for (int i = 0; i < SLOTS_A_LANE; ++i) top = fmax(top, as_float2(seen[i]).x);
+  top = across_warp(top, 32, false);
+  UNROLLED for (int i = 0; i < SLOTS_A_LANE; ++i) {
+    sum += fabs(as_float2(seen[i]).y) * exp_one(as_float2(seen[i]).x - top, s);
+  }
+  return (float3)(top, across_warp(sum, 32, true), across_warp(missing, 32, false));
+}
+
+KERNEL(GROUP) softmax_cooperative(SOFTMAX_PARAMETERS, __global ulong* slots, int parts, Index each) {
   __local float board[BOARD_FLOATS];
+  __local float3 news;
   const Scaling s = SCALING;
-  const int row = get_group_id(0) / (uint)parts, own = get_group_id(0) - row * parts;
+  const int row = (uint)get_group_id(0) / parts, own = get_group_id(0) - row * parts;
   const Span whole = row_span(row, rows, width);
   slots += row * (parts + 1);
 
   Held held;
   float top;
-  ulong seen = 0;
-  for (int part = own;;) {
+  float3 all;
+  for (int part = own;; part = all.z < 0 ? own : all.z) {
     top = across_team(hold(&held, x, part_span(whole, part, each), s), board, false);
     const float sum = across_team(held_sum(&held, top, s), board, true);
-    const ulong summary = as_ulong((float2)(top, sum)) | POSTED;
-    if (ITEM == part) slots[part] = seen = summary;
-    for (int i = 0; i < PATIENCE && ITEM < parts && !seen; ++i) seen = slots[ITEM];
-
-    const int missing = across_team(ITEM < parts && !seen ? ITEM : -1, board, false);
+    if (ITEM < 32) {
+      all = exchange(slots, parts, part, (float2)(top, sum), s);
+      if (ITEM == 0) news = all;
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (missing < 0 && part == own) break;
-    part = missing < 0 ? own : missing;
+    all = news;
+    if (all.z < 0 && part == own) break;
   }
 
-  const float2 all = merge_team(seen ? as_float2(seen ^ POSTED) : (float2)(-FLT_MAX, 0), board, s);
+  // The release orders this group's posts before the clearing. The count wraps to zero.
+  uint left = 0;
   if (ITEM == 0) {
-    // Orders this group's posts before its leaving, and the others' before the clearing.
-    uint left;
     asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
                  : "=r"(left)
-                 : "l"(slots + parts), "r"(parts - 1)
-                 : "memory");
-    for (int i = 0; i < parts && left == parts - 1; ++i) slots[i] = 0;
+                 : "l"(slots + parts), "r"(parts - 1));
   }
   const float behind = top - all.x;
 #if LOG
@@ -52,4 +79,7 @@ softmax_cooperative(SOFTMAX_PARAMETERS, __global volatile ulong* slots, int part
   const float norm = NORM(all.y, s) * exp_one(behind, s);
 #endif
   held_write(&held, y, part_span(whole, own, each), norm, s);
+  if (left == parts - 1) {
+    for (int i = 0; i < parts; ++i) slots[i] = 0;
+  }
 }

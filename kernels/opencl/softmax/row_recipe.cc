@@ -40,9 +40,12 @@ Recipe ScalingRecipe(const Problem& problem, const DeviceInfo& device, int64_t v
   return recipe;
 }
 
-Recipe SweepRecipe(const Problem& problem, const DeviceInfo& device, const Teams& teams,
-                   bool table) {
-  return RowRecipe(problem, device, teams).Define("TABLE", table).Append(kSweepsSource);
+Recipe SweepRecipe(const Problem& problem, const DeviceInfo& device, const Teams& teams, bool table,
+                   int64_t keep) {
+  return RowRecipe(problem, device, teams)
+      .Define("TABLE", table)
+      .Define("KEEP", keep)
+      .Append(kSweepsSource);
 }
 
 Recipe HeldRecipe(const Problem& problem, const DeviceInfo& device, const Teams& teams) {

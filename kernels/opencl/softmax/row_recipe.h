@@ -23,7 +23,7 @@ struct Teams {
 Recipe ScalingRecipe(const Problem& problem, const DeviceInfo& device, int64_t vector,
                      int64_t block);
 Recipe SweepRecipe(const Problem& problem, const DeviceInfo& device, const Teams& teams,
-                   bool table = false);
+                   bool table = false, int64_t keep = 0);
 Recipe HeldRecipe(const Problem& problem, const DeviceInfo& device, const Teams& teams);
 
 // SOFTMAX_PARAMETERS, then `more`. The columns kernel takes `inner` in place of the rows.

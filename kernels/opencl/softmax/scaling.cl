@@ -37,17 +37,30 @@ INLINE void store_vector(__global Element* to, const Floats vector) {
   store_run(to, lanes, VECTOR);
 }
 
-// Loads t for BLOCK vectors, `stride` elements apart; all but the first `count` are masked. Nothing
-// waits for a load until all are under way.
+#define BLOCK_WORDS (BLOCK * WORDS(VECTOR))
+
+// Fetches the first `count` of BLOCK vectors, `stride` elements apart. Nothing here waits for a
+// load, so all are under way together.
+INLINE void fetch_block(uint* words, __global const Element* x, const Index stride,
+                        const int count) {
+  UNROLLED for (int i = 0; i < BLOCK_WORDS; ++i) words[i] = 0;
+  UNROLLED for (int i = 0; i < BLOCK; ++i) {
+    if (i < count) load_words(words + i * WORDS(VECTOR), x + i * stride, VECTOR);
+  }
+}
+
+// Gives t, with all but the first `count` vectors masked.
+INLINE void widen_block(Floats* t, const uint* words, const int count, const float pre) {
+  UNROLLED for (int i = 0; i < BLOCK; ++i) {
+    t[i] = widen(words + i * WORDS(VECTOR)) * pre + (i < count ? 0 : -INFINITY);
+  }
+}
+
 INLINE void load_block(Floats* t, __global const Element* x, const Index stride, const int count,
                        const float pre) {
-  uint words[BLOCK][WORDS(VECTOR)] = {{0}};
-  UNROLLED for (int i = 0; i < BLOCK; ++i) {
-    if (i < count) load_words(words[i], x + i * stride, VECTOR);
-  }
-  UNROLLED for (int i = 0; i < BLOCK; ++i) {
-    t[i] = widen(words[i]) * pre + (i < count ? 0 : -INFINITY);
-  }
+  uint words[BLOCK_WORDS];
+  fetch_block(words, x, stride, count);
+  widen_block(t, words, count, pre);
 }
 
 INLINE Floats block_max(const Floats* t, Floats top) {

@@ -6,5 +6,5 @@ KERNEL(GROUP) softmax_serial(SOFTMAX_PARAMETERS) {
   fill_table(table, s);
   const Span span = row_span((Index)get_group_id(0) * ROWS + TEAM, rows, width);
   const float top = sweep_max(x, span, s);
-  sweep_write(x, y, span, (float2)(top, sweep_sum(x, span, top, table, s)), table, s);
+  sweep_write(x, y, span, (float2)(top, sweep_sum(x, span, top, table, s)), 0, table, s);
 }

@@ -8,7 +8,7 @@ KERNEL(GROUP) softmax_summarise(SPLIT_PARAMETERS) {
   const Scaling s = SCALING;
   const int group = get_group_id(0);
   const Span span = part_span(row_span(group / parts, rows, width), group % parts, each);
-  const float2 part = merge_team(sweep_online(x, span, s), board, s);
+  const float2 part = merge_team(sweep_online(x, span, 0, s), board, s);
   if (ITEM == 0) stats[group] = part;
 }
 
@@ -19,5 +19,5 @@ KERNEL(GROUP) softmax_finish(SPLIT_PARAMETERS) {
   const int group = get_num_groups(0) - 1 - get_group_id(0), row = group / parts;
   const float2 own = ITEM < parts ? stats[row * parts + ITEM] : (float2)(-FLT_MAX, 0);
   const Span span = part_span(row_span(row, rows, width), group % parts, each);
-  sweep_write(x, y, span, merge_team(own, board, s), 0, s);
+  sweep_write(x, y, span, merge_team(own, board, s), 0, 0, s);
 }

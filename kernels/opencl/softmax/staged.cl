@@ -21,5 +21,5 @@ KERNEL(GROUP) softmax_sum(SOFTMAX_PARAMETERS, __global float2* stats, Index firs
 KERNEL(GROUP) softmax_normalise(SOFTMAX_PARAMETERS, __global float2* stats, Index first_row) {
   const Scaling s = SCALING;
   const Span span = row_span(first_row + get_group_id(0), rows, width);
-  sweep_write(x, y, span, stats[get_group_id(0)], 0, s);
+  sweep_write(x, y, span, stats[get_group_id(0)], 0, 0, s);
 }

@@ -1,4 +1,5 @@
-// Passes over a span that keep nothing of it. An item takes every GRID-th vector, BLOCK at a time.
+// Passes over a span of any length. An item takes every GRID-th vector, BLOCK at a time. Its first
+// KEEP blocks can stay on a shelf in local memory between the online pass and the write.
 
 #define FOR_EACH_BLOCK(first) for (Index first = ITEM; first < span.vectors; first += GRID * BLOCK)
 #define FOR_EACH_LOOSE(i) for (int i = ITEM; i < span.loose; i += GRID)
@@ -6,6 +7,20 @@
 INLINE void load_sweep_block(Floats* t, __global const Element* x, const Span span,
                              const Index first, const Scaling s) {
   load_block(t, x + span.body + first * VECTOR, GRID * VECTOR, block_count(span, first), s.pre);
+}
+
+#define SHELF_SIZE (KEEP ? KEEP * BLOCK_WORDS / 4 * GROUP : 1)
+
+// An item reads back only what it wrote, so the shelf needs no barrier.
+INLINE void use_shelf(__local uint4* shelf, const Index block, uint* words, const bool put) {
+  UNROLLED for (int i = 0; i < BLOCK_WORDS / 4; ++i) {
+    __local uint4* at = shelf + (block * (BLOCK_WORDS / 4) + i) * GROUP + get_local_id(0);
+    if (put) {
+      *at = vload4(i, words);
+    } else {
+      vstore4(*at, i, words);
+    }
+  }
 }
 
 // 8-bit input has only 256 distances from the top, whose exponentials can be looked up. The last
@@ -73,12 +88,16 @@ INLINE float sweep_sum(__global const Element* x, const Span span, const float t
 
 // The item's top and sum in one pass. The top moves only when an element passes it by a factor of
 // 256, so that a slowly rising row is not rescaled, and rounded, at every step.
-INLINE float2 sweep_online(__global const Element* x, const Span span, const Scaling s) {
+INLINE float2 sweep_online(__global const Element* x, const Span span, __local uint4* shelf,
+                           const Scaling s) {
   float top = loose_max(x, span, s);
   Sum sum = {(Floats)(loose_sum(x, span, top, s) / VECTOR), (Floats)0};
   Floats t[BLOCK];
   FOR_EACH_BLOCK(first) {
-    load_sweep_block(t, x, span, first, s);
+    uint words[BLOCK_WORDS];
+    fetch_block(words, x + span.body + first * VECTOR, GRID * VECTOR, block_count(span, first));
+    if (KEEP && first < KEEP * GRID * BLOCK) use_shelf(shelf, first / (GRID * BLOCK), words, true);
+    widen_block(t, words, block_count(span, first), s.pre);
     const float largest = across_lanes(block_max(t, top), false);
     if ((largest - top) * s.rate > 8) {
       const float shrink = exp_one(top - largest, s);
@@ -93,12 +112,20 @@ INLINE float2 sweep_online(__global const Element* x, const Span span, const Sca
 
 // Walks backwards, since the end of the span is what the cache still holds.
 INLINE void sweep_write(__global const Element* x, __global Element* y, const Span span,
-                        const float2 row, __local const float* table, const Scaling s) {
+                        const float2 row, __local uint4* shelf, __local const float* table,
+                        const Scaling s) {
   const float norm = NORM(row.y, s);
   Floats t[BLOCK];
   for (Index block = CEIL_DIV(span.vectors, GRID * BLOCK) - 1; block >= 0; --block) {
     const Index first = block * (GRID * BLOCK) + ITEM;
-    load_sweep_block(t, x, span, first, s);
+    if (first >= span.vectors) continue;
+    uint words[BLOCK_WORDS];
+    if (block < KEEP) {
+      use_shelf(shelf, block, words, false);
+    } else {
+      fetch_block(words, x + span.body + first * VECTOR, GRID * VECTOR, block_count(span, first));
+    }
+    widen_block(t, words, BLOCK, s.pre);
     UNROLLED for (int i = 0; i < BLOCK; ++i) {
       if (first + i * GRID >= span.vectors) continue;
       store_vector(y + span.body + (first + i * GRID) * VECTOR,

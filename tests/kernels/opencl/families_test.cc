@@ -105,6 +105,10 @@ TEST(OpenClSoftmax, TheTableMatchesAnyBeta) {
   }
 }
 
+TEST(OpenClSoftmax, KeptBlocksAndReadOnesMakeOneRow) {
+  CheckWords("softmax --shape 11x1301 --dtype bf16", "parallel:grid=16,vector=8,unroll=2,keep=3");
+}
+
 TEST(OpenClMatmul, SplitsAreAddedBeforeTheEpilogue) {
   CheckWords("matmul --shape 19x36x200 --batch 2 --bias-shape 2x1x36 --activation relu",
              "tiled:split=3,sum=kernel");

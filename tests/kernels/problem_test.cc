@@ -1,0 +1,123 @@
+#include "kernels/problem.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "kernels/problem_text.h"
+#include "tests/kernels/harness.h"
+
+namespace hone {
+namespace {
+
+using testing::MakeProblem;
+
+std::string KeyText(absl::string_view words) { return MakeProblem(words).key().ToString(); }
+
+TEST(Problem, KeysCollapseSizesAndLeaveOutValues) {
+  EXPECT_EQ(KeyText("softmax --shape 4x16x100 --beta 3"), "softmax f32 64x100x1");
+  EXPECT_EQ(KeyText("softmax --shape 2x3x5x7 --axis 1 --log --dtype qasymm8 --scale 0.5"),
+            "softmax qasymm8 log strided 2x3x35");
+  EXPECT_EQ(KeyText("matmul --a-shape 8x128x768 --b-shape 768x3072 --alpha 2"),
+            "matmul f32 1x1024x3072x768");
+  EXPECT_EQ(KeyText("matmul --a-shape 2x3x4x5 --b-shape 2x3x5x6"), "matmul f32 6x4x6x5");
+  EXPECT_EQ(KeyText("matmul --a-shape 4x5 --b-shape 3x5x6"), "matmul f32 broadcast-a 3x4x6x5");
+  EXPECT_EQ(KeyText("matmul --shape 4x6x5 --transpose-a --transpose-b --bias-shape 6 --tf32 "
+                    "--activation leaky_relu:0.1 --constant-b"),
+            "matmul f32 transpose-a transpose-b bias=column leaky_relu tf32 constant-b 1x4x6x5");
+  EXPECT_EQ(KeyText("matmul --shape 4x6x5 --bias-shape 4x1 --beta 0"), "matmul f32 1x4x6x5");
+  EXPECT_EQ(KeyText("matmul --shape 1x6x5 --transpose-a"), "matmul f32 1x1x6x5");
+}
+
+TEST(Problem, ABatchIsNotFoldedWhereTheBiasRepeats) {
+  EXPECT_EQ(KeyText("matmul --a-shape 3x4x5 --b-shape 5x6 --bias-shape 4x6"),
+            "matmul f32 broadcast-b bias=full 3x4x6x5");
+  EXPECT_EQ(KeyText("matmul --a-shape 3x4x5 --b-shape 5x6 --bias-shape 3x4x1"),
+            "matmul f32 bias=row 1x12x6x5");
+}
+
+TEST(Problem, OutputShapesFollowNumPy) {
+  const std::pair<const char*, Shape> cases[] = {
+      {"--a-shape 5 --b-shape 5", {}},
+      {"--a-shape 5 --b-shape 2x5x3", {2, 3}},
+      {"--a-shape 2x4x5 --b-shape 5", {2, 4}},
+      {"--a-shape 2x1x9x17 --b-shape 3x17x5", {2, 3, 9, 5}},
+      {"--a-shape 0x1x2x3 --b-shape 1x3x4", {0, 1, 2, 4}},
+      {"--a-shape 2x3x5x7 --b-shape 7x4 --input-3d", {2, 15, 4}},
+      {"--a-shape 2x3x7x5 --b-shape 7x4 --input-3d --transpose-a", {2, 15, 4}},
+      {"--a-shape 2x3x5x7 --b-shape 7x4 --input-3d --output-depth 3", {2, 3, 5, 4}},
+  };
+  for (const auto& [options, shape] : cases) {
+    EXPECT_EQ(MakeProblem(std::string("matmul ") + options).output_shape(), shape) << options;
+  }
+}
+
+TEST(Problem, ErrorsNameTheCause) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"matmul --a-shape 3x4 --b-shape 5x4", "(4 and 5). Did you mean --transpose-b?"},
+      {"matmul --a-shape 2x3x4 --b-shape 5x4x1", "batches 2 and 5"},
+      {"matmul --shape 3x4x5 --bias-shape 5", "the bias is 5"},
+      {"matmul --shape 3x4x5 --output-depth 2", "--output-depth is 2"},
+      {"matmul --shape 3x4x5 --output-depth 0", "--output-depth is 0"},
+      {"matmul --shape 3x4x5 --input-3d", "rank 3"},
+      {"matmul --shape 3x4x5 --dtype qs8", "qs8"},
+      {"matmul --shape 3x4x5 --dtype f16 --tf32", "--tf32"},
+      {"matmul --shape 3x4x5 --alpha inf", "--alpha is inf"},
+      {"matmul --shape 3x4x5 --activation rleu", "'rleu'"},
+      {"matmul --shape 3x4x5 --activation linear:1", "linear:a,b"},
+      {"matmul --shape 3x4x5 --log", "no option 'log'"},
+      {"matmul --shape 3x4", "MxNxK"},
+      {"matmul --shape 1000000000x1000000000x0", "2^48"},
+      {"matmul --a-shape 5 --b-shape 5x2 --transpose-a", "vector"},
+      {"softmax --shape 3x4 --axis 2", "--axis is 2"},
+      {"softmax --shape 3x4 --beta nan", "--beta is nan"},
+      {"softmax --shape 3x4 --scale 2", "--scale is for"},
+      {"softmax --shape 3x4 --dtype qasymm8 --scale 0", "above 0"},
+      {"softmax --shape 3x4 --dtype qasymm8 --zero-point -1", "0 to 255"},
+      {"softmax --shape 3x4 --dtype qs8 --frac-bits 7", "1 to 6"},
+      {"softmax --shape 1x1x1x1x1x1x1", "rank 7"},
+      {"softmax --shape 0x99999999999x99999999999", "2^48"},
+      {"softmax --shape 3x-4", "'3x-4' is not a shape"},
+      {"softmax --shape scalar", "scalar"},
+      {"softmax --shape 3 --beta 1 --beta 2", "twice"},
+      {"conv --shape 3", "'conv'"},
+  };
+  for (const auto& [words, cause] : cases) {
+    const absl::Status status = ParseProblem(words).status();
+    EXPECT_TRUE(absl::IsInvalidArgument(status)) << words;
+    EXPECT_NE(status.message().find(cause), std::string::npos) << status;
+  }
+}
+
+TEST(Problem, AnErrorBlamesItsOption) {
+  EXPECT_EQ(OptionAtFault(ParseProblem("softmax --shape 3 --beta x").status()), "beta");
+  EXPECT_EQ(OptionAtFault(ParseProblem("softmax --shape 3 --axis 4").status()), "axis");
+  EXPECT_EQ(OptionAtFault(ParseProblem("matmul --a-shape 3 --b-shape 4").status()), std::nullopt);
+}
+
+TEST(Problem, TextRestoresAnyProblem) {
+  EXPECT_EQ(FormatProblem(
+                MakeProblem("matmul --a-shape 2x5x3 --b-shape 2x5x4 --transpose-a --alpha 0.1")),
+            "matmul --shape 3x4x5 --batch 2 --alpha 0.1 --transpose-a");
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 500; ++i) {
+    const Problem problem = i % 2 ? testing::RandomSoftmax(kAllDTypes[i % 7], 1000, random)
+                                  : testing::RandomMatmul(kAllDTypes[i % 3], 100, random);
+    const Problem again = MakeProblem(FormatProblem(problem));
+    EXPECT_EQ(OptionsOf(again), OptionsOf(problem));
+    EXPECT_EQ(again.key(), problem.key());
+    EXPECT_EQ(again.output_shape(), problem.output_shape());
+  }
+}
+
+TEST(Problem, BetaFactorsIntoAnExactPartAndAPositiveOne) {
+  for (double beta : {1.0, 2.5, 0.7, 0.5, -0.3, -7.0, 1e-20}) {
+    const Softmax softmax = Softmax::From(DType::kF32, {.shape = {3}, .beta = beta}).value();
+    EXPECT_FLOAT_EQ(softmax.pre * softmax.post, beta);
+    EXPECT_EQ(std::abs(softmax.pre), std::ldexp(1.0f, std::ilogb(softmax.pre)));
+    EXPECT_GE(softmax.post, 1);
+  }
+}
+
+}  // namespace
+}  // namespace hone
