@@ -10,6 +10,8 @@ namespace {
 // Sums in scratch take about this many floats at most.
 constexpr int64_t kMaxSums = 1 << 20;
 
+constexpr int64_t kPanelPrefetchBytes = 512;
+
 // The rows that a step of at most `step` takes. A tile with very few rows waits on latency, so the
 // last two steps even themselves out.
 int64_t NextRows(int64_t left, int64_t step, int64_t mr) {
@@ -67,7 +69,7 @@ BlockedPlan::BlockedPlan(const Problem& problem, const Blocking& blocking)
 std::string BlockedPlan::Fingerprint() const {
   return FingerprintOf(tiles_.Find(by_.mr, by_.nr / tiles_.lanes), by_.threads, row_parts_,
                        column_parts_, depth_parts_, by_.split == Split::kShared, by_.mc, kc_,
-                       by_.pack_a, by_.pack_b, by_.prefetch_bytes);
+                       by_.pack_a, by_.pack_b, static_cast<int>(by_.prefetch));
 }
 
 Needs BlockedPlan::needs() const {
@@ -209,28 +211,54 @@ BlockedPlan::Panels BlockedPlan::LoadPanels(const Task& task, Range depth, float
   return {reinterpret_cast<const float*>(block.data), nr, matmul_.n, is_ragged ? scratch : nullptr};
 }
 
+SourceBlock BlockedPlan::PreparedBlock(const Task& task, Range depth) const {
+  const Panels panels = LoadPanels(task, depth, nullptr);
+  const int64_t elements_per_word = 4 / element_bytes_;
+  return {.data = reinterpret_cast<const std::byte*>(panels.data),
+          .extent = CeilDiv(task.columns.size(), by_.nr),
+          .depth = Words(depth.size()) * by_.nr * elements_per_word,
+          .along_k = true,
+          .stride = panels.panel_stride * elements_per_word};
+}
+
+Lookahead BlockedPlan::LookAt(const SourceBlock& next, const Task& task, Range rows,
+                              Range depth) const {
+  const int64_t tiles = CeilDiv(rows.size(), by_.mr) * CeilDiv(task.columns.size(), by_.nr);
+  return Lookahead(next, element_bytes_, tiles, Words(depth.size()));
+}
+
 void BlockedPlan::MultiplyBlock(const Task& task, Range depth, const Panels& panels,
                                 float* own) const {
   float* packed = own + tile_floats_;
+  Lookahead ahead;
+  if (by_.prefetch == Prefetch::kB && depth.end < task.depth.end) {
+    const Range next = task.depth.From(depth.end, kc_);
+    ahead = LookAt(task.prepared != nullptr ? PreparedBlock(task, next)
+                                            : BlockOfB(task.product.b, task.columns, next),
+                   task, task.rows, depth);
+  }
   for (Range rows = {0, task.rows.begin}; rows.end < task.rows.end;) {
     rows = {rows.end, rows.end + NextRows(task.rows.end - rows.end, a_rows_, by_.mr)};
     const SourceBlock block = BlockOfA(task.product.a, rows, depth);
     if (by_.pack_a) pack_.rows(block, packed, a_stride_);
+    if (by_.prefetch == Prefetch::kA && rows.end < task.rows.end) {
+      ahead = LookAt(BlockOfA(task.product.a, task.rows.From(rows.end, a_rows_), depth), task, rows,
+                     depth);
+    }
     const float* a = by_.pack_a ? packed : reinterpret_cast<const float*>(block.data);
     TileOperands tile = {.a_stride = by_.pack_a ? a_stride_ : block.stride,
-                         .depth = Words(depth.size()),
-                         .prefetch_bytes = by_.prefetch_bytes};
+                         .depth = Words(depth.size())};
     for (Range some = {0, rows.begin}; some.end < rows.end;) {
       some = {some.end, some.end + NextRows(rows.end - some.end, by_.mc * by_.mr, by_.mr)};
       tile.a = a + (some.begin - rows.begin) * tile.a_stride;
-      MultiplyRows(task, some, depth, panels, tile, own);
+      MultiplyRows(task, some, depth, panels, tile, ahead, own);
     }
   }
 }
 
 // `tile` holds what is the same for every tile, and the first row of A.
 void BlockedPlan::MultiplyRows(const Task& task, Range rows, Range depth, const Panels& panels,
-                               TileOperands tile, float* own) const {
+                               TileOperands tile, Lookahead& ahead, float* own) const {
   const int64_t mr = by_.mr;
   const int64_t nr = by_.nr;
   const int64_t whole_vectors = nr / tiles_.lanes;
@@ -263,6 +291,12 @@ void BlockedPlan::MultiplyRows(const Task& task, Range rows, Range depth, const 
       } else {
         tile.out = sums;
         tile.out_stride = task.sums_stride;
+      }
+      if (by_.prefetch == Prefetch::kPanel) {
+        tile.prefetch = reinterpret_cast<uintptr_t>(tile.b) + kPanelPrefetchBytes;
+        tile.prefetch_step = tile.b_stride * 4;
+      } else {
+        ahead.Assign(tile);
       }
       tiles_.Find(height, vectors)(tile);
       if (needs_epilogue) Finish(ResultsOf(task.product, {i, i + height}, columns, own, nr));

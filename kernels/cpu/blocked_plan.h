@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "kernels/cpu/blocking.h"
+#include "kernels/cpu/lookahead.h"
 #include "kernels/cpu/matmul_plan.h"
 #include "kernels/cpu/tile_kernels.h"
 
@@ -56,7 +57,12 @@ class BlockedPlan final : public MatmulPlan {
   Panels LoadPanels(const Task& task, Range depth, float* scratch) const;
   void MultiplyBlock(const Task& task, Range depth, const Panels& panels, float* own) const;
   void MultiplyRows(const Task& task, Range rows, Range depth, const Panels& panels,
-                    TileOperands tile, float* own) const;
+                    TileOperands tile, Lookahead& ahead, float* own) const;
+
+  // The memory of a block of the prepared B, with a stored row for each panel.
+  SourceBlock PreparedBlock(const Task& task, Range depth) const;
+  // Spreads the prefetching of `next` over the tiles that these rows of a task have in one block.
+  Lookahead LookAt(const SourceBlock& next, const Task& task, Range rows, Range depth) const;
 
   int64_t Words(int64_t depth) const { return CeilDiv(depth, pack_.word_depth); }
   int64_t PreparedFloats() const { return RoundUp(matmul_.n, by_.nr) * Words(matmul_.k); }

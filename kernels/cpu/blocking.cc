@@ -25,6 +25,17 @@ constexpr std::pair<const char*, Split> kSplits[] = {
     {"m", Split::kM}, {"n", Split::kN},         {"grid", Split::kGrid},
     {"k", Split::kK}, {"batch", Split::kBatch}, {"shared", Split::kShared}};
 
+constexpr std::pair<const char*, Prefetch> kPrefetches[] = {{"none", Prefetch::kNone},
+                                                            {"panel", Prefetch::kPanel},
+                                                            {"a", Prefetch::kA},
+                                                            {"b", Prefetch::kB}};
+
+template <class T, size_t kCount>
+T Named(const std::pair<const char*, T> (&table)[kCount], const std::string& name) {
+  return std::ranges::find_if(table, [&](const auto& entry) { return name == entry.first; })
+      ->second;
+}
+
 bool CanSplitK(const Matmul& p) { return p.k >= 32 && SplitFloats(p) <= kMaxSplitSums; }
 
 }  // namespace
@@ -32,15 +43,16 @@ bool CanSplitK(const Matmul& p) { return p.k >= 32 && SplitFloats(p) <= kMaxSpli
 Blocking Blocking::From(const Config& config) {
   const TileShape& tile = *std::ranges::find(
       kTiles, config.word("tile"), [](const TileShape& t) { return std::string(t.name); });
-  const auto& split = *std::ranges::find_if(
-      kSplits, [&](const auto& entry) { return config.word("split") == entry.first; });
+
   return {.isa = IsaOf(config),
           .mr = tile.rows,
           .nr = tile.vectors * TileKernelsFor(IsaOf(config)).lanes,
           .nc = config["nc"],
           .kc = config["kc"],
           .threads = static_cast<int>(config["threads"]),
-          .split = split.second};
+          .split = Named(kSplits, config.word("split")),
+          .mc = config["mc"],
+          .prefetch = Named(kPrefetches, config.word("prefetch"))};
 }
 
 void AddTile(Space& space, const Problem& problem, const DeviceInfo& device) {
@@ -57,6 +69,15 @@ void AddTile(Space& space, const Problem& problem, const DeviceInfo& device) {
       .Require("the tile fits the registers of the instruction set", [fitting](const Config& c) {
         return fitting.at(c.word("isa")).contains(c.word("tile"));
       });
+}
+
+void AddPrefetch(Space& space, const Problem& problem) {
+  const Matmul& p = *problem.matmul();
+  space.Parameter("prefetch", {"none", "panel", "a", "b"})
+      .Require("B is prefetched only where one thread packs or reads several blocks along k",
+               [k = p.k](const Config& c) {
+                 return c.word("prefetch") != "b" || (k > c["kc"] && c.word("split") != "shared");
+               });
 }
 
 void AddSplit(Space& space, const Problem& problem, const DeviceInfo& device, bool offer_shared) {

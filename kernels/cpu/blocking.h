@@ -22,8 +22,16 @@ enum class Split {
   kShared,  // M, with each block of B packed once by all threads together
 };
 
+// What the microkernel fetches while it multiplies.
+enum class Prefetch {
+  kNone,
+  kPanel,  // the panel of B, a little ahead
+  kA,      // the next rows of A
+  kB,      // the next block of B along k, before it is packed
+};
+
 struct Blocking {
-  // Reads `isa`, `tile`, `nc`, `kc`, `threads` and `split`.
+  // Reads `isa`, `tile`, `mc`, `nc`, `kc`, `prefetch`, `threads` and `split`.
   static Blocking From(const Config& config);
 
   Isa isa = Isa::kScalar;
@@ -39,11 +47,14 @@ struct Blocking {
   int64_t mc = 1;
   bool pack_a = false;
   bool pack_b = false;
-  int64_t prefetch_bytes = 0;  // see TileOperands
+  Prefetch prefetch = Prefetch::kNone;
 };
 
 // Adds `tile`, written as rows x vectors, to a space that has `isa`.
 void AddTile(Space& space, const Problem& problem, const DeviceInfo& device);
+
+// Adds `prefetch` to a space that will have `kc` and `split`.
+void AddPrefetch(Space& space, const Problem& problem);
 
 // Adds `threads` and `split`.
 void AddSplit(Space& space, const Problem& problem, const DeviceInfo& device, bool offer_shared);

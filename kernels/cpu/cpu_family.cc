@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numbers>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -66,6 +67,7 @@ int64_t SizeUpTo(const std::vector<int64_t>& sizes, int64_t wish) {
 SoftmaxConstants ConstantsOf(const Softmax& softmax) {
   return {.pre = softmax.pre,
           .post = softmax.post,
+          .rate = softmax.post * std::numbers::log2e_v<float>,
           .log = softmax.log,
           .steps_per_unit = static_cast<float>(1 / softmax.output.scale),
           .zero_point = static_cast<float>(softmax.output.zero_point)};

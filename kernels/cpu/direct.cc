@@ -28,7 +28,7 @@ class Direct final : public MatmulFamily {
     AddBlockSize(space, "mc", {1, 8}, CeilDiv(p.m, 4));
     AddBlockSize(space, "nc", {64, 256, 1024, 4096}, p.n);
     AddBlockSize(space, "kc", {16, 32, 64, 128, 512, 2048}, p.k);
-    space.Parameter("prefetch", {0, 128, 256, 512});
+    AddPrefetch(space, problem);
     AddSplit(space, problem, device, /*offer_shared=*/false);
     return space;
   }
@@ -42,11 +42,11 @@ class Direct final : public MatmulFamily {
                                    {"mc", 1},
                                    {"nc", 256},
                                    {"kc", 2048},
-                                   {"prefetch", 0},
+                                   {"prefetch", "none"},
                                    {"threads", threads},
                                    {"split", DefaultSplit(p, threads)}});
     const Config streamed =
-        Config(resident).Set("mc", 8).Set("nc", 1024).Set("kc", 32).Set("prefetch", 256);
+        Config(resident).Set("mc", 8).Set("nc", 1024).Set("kc", 32).Set("prefetch", "b");
     if (IsResident(p, device)) return {resident, Config(resident).Set("mc", 8)};
     return {streamed, Config(streamed).Set("kc", 16), Config(streamed).Set("kc", 64)};
   }
@@ -63,10 +63,7 @@ class Direct final : public MatmulFamily {
 
   absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem& problem, const Config& config,
                                                  Device& device) const override {
-    Blocking blocking = Blocking::From(config);
-    blocking.mc = config["mc"];
-    blocking.prefetch_bytes = config["prefetch"];
-    return CpuPlan::Make<BlockedPlan>(device, problem, blocking);
+    return CpuPlan::Make<BlockedPlan>(device, problem, Blocking::From(config));
   }
 
  private:

@@ -26,6 +26,8 @@ using V = hn::Vec<D>;
 
 inline constexpr int64_t kMaxLanes = hn::MaxLanes(D());
 
+inline constexpr bool kFused = HWY_NATIVE_FMA && HWY_TARGET != HWY_BASELINE_SCALAR;
+
 HWY_INLINE int64_t Lanes() { return static_cast<int64_t>(hn::Lanes(D())); }
 HWY_INLINE V Splat(float value) { return hn::Set(D(), value); }
 
@@ -74,7 +76,10 @@ HWY_INLINE hn::Vec<Tag> RoundOff(Tag du, hn::Vec<Tag> bits) {
   return hn::ShiftRight<kBits>(hn::Add(hn::Add(bits, hn::Set(du, (1 << (kBits - 1)) - 1)), odd));
 }
 
-// Rounds to nearest even. Integers saturate, and must be below 2^15 if unsigned.
+// Floats from here on are integers, and hold a small one that is added in their low bits.
+inline constexpr float kRounder = 0x1.8p23f;
+
+// Rounds to nearest even. For an integer type, `value` is one in its range plus kRounder.
 template <DType kType, class Tag>
 HWY_INLINE hn::Vec<StoredTag<kType, Tag>> Narrow(Tag d, hn::Vec<Tag> value) {
   const StoredTag<kType, Tag> ds;
@@ -87,7 +92,8 @@ HWY_INLINE hn::Vec<StoredTag<kType, Tag>> Narrow(Tag d, hn::Vec<Tag> value) {
     const auto is_nan = hn::RebindMask(du, hn::Not(hn::Eq(value, value)));
     return hn::DemoteTo(ds, hn::BitCast(di, hn::IfThenElse(is_nan, hn::Set(du, 0x7FC0), rounded)));
   } else if constexpr (kType != DType::kF16) {
-    return hn::DemoteTo(ds, hn::NearestInt(value));
+    return hn::BitCast(
+        ds, hn::TruncateTo(hn::RebindToUnsigned<decltype(ds)>(), hn::BitCast(du, value)));
   } else if constexpr (kNativeHalf) {
     return hn::BitCast(ds, hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag>(), value));
   } else {

@@ -10,7 +10,7 @@ namespace hone::cpu {
 namespace {
 
 std::vector<int64_t> ColumnSizes() { return {64, 128, 256, 512, 1024}; }
-std::vector<int64_t> DepthSizes() { return {64, 128, 256, 512, 1024}; }
+std::vector<int64_t> DepthSizes() { return {32, 64, 128, 256, 512}; }
 
 bool MustPackA(const Problem& problem) {
   return problem.dtype() != DType::kF32 || problem.matmul()->transpose_a;
@@ -29,13 +29,12 @@ class Packed final : public MatmulFamily {
     Space space(name());
     space.Parameter("isa", IsaChoices(device, problem.dtype() == DType::kBf16));
     AddTile(space, problem, device);
-    AddBlockSize(space, "mc", {1, 8, 24}, CeilDiv(p.m, 4));
+    AddBlockSize(space, "mc", {1, 16}, CeilDiv(p.m, 4));
     AddBlockSize(space, "nc", ColumnSizes(), p.n);
     AddBlockSize(space, "kc", DepthSizes(), p.k);
-    space
-        .Parameter("pack",
-                   MustPackA(problem) ? std::vector<Value>{"ab"} : std::vector<Value>{"b", "ab"})
-        .Parameter("prefetch", {0, 512});
+    space.Parameter("pack",
+                    MustPackA(problem) ? std::vector<Value>{"ab"} : std::vector<Value>{"b", "ab"});
+    AddPrefetch(space, problem);
     AddSplit(space, problem, device, /*offer_shared=*/true);
     return space;
   }
@@ -54,7 +53,7 @@ class Packed final : public MatmulFamily {
                              {"nc", nc},
                              {"kc", kc},
                              {"pack", pack_a || MustPackA(problem) ? "ab" : "b"},
-                             {"prefetch", 512},
+                             {"prefetch", "none"},
                              {"threads", threads},
                              {"split", DefaultSplit(p, threads)}});
     };
@@ -77,10 +76,10 @@ class Packed final : public MatmulFamily {
   absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem& problem, const Config& config,
                                                  Device& device) const override {
     Blocking blocking = Blocking::From(config);
-    blocking.mc = config["mc"];
+
     blocking.pack_a = config.word("pack") == "ab";
     blocking.pack_b = true;
-    blocking.prefetch_bytes = config["prefetch"];
+
     return CpuPlan::Make<BlockedPlan>(device, problem, blocking);
   }
 };

@@ -15,7 +15,15 @@ namespace hone::cpu::HWY_NAMESPACE {
 inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
 
 struct FloatProduct {
-  static HWY_INLINE V Add(V a, V b, V sum) { return hn::MulAdd(a, b, sum); }
+  static HWY_INLINE V Add(V a, V b, V sum) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    // Given the choice of forms, g++ moves sums between registers and at last spills one.
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+#else
+    return hn::MulAdd(a, b, sum);
+#endif
+  }
 };
 
 #if HWY_TARGET == HWY_AVX3
@@ -23,7 +31,7 @@ struct FloatProduct {
 // and its intrinsic cannot be inlined into code for this target.
 struct PairProduct {
   static HWY_INLINE V Add(V a, V b, V sum) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
     return sum;
   }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numbers>
 
 #include "hwy/cache_control.h"
 #include "kernels/cpu/cpu_family.h"
@@ -15,6 +16,16 @@ constexpr int64_t kMaxPieces = 4096;
 
 // Enough that a slow thread can be helped, and few enough that each walks a long way in memory.
 constexpr int64_t kItemsPerThread = 16;
+
+// Floats below this resolve a sixteenth, so an exponent 127 below a shift still rounds to that.
+constexpr float kShiftLimit = 0x1p19f;
+
+// What the log form takes off each exponent, for exponentials that were divided by 2^offset.
+float LogSum(const SoftmaxConstants& c, float sum, double offset, float max) {
+  const double log = std::log(sum) + (offset - double{max} * c.rate) * std::numbers::ln2;
+  // The exponential's error must not make a result positive. A sum of 0 must make it NaN.
+  return static_cast<float>(log < 0 && sum > 0 ? 0 : log);
+}
 
 }  // namespace
 
@@ -40,6 +51,8 @@ RowsPlan::RowsPlan(const Problem& problem, const Config& config)
     const double step = std::abs(problem.softmax()->beta);
     table_.push_back(1);
     for (int i = 1; i < 256; ++i) table_.push_back(static_cast<float>(std::exp(-step * i)));
+  } else if (kernels_.can_shift && problem.softmax()->beta > 0x1p-60 && constants_.post < 0x1p60) {
+    constants_.shift_limit = kShiftLimit;
   }
 }
 
@@ -95,8 +108,10 @@ Segments RowsPlan::At(const Operands& operands, int64_t first, float* scratch) c
 void RowsPlan::RunBlock(const Segments& block) const {
   kernels_.find_maxima(constants_, block);
   sum_(constants_, block);
-  for (float& sum : absl::MakeSpan(block.sums, block.count)) {
-    sum = constants_.log ? std::log(sum) : 1 / sum;
+  for (int64_t i = 0; i < block.count; ++i) {
+    const float sum = block.sums[i];
+    const float max = block.maxima[i];
+    block.sums[i] = constants_.log ? LogSum(constants_, sum, constants_.Offset(max), max) : 1 / sum;
   }
   kernels_.write(constants_, block);
 }
@@ -123,15 +138,16 @@ void RowsPlan::SumPieces(const Segments& row, int64_t begin, int64_t end) const 
 
 void RowsPlan::CombinePieces(const Segments& row) const {
   const float max = *std::max_element(row.maxima, row.maxima + pieces_);
+  const double offset = constants_.Offset(max);
   double total = 0;
   for (int64_t i = 0; i < pieces_; ++i) {
-    const float weight = std::exp(constants_.post * (row.maxima[i] - max));
+    const float weight = std::exp2(static_cast<float>(constants_.Offset(row.maxima[i]) - offset));
     total += weight * row.sums[i];
     row.sums[i] = weight;
   }
   if (constants_.log) {
     std::fill_n(row.maxima, pieces_, max);
-    std::fill_n(row.sums, pieces_, static_cast<float>(std::log(total)));
+    std::fill_n(row.sums, pieces_, LogSum(constants_, static_cast<float>(total), offset, max));
   } else {
     const float factor = static_cast<float>(1 / total);
     for (float& weight : absl::MakeSpan(row.sums, pieces_)) weight *= factor;

@@ -10,21 +10,18 @@ HWY_BEFORE_NAMESPACE();
 namespace hone::cpu::HWY_NAMESPACE {
 namespace {
 
-template <DType kType, class Source>
-constexpr std::array<SoftmaxKernels::Pass, 3> kSums = {&SumExponentials<kType, 1, Source>,
-                                                       &SumExponentials<kType, 2, Source>,
-                                                       &SumExponentials<kType, 4, Source>};
-
 template <DType kType>
 SoftmaxKernels KernelsOf() {
-  SoftmaxKernels kernels = {.lanes = Lanes(),
-                            .group_rows = kBlockLanes,
-                            .find_maxima = &FindMaxima<kType>,
-                            .sum = kSums<kType, Computed>,
-                            .write = &WriteResults<kType>,
-                            .strip = &SoftmaxOfStrip<kType>,
-                            .across = &SoftmaxAcrossRows<kType>};
-  if constexpr (SizeOf(kType) == 1) kernels.sum_from_table = &SumExponentials<kType, 2, LookedUp>;
+  SoftmaxKernels kernels = {
+      .lanes = Lanes(),
+      .group_rows = kBlockLanes,
+      .can_shift = kFused,
+      .find_maxima = &FindMaxima<kType>,
+      .sum = {&SumComputed<kType, 1>, &SumComputed<kType, 2>, &SumComputed<kType, 4>},
+      .write = &WriteResults<kType>,
+      .strip = &SoftmaxOfStrip<kType>,
+      .across = &SoftmaxAcrossRows<kType>};
+  if constexpr (SizeOf(kType) == 1) kernels.sum_from_table = &SumLookedUp<kType>;
   return kernels;
 }
 

@@ -4,6 +4,7 @@
 #define HONE_KERNELS_CPU_SOFTMAX_KERNELS_H_
 
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
@@ -14,8 +15,18 @@ namespace hone::cpu {
 
 // With t = pre * x, an element's exponential is exp(post * (t - max t)); see Softmax.
 struct SoftmaxConstants {
+  // Taking the maximum off every element can be saved where the exponents are moderate. The
+  // exponentials of a segment are then 2^(rate * t - Shift(max)), with an integer shift.
+  bool CanShift(float max) const { return std::abs(max * rate) < shift_limit; }
+  float Shift(float max) const { return std::rint(max * rate); }
+
+  // The base 2 logarithm of what a segment's exponentials have been divided by.
+  double Offset(float max) const { return CanShift(max) ? Shift(max) : double{max} * rate; }
+
   float pre = 1;
   float post = 1;
+  float rate = 1;  // post * log2(e)
+  float shift_limit = 0;
   bool log = false;
   float steps_per_unit = 1;  // an integer result is y * steps_per_unit + zero_point
   float zero_point = 0;
@@ -63,6 +74,7 @@ struct SoftmaxKernels {
 
   int64_t lanes = 0;
   int64_t group_rows = 0;
+  bool can_shift = false;  // it needs a fused multiply-add
 
   // Sets `maxima` to each segment's largest t, or to the lowest finite float if that is larger.
   Pass find_maxima = nullptr;

@@ -28,7 +28,7 @@ HWY_INLINE Vector Distance(Tag d, const SoftmaxConstants& c, Vector x, Vector ma
 
 template <class Tag, class Vector>
 HWY_INLINE Vector Exponential(Tag d, const SoftmaxConstants& c, Vector distance) {
-  return Exp2(d, hn::Mul(distance, hn::Set(d, c.post * kLog2E)));
+  return Exp2(d, hn::Mul(distance, hn::Set(d, c.rate)));
 }
 
 // What the last pass needs of a row's sum: its logarithm for the log form, else its reciprocal.
@@ -42,8 +42,9 @@ HWY_INLINE Vector Normaliser(Tag d, const SoftmaxConstants& c, Vector sum) {
 template <DType kType, class Tag, class Vector>
 HWY_INLINE Vector Probability(Tag d, const SoftmaxConstants& c, Vector exponential, Vector factor) {
   if constexpr (IsFloat(kType)) return hn::Mul(exponential, factor);
-  return hn::MulAdd(exponential, hn::Mul(factor, hn::Set(d, c.steps_per_unit)),
-                    hn::Set(d, c.zero_point));
+  const Vector steps = hn::MulAdd(exponential, hn::Mul(factor, hn::Set(d, c.steps_per_unit)),
+                                  hn::Set(d, c.zero_point + kRounder));
+  return hn::Min(steps, hn::Set(d, HighestOf(kType) + kRounder));
 }
 
 template <DType kType, class Tag, class Vector>
@@ -51,8 +52,9 @@ HWY_INLINE Vector LogProbability(Tag d, const SoftmaxConstants& c, Vector distan
                                  Vector log_sum) {
   const Vector y = hn::MulSub(distance, hn::Set(d, c.post), log_sum);
   if constexpr (IsFloat(kType)) return y;
-  const Vector steps = hn::MulAdd(y, hn::Set(d, c.steps_per_unit), hn::Set(d, c.zero_point));
-  return hn::Max(steps, hn::Set(d, LowestOf(kType)));
+  const Vector steps =
+      hn::MulAdd(y, hn::Set(d, c.steps_per_unit), hn::Set(d, c.zero_point + kRounder));
+  return hn::Max(steps, hn::Set(d, LowestOf(kType) + kRounder));
 }
 
 }  // namespace hone::cpu::HWY_NAMESPACE

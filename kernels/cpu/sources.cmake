@@ -9,7 +9,7 @@ set(cpu_softmax
   softmax_lanes-inl.h softmax_segments-inl.h softmax_steps-inl.h strided.cc)
 set(cpu_matmul
   blocked_plan.cc blocked_plan.h blocking.cc blocking.h direct.cc epilogue.cc epilogue.h
-  matmul_plan.cc matmul_plan.h matvec.cc matvec_kernels.cc matvec_kernels.h pack_kernels.cc
+  lookahead.h matmul_plan.cc matmul_plan.h matvec.cc matvec_kernels.cc matvec_kernels.h pack_kernels.cc
   pack_kernels.h packed.cc products-inl.h tile_kernels.cc tile_kernels.h)
 foreach(group cpu_shared cpu_softmax cpu_matmul)
   list(TRANSFORM ${group} PREPEND cpu/)
@@ -25,3 +25,7 @@ hone_digest(hone_kernels cpu_matmul ${cpu_shared} ${cpu_matmul})
 # These targets would add compile time and no speed.
 set_property(SOURCE ${cpu_sources} APPEND PROPERTY COMPILE_DEFINITIONS
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE_256|HWY_SVE2_128)")
+# g++ leaves the long chains of unrolled exponentials one after another, where they fill the
+# processor's scheduler. This interleaves them.
+set_property(SOURCE cpu/softmax_kernels.cc APPEND PROPERTY COMPILE_OPTIONS
+  "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")

@@ -16,51 +16,104 @@ namespace {
 
 // Beside the sums there is a row of B, an element of A, and with no fused multiply-add a product.
 constexpr bool Fits(int rows, int vectors) {
-  const bool fused = HWY_NATIVE_FMA && HWY_TARGET != HWY_BASELINE_SCALAR;
   const int sums = rows * vectors;
-  return sums <= kRegisters * 3 / 4 && sums + vectors + (fused ? 1 : 2) <= kRegisters &&
+  return sums <= kRegisters * 3 / 4 && sums + vectors + (kFused ? 1 : 2) <= kRegisters &&
          vectors * 4 < kRegisters;
 }
 
 // Hides how a pointer moves, so that the compiler does not keep one for every row of A.
-HWY_INLINE const float* Opaque(const float* pointer) {
+template <class Pointer>
+HWY_INLINE Pointer Opaque(Pointer pointer) {
   asm("" : "+r"(pointer));
   return pointer;
 }
 
-template <class Product, int kVectors, size_t... kI, class... Vectors>
-HWY_INLINE void Accumulate(const TileOperands& t, std::index_sequence<kI...>, Vectors... sums) {
-  constexpr int kRows = sizeof...(kI) / kVectors;
-  constexpr int kLines = (kVectors * HWY_MIN(kMaxLanes, 16) + 15) / 16;
-  const D d;
-  const int64_t lanes = Lanes();
+template <int kVectors>
+constexpr int kLines = (kVectors * HWY_MIN(kMaxLanes, 16) + 15) / 16;
+
+// Pointers to the rows of A. One reaches kReach rows, through x86's addressing modes.
+template <int kRows, int kReach>
+struct RowsOfA {
+  HWY_INLINE RowsOfA(const float* a, int64_t stride)
+      : first(a), rest(a + kReach * stride, stride) {}
+
+  template <int kRow>
+  HWY_INLINE const float* Row(int64_t stride) const {
+    if constexpr (kRow < kReach)
+      return first + kRow * stride;
+    else
+      return rest.template Row<kRow - kReach>(stride);
+  }
+
+  HWY_INLINE void Advance(int steps) {
+    first = Opaque(first + steps);
+    rest.Advance(steps);
+  }
+
+  const float* first;
+  RowsOfA<HWY_MAX(kRows - kReach, 0), kReach> rest;
+};
+
+template <int kReach>
+struct RowsOfA<0, kReach> {
+  HWY_INLINE RowsOfA(const float*, int64_t) {}
+  HWY_INLINE void Advance(int) {}
+};
+
+// Takes steps along k, kUnroll at a time, while that many are left.
+template <class Product, int kVectors, int kUnroll, bool kPrefetch, class Rows, size_t... kI,
+          class... Vectors>
+HWY_INLINE void Advance(const TileOperands& t, Rows& a, const float*& b, int64_t& left,
+                        std::index_sequence<kI...>, Vectors&... sums) {
   const int64_t a_stride = t.a_stride;
   const int64_t b_stride = t.b_stride;
-  const int64_t prefetch_bytes = t.prefetch_bytes;
+  const int64_t prefetch_step = t.prefetch_step;
+  uintptr_t prefetch = t.prefetch != 0 ? t.prefetch : reinterpret_cast<uintptr_t>(b);
+  for (; left >= kUnroll; left -= kUnroll) {
+#pragma GCC unroll 4
+    for (int k = 0; k < kUnroll; ++k) {
+#pragma GCC unroll 4
+      for (int line = 0; line < kPrefetch * kLines<kVectors>; ++line) {
+        __builtin_prefetch(reinterpret_cast<const void*>(prefetch + 64 * line));
+      }
+      ((sums = Product::Add(Splat(a.template Row<kI / kVectors>(a_stride)[k]),
+                            hn::LoadU(D(), b + kI % kVectors * Lanes()), sums)),
+       ...);
+      b = Opaque(b + b_stride);
+      if constexpr (kPrefetch) prefetch = Opaque(prefetch + prefetch_step);
+    }
+    a.Advance(kUnroll);
+  }
+}
+
+template <class Product, int kVectors, size_t... kI, class... Vectors>
+HWY_INLINE void Accumulate(const TileOperands& t, std::index_sequence<kI...> all, Vectors... sums) {
+  constexpr int kRows = sizeof...(kI) / kVectors;
+  const D d;
+  const int64_t lanes = Lanes();
 
   const float* const target = t.partial != nullptr ? t.partial : t.out;
   const int64_t target_stride = t.partial != nullptr ? t.partial_stride : t.out_stride;
 #pragma GCC unroll 12
   for (int row = 0; row < kRows; ++row) {
-    for (int line = 0; line < kLines; ++line) PrefetchAt(target + row * target_stride, 64 * line);
+    for (int line = 0; line < kLines<kVectors>; ++line) {
+      PrefetchAt(target + row * target_stride, 64 * line);
+    }
   }
 
-  // One pointer reaches three rows through x86's addressing modes.
-  constexpr int kPointers = (kRows + 2) / 3;
-  const float* a[kPointers];
-#pragma GCC unroll 4
-  for (int i = 0; i < kPointers; ++i) a[i] = t.a + 3 * i * a_stride;
+  // Only tiles that fill the registers run for long. Unrolled, each row needs a pointer of its own.
+  constexpr bool kUnrolled = kFused && sizeof...(kI) == kRegisters * 3 / 4 && kRows <= 8;
+  RowsOfA<kRows, kUnrolled ? 1 : 3> a(t.a, t.a_stride);
   const float* b = t.b;
-  for (int64_t left = t.depth; left > 0; --left) {
-#pragma GCC unroll 4
-    for (int line = 0; line < kLines; ++line) PrefetchAt(b, prefetch_bytes + 64 * line);
-    ((sums = Product::Add(Splat(a[kI / kVectors / 3][kI / kVectors % 3 * a_stride]),
-                          hn::LoadU(d, b + kI % kVectors * lanes), sums)),
-     ...);
-#pragma GCC unroll 4
-    for (int i = 0; i < kPointers; ++i) a[i] = Opaque(a[i] + 1);
-    b = Opaque(b + b_stride);
+  int64_t left = t.depth;
+  if constexpr (kUnrolled) {
+    if (t.prefetch == 0) {
+      Advance<Product, kVectors, 4, false>(t, a, b, left, all, sums...);
+    } else {
+      Advance<Product, kVectors, 4, true>(t, a, b, left, all, sums...);
+    }
   }
+  Advance<Product, kVectors, 1, true>(t, a, b, left, all, sums...);
 
   if (const float* partial = t.partial) {
     const int64_t stride = t.partial_stride;

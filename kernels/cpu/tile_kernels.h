@@ -17,11 +17,16 @@ struct TileOperands {
   const float* b = nullptr;  // `depth` rows of whole vectors
   int64_t b_stride = 0;
   int64_t depth = 0;
-  int64_t prefetch_bytes = 0;      // from each row of `b` that is read
+
   const float* partial = nullptr;  // null for zero; may be `out`
   int64_t partial_stride = 0;
   float* out = nullptr;
   int64_t out_stride = 0;
+
+  // Each step along k prefetches as many bytes as it reads of `b`, from an address that then moves
+  // on by `prefetch_step`. It need not lie in any buffer; 0 prefetches nothing.
+  uintptr_t prefetch = 0;
+  int64_t prefetch_step = 0;
 };
 
 struct TileKernels {
