@@ -1,9 +1,12 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_executable(hone-bench cpu/peers.cc lineup.cc main.cc race.cc report.cc results.cc)
-target_link_libraries(hone-bench PRIVATE
-  hone_stopwatch hone_sweep hone_tuner CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_library(hone_bench STATIC cpu/peers.cc lineup.cc race.cc results.cc)
+target_link_libraries(hone_bench PUBLIC hone_stopwatch hone_tuner)
+hone_unity(hone_bench)
+
+add_executable(hone-bench main.cc report.cc)
+target_link_libraries(hone-bench PRIVATE hone_bench hone_sweep CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Nothing here is timed, and these two compile several times faster without optimisation.
 set_source_files_properties(main.cc report.cc PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -18,7 +18,7 @@ function(hone_peer name library_name header)
   target_link_libraries(hone-peer-${name} PRIVATE hone_peer_main ${library})
   # conda's libraries need its newer C++ run time, which is found beside them when they run.
   target_link_options(hone-peer-${name} PRIVATE LINKER:--allow-shlib-undefined)
-  add_dependencies(hone-bench hone-peer-${name})
+  add_dependencies(hone_bench hone-peer-${name})
 endfunction()
 
 hone_peer(onednn dnnl dnnl.hpp onednn.cc)

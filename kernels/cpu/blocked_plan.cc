@@ -12,6 +12,9 @@ constexpr int64_t kMaxSums = 1 << 20;
 
 constexpr int64_t kPanelPrefetchBytes = 512;
 
+// Enough that starting a task costs little beside it.
+constexpr double kTaskFlops = 1e6;
+
 // The rows that a step of at most `step` takes. A tile with very few rows waits on latency, so the
 // last two steps even themselves out.
 int64_t NextRows(int64_t left, int64_t step, int64_t mr) {
@@ -40,6 +43,12 @@ BlockedPlan::BlockedPlan(const Problem& problem, const Blocking& blocking)
   if (by_.split == Split::kGrid) {
     row_parts_ = GridRows(p, by_.threads);
     column_parts_ = by_.threads / row_parts_;
+  }
+
+  // With no B to pack again, more tasks cost nothing, and let a thread that is ahead help the
+  // others.
+  if (by_.split == Split::kM && !by_.pack_b && by_.threads > 1) {
+    row_parts_ *= std::clamp<int64_t>(problem.flops() / p.batch / kTaskFlops / by_.threads, 1, 8);
   }
 
   // Blocks are evened out, so that the last is not a sliver.
@@ -134,9 +143,10 @@ void BlockedPlan::ExecuteShared(const Operands& operands, const Workspace& works
     const Range columns = Range{0, p.n}.Part(block % column_parts_, column_parts_, by_.nr);
     const Task whole = MakeTask(operands, block / (row_parts_ * column_parts_), rows, columns,
                                 b_scratch + b_floats_);
-    const int64_t items = std::min(
-        CeilDiv(rows.size(), by_.mr),
-        RoundUp(std::min<int64_t>(CeilDiv(rows.size(), a_rows_), 32 * by_.threads), by_.threads));
+    const int64_t items =
+        std::min(CeilDiv(rows.size(), by_.mr),
+                 RoundUp(std::min<int64_t>(CeilDiv(rows.size(), 8 * by_.mr), 32 * by_.threads),
+                         by_.threads));
     int64_t k = 0;
     do {
       const Range depth = whole.depth.From(k, kc_);

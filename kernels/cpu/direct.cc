@@ -27,7 +27,7 @@ class Direct final : public MatmulFamily {
     AddTile(space, problem, device);
     AddBlockSize(space, "mc", {1, 8}, CeilDiv(p.m, 4));
     AddBlockSize(space, "nc", {64, 256, 1024, 4096}, p.n);
-    AddBlockSize(space, "kc", {16, 32, 64, 128, 512, 2048}, p.k);
+    AddBlockSize(space, "kc", {16, 32, 64, 256, 2048}, p.k);
     AddPrefetch(space, problem);
     AddSplit(space, problem, device, /*offer_shared=*/false);
     return space;
@@ -47,13 +47,12 @@ class Direct final : public MatmulFamily {
                                    {"split", DefaultSplit(p, threads)}});
     const Config streamed =
         Config(resident).Set("mc", 8).Set("nc", 1024).Set("kc", 32).Set("prefetch", "b");
-    if (IsResident(p, device)) return {resident, Config(resident).Set("mc", 8)};
-    return {streamed, Config(streamed).Set("kc", 16), Config(streamed).Set("kc", 64)};
+    if (p.m > 64 || IsResident(p, device)) return {resident, Config(resident).Set("mc", 8)};
+    return {streamed, Config(streamed).Set("kc", 16).Set("prefetch", "panel")};
   }
 
   int Rank(const Problem& problem, const DeviceInfo& device) const override {
-    const Matmul& p = *problem.matmul();
-    return IsResident(p, device) || (p.m <= 24 && !p.constant_b) ? 1 : -1;
+    return IsResident(*problem.matmul(), device) ? 1 : -1;
   }
 
   Shape Tile(const Config& config) const override {

@@ -165,7 +165,7 @@ class Matvec final : public MatmulFamily {
     const bool split_k = threads > p.batch && SplitSums(p) <= kMaxSplitSums &&
                          Outputs(p) < (along_k ? kUnit : 1024) * threads;
     const Config first(name(), {{"isa", IsaChoices(device).front()},
-                                {"rows", 8},
+                                {"rows", 4},
                                 {"block", along_k           ? 256
                                           : Vectors(p) == 1 ? 4096
                                                             : 1024},
@@ -173,7 +173,7 @@ class Matvec final : public MatmulFamily {
                                 {"threads", threads},
                                 {"split", split_k ? "k" : "outputs"}});
     return {first, Config(first).Set("split", split_k ? "outputs" : "k"),
-            Config(first).Set("rows", 4), Config(first).Set("rows", 4).Set("prefetch", 1)};
+            Config(first).Set("rows", 8), Config(first).Set("prefetch", 1)};
   }
 
   int Rank(const Problem& problem, const DeviceInfo&) const override {

@@ -45,27 +45,50 @@ class Packed final : public MatmulFamily {
     const bool is_bf16 = problem.dtype() == DType::kBf16;
     const Value isa = IsaChoices(device, is_bf16 && device.vendor == "AuthenticAMD").front();
     const int threads = DefaultThreads(problem, device);
-    const auto guess = [&](int64_t mc, int64_t kc, int64_t b_bytes, bool pack_a) {
-      const int64_t nc = SizeUpTo(ColumnSizes(), b_bytes / 4 / std::clamp<int64_t>(p.k, 1, kc));
-      return Config(name(), {{"isa", isa},
-                             {"tile", DefaultTile(p, IsaNamed(isa.word))},
-                             {"mc", mc},
-                             {"nc", nc},
-                             {"kc", kc},
-                             {"pack", pack_a || MustPackA(problem) ? "ab" : "b"},
-                             {"prefetch", "none"},
-                             {"threads", threads},
-                             {"split", DefaultSplit(p, threads)}});
+    const Config base(name(), {{"isa", isa},
+                               {"tile", DefaultTile(p, IsaNamed(isa.word))},
+                               {"mc", 1},
+                               {"nc", 0},
+                               {"kc", 0},
+                               {"pack", MustPackA(problem) ? "ab" : "b"},
+                               {"prefetch", "none"},
+                               {"threads", threads},
+                               {"split", DefaultSplit(p, threads)}});
+    const auto with_block = [&](int64_t kc, int64_t bytes) {
+      const int64_t nc = SizeUpTo(ColumnSizes(), bytes / 4 / std::clamp<int64_t>(p.k, 1, kc));
+      return Config(base).Set("kc", kc).Set("nc", nc);
     };
     const int64_t half_l2 = device.l2_bytes / 2;
-    const Config first = guess(1, 256, half_l2, false);
+    const int64_t kc = half_l2 >= 1 << 20 ? 512 : 256;
+    const bool panel_fits_l1 =
+        Blocking::From(base).nr * std::min(p.k, kc) * 4 <= device.l1_bytes / 2;
+    const bool is_large = p.m >= 512 && p.n >= 512 && p.k >= 256;
     const char* shared = threads > 1 ? "shared" : "m";
-    return {first,
-            guess(1, 512, half_l2, true),
-            Config(first).Set("split", shared),
-            guess(24, 256, 8 * half_l2, true).Set("split", shared),
-            guess(8, 256, 4 * half_l2, true),
-            guess(1, 512, half_l2, false).Set("isa", IsaChoices(device, is_bf16).front())};
+
+    // B's block stays in the L2 cache, from its packing to its last use.
+    Config resident = with_block(kc, half_l2);
+    if (panel_fits_l1 && p.n <= 256) resident.Set("mc", 16);
+    if (!panel_fits_l1) resident.Set("prefetch", "panel");
+    if (is_large) resident.Set("pack", "ab");
+    // A's block stays there, and B's, which can then be larger, comes from further away.
+    const Config large =
+        with_block(512, 8 * half_l2).Set("mc", 16).Set("pack", "ab").Set("split", shared);
+    // B is used too little to hide its journey from memory, unless that overlaps the arithmetic.
+    Config streamed = with_block(p.transpose_b ? 512 : 64, half_l2).Set("mc", 16);
+    if (p.k > streamed["kc"]) streamed.Set("prefetch", "b");
+
+    std::vector<Config> guesses = {
+        resident, Config(resident).Set("split", shared),
+        Config(resident).Set("mc", resident["mc"] == 1 ? 16 : 1),
+        with_block(512, half_l2).Set("isa", IsaChoices(device, is_bf16).front())};
+    if (p.m <= 64) guesses.insert(p.m <= 32 ? guesses.begin() : guesses.end(), streamed);
+    if (is_large) {
+      guesses.push_back(Config(large).Set("nc", 512).Set("split", DefaultSplit(p, threads)));
+      guesses.insert(
+          panel_fits_l1 && p.m >= 96 * threads && p.batch == 1 ? guesses.begin() : guesses.end(),
+          large);
+    }
+    return guesses;
   }
 
   Shape Tile(const Config& config) const override {

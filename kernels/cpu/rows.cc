@@ -78,7 +78,7 @@ class Rows final : public SoftmaxFamily {
                              {"unroll", 4},
                              {"passes", online ? 2 : 3},
                              {"block", online                 ? 2048
-                                       : softmax.width <= 512 ? 1024
+                                       : softmax.width <= 512 ? 2048
                                                               : 256},
                              {"keep", keep},
                              {"table", 0},

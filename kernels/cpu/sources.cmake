@@ -23,7 +23,7 @@ hone_digest(hone_kernels cpu_softmax ${cpu_shared} ${cpu_softmax})
 hone_digest(hone_kernels cpu_matmul ${cpu_shared} ${cpu_matmul})
 
 # These targets would add compile time and no speed.
-set_property(SOURCE ${cpu_sources} APPEND PROPERTY COMPILE_DEFINITIONS
+target_compile_definitions(hone_kernels PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE_256|HWY_SVE2_128)")
 # g++ leaves the long chains of unrolled exponentials one after another, where they fill the
 # processor's scheduler. This interleaves them.
