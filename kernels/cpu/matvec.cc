@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "kernels/cpu/cpu_family.h"
 #include "kernels/cpu/matmul_plan.h"
 #include "kernels/cpu/matvec_kernels.h"
@@ -11,19 +10,24 @@
 namespace hone::cpu {
 namespace {
 
-constexpr int64_t kMaxVectors = 8;
-
 // A multiple of every vector length.
 constexpr int64_t kUnit = 64;
 
 // The vectors are converted to f32 this many elements at a time.
 constexpr int64_t kDepth = 4096;
 
-std::vector<int64_t> BlockSizes() { return {64, 256, 1024, 4096}; }
+// A cache line after each row of scratch keeps the rows in different sets of the cache.
+constexpr int64_t kPadding = 16;
+constexpr int64_t kVectorStride = kDepth + kPadding;
+
+std::vector<int64_t> BlockSizes() { return {64, 256, 512, 1024, 4096}; }
 
 int64_t Vectors(const Matmul& p) { return std::min(p.m, p.n); }
 int64_t Outputs(const Matmul& p) { return std::max(p.m, p.n); }
-int64_t SplitSums(const Matmul& p) { return p.batch * Vectors(p) * RoundUp(Outputs(p), kUnit); }
+bool MatrixRunsAlongK(const Matmul& p) { return p.m <= p.n ? p.transpose_b : !p.transpose_a; }
+int64_t SplitSums(const Matmul& p) {
+  return p.batch * Vectors(p) * (RoundUp(Outputs(p), kUnit) + kPadding);
+}
 
 class MatvecPlan final : public MatmulPlan {
  public:
@@ -46,12 +50,12 @@ class MatvecPlan final : public MatmulPlan {
 
  private:
   Needs needs() const override {
-    return {threads_, vectors_ * (kDepth + 2 * block_) + kUnit,
+    return {threads_, vectors_ * (kVectorStride + 2 * block_ + kPadding) + kUnit,
             split_k_ ? threads_ * SplitSums(matmul_) : 0};
   }
 
   void Execute(const Operands& operands, const Workspace& workspace) const override {
-    const int64_t stride = split_k_ ? RoundUp(outputs_, kUnit) : block_;
+    const int64_t stride = (split_k_ ? RoundUp(outputs_, kUnit) : block_) + kPadding;
     const int64_t part_floats = SplitSums(matmul_);
     const auto shared_sums = [&](int64_t index, Range outputs) {
       return workspace.shared() + index * vectors_ * stride + outputs.begin;
@@ -73,7 +77,8 @@ class MatvecPlan final : public MatmulPlan {
       const Range outputs = Block(item % blocks_);
       if (outputs.size() == 0) return;
       float* own = workspace.own(thread);
-      float* sums = split_k_ ? shared_sums(item / blocks_, outputs) : own + vectors_ * kDepth;
+      float* sums =
+          split_k_ ? shared_sums(item / blocks_, outputs) : own + vectors_ * kVectorStride;
       if (split_k_) {
         for (int64_t v = 0; v < vectors_; ++v) {
           results_.merge(sums + v * stride, outputs.size(), threads_, part_floats);
@@ -81,7 +86,7 @@ class MatvecPlan final : public MatmulPlan {
       } else {
         Multiply(product, outputs, {0, matmul_.k}, sums, stride, own);
       }
-      Store(product, outputs, sums, stride, own + vectors_ * (kDepth + block_));
+      Store(product, outputs, sums, stride, own + vectors_ * (kVectorStride + block_ + kPadding));
     });
   }
 
@@ -98,10 +103,10 @@ class MatvecPlan final : public MatmulPlan {
       const SourceBlock a = BlockOfA(product.a, vectors_are_a_ ? all : outputs, part);
       const SourceBlock b = BlockOfB(product.b, vectors_are_a_ ? outputs : all, part);
       for (int64_t v = 0; v < vectors_; ++v) {
-        std::fill_n(vectors + v * kDepth + (part.size() - 1) / kUnit * kUnit, kUnit, 0.0f);
+        std::fill_n(vectors + v * kVectorStride + (part.size() - 1) / kUnit * kUnit, kUnit, 0.0f);
       }
-      pack_.rows(vectors_are_a_ ? a : b, vectors, kDepth);
-      kernel_({vectors_are_a_ ? b : a, vectors_, vectors, kDepth, sums, stride, prefetch_});
+      pack_.rows(vectors_are_a_ ? a : b, vectors, kVectorStride);
+      kernel_({vectors_are_a_ ? b : a, vectors_, vectors, kVectorStride, sums, stride, prefetch_});
     }
   }
 
@@ -138,15 +143,17 @@ class Matvec final : public MatmulFamily {
   absl::string_view name() const override { return "matvec"; }
 
   absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
-    if (problem.matmul() && Vectors(*problem.matmul()) <= kMaxVectors) return absl::OkStatus();
+    const Matmul* p = problem.matmul();
+    if (p && Vectors(*p) <= (MatrixRunsAlongK(*p) ? 8 : 32)) return absl::OkStatus();
     return absl::InvalidArgumentError(
-        absl::StrCat("it is for matmul where M or N is at most ", kMaxVectors));
+        "it is for matmul where M or N is at most 32, or at most 8 if the larger operand is stored "
+        "along K");
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
     const Matmul& p = *problem.matmul();
     Space space(name());
-    space.Parameter("isa", IsaChoices(device)).Parameter("rows", {2, 4, 8});
+    space.Parameter("isa", IsaChoices(device)).Parameter("rows", {4, 6, 8});
     AddBlockSize(space, "block", BlockSizes(), Outputs(p));
     return space.Parameter("prefetch", {0, 1})
         .Parameter("threads", ThreadChoices(problem, device))
@@ -161,25 +168,29 @@ class Matvec final : public MatmulFamily {
     const Matmul& p = *problem.matmul();
     const int threads = DefaultThreads(problem, device);
     // Splitting k gives each thread whole stored rows, or makes work where there are few outputs.
-    const bool along_k = p.m <= p.n ? p.transpose_b : !p.transpose_a;
+    const bool along_k = MatrixRunsAlongK(p);
     const bool split_k = threads > p.batch && SplitSums(p) <= kMaxSplitSums &&
-                         Outputs(p) < (along_k ? kUnit : 1024) * threads;
+                         Outputs(p) < (along_k || Vectors(p) > 4 ? kUnit : 1024) * threads;
+    const bool prefetch = !along_k && Vectors(p) > 1 && Vectors(p) <= 8;
     const Config first(name(), {{"isa", IsaChoices(device).front()},
-                                {"rows", 4},
-                                {"block", along_k           ? 256
-                                          : Vectors(p) == 1 ? 4096
-                                                            : 1024},
-                                {"prefetch", 0},
+                                {"rows", along_k           ? 8
+                                         : Vectors(p) <= 4 ? 4
+                                                           : 6},
+                                {"block", along_k ? 256 : 4096},
+                                {"prefetch", prefetch ? 1 : 0},
                                 {"threads", threads},
                                 {"split", split_k ? "k" : "outputs"}});
     return {first, Config(first).Set("split", split_k ? "outputs" : "k"),
-            Config(first).Set("rows", 8), Config(first).Set("prefetch", 1)};
+            Config(first).Set("rows", along_k ? 4 : 8),
+            Config(first).Set("prefetch", prefetch ? 0 : 1)};
   }
 
-  int Rank(const Problem& problem, const DeviceInfo&) const override {
+  int Rank(const Problem& problem, const DeviceInfo& device) const override {
     const Matmul& p = *problem.matmul();
-    const bool along_k = p.m <= p.n ? p.transpose_b : !p.transpose_a;
-    return Vectors(p) == 1 || (Vectors(p) <= 3 && (!along_k || p.k >= 128)) ? 2 : -2;
+    // Beyond a few vectors, this is ahead only where the matrix comes from far away.
+    const bool is_far = problem.bytes_moved() > 16 * device.l2_bytes && !p.constant_b;
+    const int64_t most = !MatrixRunsAlongK(p) ? (is_far ? 16 : 4) : p.k >= 128 ? 4 : 1;
+    return Vectors(p) <= most ? 2 : -2;
   }
 
   Shape Tile(const Config& config) const override {

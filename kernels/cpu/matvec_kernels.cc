@@ -47,13 +47,52 @@ HWY_INLINE void AddScaled(const Stored<kType>* rows, int64_t stride, int64_t len
   }
 }
 
+template <size_t kI>
+HWY_INLINE void AddProduct(const float* factors, V element, V& left, V& right) {
+  V& sum = kI % 2 == 0 ? left : right;
+  sum = hn::MulAdd(Splat(factors[kI / 2]), element, sum);
+}
+
+// Every vector passes a patch of the matrix, two vectors wide, that stays in registers.
+template <size_t... kI, class... Vectors>
+HWY_INLINE void AddPatch(const MatvecOperands& o, const float* factors, float* out,
+                         std::index_sequence<kI...>, Vectors... patch) {
+#pragma GCC unroll 2
+  for (int64_t v = 0; v < o.count; ++v, factors += o.vectors_stride, out += o.sums_stride) {
+    V left = hn::LoadU(D(), out);
+    V right = hn::LoadU(D(), out + Lanes());
+    (AddProduct<kI>(factors, patch, left, right), ...);
+    hn::StoreU(left, D(), out);
+    hn::StoreU(right, D(), out + Lanes());
+  }
+}
+
+// AddScaled for all the vectors at once. Returns how many of the outputs it did.
+template <DType kType, size_t... kI>
+HWY_INLINE int64_t AddPatches(const MatvecOperands o, const Stored<kType>* rows, int64_t first,
+                              std::index_sequence<kI...> all) {
+  const int64_t stride = o.matrix.stride;
+  const int64_t ahead = sizeof...(kI) / 2 * stride * sizeof(*rows);
+  int64_t j = 0;
+  for (; j + 2 * Lanes() <= o.matrix.extent; j += 2 * Lanes()) {
+    if (o.prefetch) (PrefetchAt(rows + kI / 2 * stride + j + kI % 2 * Lanes(), ahead), ...);
+    AddPatch(o, o.vectors + first, o.sums + j, all,
+             Read<kType>(rows + kI / 2 * stride + j + kI % 2 * Lanes())...);
+  }
+  return j;
+}
+
 // Uses the stored rows from `first`, for every vector while they are in the cache.
 template <DType kType, size_t... kRow>
 HWY_NOINLINE void UseRows(const MatvecOperands& o, int64_t first,
                           std::index_sequence<kRow...> all) {
   const SourceBlock& m = o.matrix;
   const auto* rows = reinterpret_cast<const Stored<kType>*>(m.data) + first * m.stride;
-  for (int64_t v = 0; v < o.count; ++v) {
+  const int64_t done =
+      m.along_k || o.count == 1
+          ? 0
+          : AddPatches<kType>(o, rows, first, std::make_index_sequence<2 * all.size()>());
+  for (int64_t v = 0; v < o.count && done < m.extent; ++v) {
     const float* vector = o.vectors + v * o.vectors_stride;
     float* sums = o.sums + v * o.sums_stride;
     const int64_t ahead =
@@ -62,7 +101,8 @@ HWY_NOINLINE void UseRows(const MatvecOperands& o, int64_t first,
       Dots<kType>(rows, m.stride, m.depth, ahead, vector, sums + first, all,
                   (void(kRow), hn::Zero(D()))...);
     } else {
-      AddScaled<kType>(rows, m.stride, m.extent, ahead, sums, all, Splat(vector[first + kRow])...);
+      AddScaled<kType>(rows + done, m.stride, m.extent - done, ahead, sums + done, all,
+                       Splat(vector[first + kRow])...);
     }
   }
 }
@@ -79,7 +119,7 @@ void Matvec(const MatvecOperands& o) {
 
 template <DType kType>
 MatvecKernel KernelOf(int64_t rows) {
-  return rows == 2 ? &Matvec<kType, 2> : rows == 4 ? &Matvec<kType, 4> : &Matvec<kType, 8>;
+  return rows == 4 ? &Matvec<kType, 4> : rows == 6 ? &Matvec<kType, 6> : &Matvec<kType, 8>;
 }
 
 }  // namespace

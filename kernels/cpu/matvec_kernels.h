@@ -23,7 +23,7 @@ struct MatvecOperands {
 
 using MatvecKernel = void (*)(const MatvecOperands&);
 
-// The kernel reads `rows` stored rows of the matrix at a time: 2, 4 or 8.
+// The kernel reads `rows` stored rows of the matrix at a time: 4, 6 or 8.
 MatvecKernel MatvecKernelFor(Isa isa, DType dtype, int64_t rows);
 
 }  // namespace hone::cpu

@@ -1,9 +1,15 @@
 #include "kernels/cpu/thread_pool.h"
 
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include "hwy/cache_control.h"
 
@@ -15,10 +21,13 @@ enum State : int { kIdle, kInvited, kWorking, kStopping };
 // Several times the cost of waking a thread, and longer than a client's round trip.
 constexpr std::chrono::microseconds kSpinTime(300);
 
-// Returns the state once it differs from `old`.
-int AwaitChange(const std::atomic<int>& state, int old) {
+constexpr int kAsleep = -1;
+
+// Returns the state once it differs from `old`. Meanwhile `core` says where this thread is.
+int AwaitChange(const std::atomic<int>& state, int old, std::atomic<int>& core) {
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   while (true) {
+    core.store(sched_getcpu(), std::memory_order_relaxed);
     for (int spin = 0; spin < 256; ++spin) {
       if (const int now = state.load(std::memory_order_acquire); now != old) return now;
       hwy::Pause();
@@ -27,9 +36,18 @@ int AwaitChange(const std::atomic<int>& state, int old) {
       // The thread that is awaited may want this very core.
       std::this_thread::yield();
     } else {
+      core.store(kAsleep, std::memory_order_relaxed);
       state.wait(old);
     }
   }
+}
+
+// Lets `thread` run on any of the process's cores but one. If that fails, it runs where it did.
+void KeepOff(std::jthread& thread, int core) {
+  std::array<cpu_set_t, 8> mask = {};  // one set holds only 1024 cores
+  sched_getaffinity(getpid(), sizeof(mask), mask.data());
+  CPU_CLR_S(core, sizeof(mask), mask.data());
+  pthread_setaffinity_np(thread.native_handle(), sizeof(mask), mask.data());
 }
 
 }  // namespace
@@ -38,6 +56,8 @@ struct alignas(128) ThreadPool::Member {
   std::atomic<int> state = kIdle;
   std::atomic<int64_t> next = 0;
   int64_t end = 0;
+  std::atomic<int> core = kAsleep;
+  int barred_core = -1;
   std::jthread thread;
 };
 
@@ -69,22 +89,29 @@ void ThreadPool::For(int threads, int64_t items, Body body) {
     members_[thread]->next.store(items * thread / team, std::memory_order_relaxed);
     members_[thread]->end = items * (thread + 1) / team;
   }
+  const int here = sched_getcpu();
   for (int thread = 1; thread < team; ++thread) {
-    members_[thread]->state = kInvited;
-    members_[thread]->state.notify_all();
+    Member& member = *members_[thread];
+    // Linux often wakes a thread on its waker's core, and takes milliseconds to part the two.
+    const int there = member.core.load(std::memory_order_relaxed);
+    if ((there == kAsleep || there == here) && std::exchange(member.barred_core, here) != here) {
+      KeepOff(member.thread, here);
+    }
+    member.state = kInvited;
+    member.state.notify_all();
   }
   Drain(0);
   for (int thread = 1; thread < team; ++thread) {
     std::atomic<int>& state = members_[thread]->state;
     int seen = kInvited;
     if (!state.compare_exchange_strong(seen, kIdle) && seen == kWorking) {
-      AwaitChange(state, kWorking);
+      AwaitChange(state, kWorking, members_[0]->core);
     }
   }
 }
 
 void ThreadPool::Serve(Member& member, int thread) {
-  while (AwaitChange(member.state, kIdle) != kStopping) {
+  while (AwaitChange(member.state, kIdle, member.core) != kStopping) {
     int seen = kInvited;
     if (!member.state.compare_exchange_strong(seen, kWorking)) continue;
     Drain(thread);

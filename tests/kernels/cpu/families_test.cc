@@ -110,6 +110,7 @@ TEST_P(EachIsa, MatmulOfSeveralBlocks) {
   Check(MakeProblem("matmul --shape 27x141x133 --bias-shape 27x141 --constant-b"), 4);
   Check(MakeProblem("matmul --shape 110x67x133 --dtype bf16 --transpose-a"), 3);
   Check(MakeProblem("matmul --shape 13x70x135 --dtype bf16 --batch 2 --constant-b"), 4);
+  Check(MakeProblem("matmul --shape 19x270x31 --dtype f16 --bias-shape 270"), 4);
   Check(MakeProblem("matmul --shape 1x70x4101 --dtype f16"), 2);
   Check(MakeProblem("matmul --shape 301x1x77 --bias-shape 301x1"), 3);
   Check(MakeProblem("matmul --shape 301x3x77 --bias-shape 301x3 --transpose-a"), 3);
