@@ -23,8 +23,10 @@ class MmaMatmul : public RecipeFamily {
 
   absl::Status Supports(const Problem& problem, const DeviceInfo& device) const override {
     if (absl::Status panels = NeedPanels(problem, device, kMma); !panels.ok()) return panels;
-    return Need(problem.dtype() != DType::kF32 || problem.matmul()->tf32,
-                "tensor cores take f32 only with --tf32");
+    if (problem.dtype() == DType::kF32 && !problem.matmul()->tf32) {
+      return Need(false, "tensor cores take f32 only with --tf32");
+    }
+    return NeedAConfig(problem, device, "no tile suits these rows");
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
@@ -54,8 +56,7 @@ class MmaMatmul : public RecipeFamily {
       Config config(name(), {{"wm", wm}, {"wn", wn}, {"warps_m", warps_m}, {"warps_n", warps_n}});
       const Tiling t = MmaTiling(config, PanelDepth(problem));
       const int64_t groups = t.m * t.n > 128 * 128 ? 1 : 2;
-      config.Set("stages", StagesThatFit(problem, device, t, t.m * t.n <= 4096 ? 6 : 4, groups));
-      candidates.push_back({WithSchedule(config, problem, device, t, t.m * t.n < 4096 ? 2 : 1, 384),
+      candidates.push_back({WithRing(config, problem, device, t, t.m * t.n <= 4096 ? 6 : 4, groups),
                             t, 1 / (1 + 64.0 / t.m + 64.0 / t.n)});
     }
     return BestCandidates(problem, device, std::move(candidates));

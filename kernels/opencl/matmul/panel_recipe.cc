@@ -43,13 +43,6 @@ Side Realigned(Side side, Memory copy, bool constant, Recipe& recipe) {
 
 }  // namespace
 
-int64_t StagesThatFit(const Problem& problem, const DeviceInfo& device, const Tiling& tiling,
-                      int64_t wanted, int64_t groups) {
-  const int64_t bytes = StageBytes(Side::A(problem), Side::B(problem), tiling);
-  return std::min({wanted, (device.local_memory_bytes / groups - 1024) / bytes,
-                   CeilDiv(problem.matmul()->k, tiling.k) + 1});
-}
-
 absl::Status NeedPanels(const Problem& problem, const DeviceInfo& device, const char* feature) {
   if (!problem.matmul() || problem.matmul()->k == 0) {
     return absl::InvalidArgumentError("it runs matmul with an inner size above 0");
@@ -57,12 +50,25 @@ absl::Status NeedPanels(const Problem& problem, const DeviceInfo& device, const 
   if (!device.features.contains(feature)) {
     return absl::InvalidArgumentError(absl::StrCat("it needs NVIDIA's ", feature, " instructions"));
   }
-  for (const Side& side : {Side::A(problem), Side::B(problem)}) {
-    if (IsOdd(side) && problem.matmul()->batch * StoredRows(side) > 1 << 20) {
-      return absl::InvalidArgumentError("padding so many rows of odd length takes too much memory");
-    }
-  }
   return absl::OkStatus();
+}
+
+Config WithRing(Config config, const Problem& problem, const DeviceInfo& device,
+                const Tiling& tiling, int64_t stages, int64_t groups) {
+  const Side a = Side::A(problem), b = Side::B(problem);
+  // A copy pays if other tiles read it too. Without one, loads wait, and many groups must overlap.
+  const bool reused = a.extent > tiling.m && b.extent > tiling.n;
+  const bool odd = IsOdd(a) || IsOdd(b), realign = odd && (reused || problem.matmul()->constant_b);
+  const bool waits = odd && !realign;
+  config.Set("realign", int{realign});
+  config.Set("stages",
+             std::min({waits ? 2 : stages, CeilDiv(a.depth, tiling.k) + 1,
+                       (device.local_memory_bytes / groups - 1024) / StageBytes(a, b, tiling)}));
+  return WithSchedule(config, problem, device, tiling,
+                      waits                        ? 4
+                      : tiling.m * tiling.n < 4096 ? 2
+                                                   : 1,
+                      384);
 }
 
 void AddPanelRules(const Problem& problem, const DeviceInfo& device, const TilingOf& tiling_of,
@@ -75,6 +81,21 @@ void AddPanelRules(const Problem& problem, const DeviceInfo& device, const Tilin
                  return c["stages"] * StageBytes(a, b, tiling) <= bytes &&
                         c["stages"] <= CeilDiv(a.depth, tiling.k) + 2;
                });
+  const Side a = Side::A(problem), b = Side::B(problem);
+  const int64_t odd_rows =
+      problem.matmul()->batch * (IsOdd(a) * StoredRows(a) + IsOdd(b) * StoredRows(b));
+  space.Parameter("realign", {0, 1})
+      .Require("realign needs rows of an odd length, and at most 2^21 of them",
+               [odd_rows](const Config& c) {
+                 return !c["realign"] || (odd_rows > 0 && odd_rows <= 1 << 21);
+               })
+      .Require("without realign, at least 64 items copy odd rows, at most 64 elements each",
+               [a, b, tiling_of](const Config& c) {
+                 const Tiling t = tiling_of(c);
+                 const int64_t lines =
+                     std::max(IsOdd(a) * RoundUp(t.m, 64), IsOdd(b) * RoundUp(t.n, 64));
+                 return c["realign"] || lines <= t.group;
+               });
   AddTileRules(problem, device, tiling_of, least, space);
   AddSplitRules(problem, device, tiling_of, space);
 }
@@ -82,10 +103,12 @@ void AddPanelRules(const Problem& problem, const DeviceInfo& device, const Tilin
 Recipe PanelRecipe(const Problem& problem, const DeviceInfo& device, const Config& config,
                    const Tiling& tiling) {
   Recipe recipe(problem, device);
-  const Side a = Realigned(Side::A(problem), Memory::kPackedA, false, recipe);
-  const Side b =
-      Realigned(Side::B(problem), Memory::kPackedB, problem.matmul()->constant_b, recipe);
-  recipe.Define("STAGES", config["stages"]).Define("REALIGN", !recipe.launches.empty());
+  Side a = Side::A(problem), b = Side::B(problem);
+  if (config["realign"]) {
+    a = Realigned(a, Memory::kPackedA, false, recipe);
+    b = Realigned(b, Memory::kPackedB, problem.matmul()->constant_b, recipe);
+  }
+  recipe.Define("STAGES", config["stages"]).Define("REALIGN", config["realign"]);
   AddProduct(problem, device, config, tiling, a, b, recipe);
   return recipe.Append(kPanelsSource).Append(kFragmentsSource);
 }

@@ -10,14 +10,13 @@ namespace hone::opencl {
 // A slice's depth in elements.
 inline int64_t PanelDepth(const Problem& problem) { return 128 / SizeOf(problem.dtype()); }
 
-// The most stages, up to `wanted`, of which `groups` rings fit local memory.
-int64_t StagesThatFit(const Problem& problem, const DeviceInfo& device, const Tiling& tiling,
-                      int64_t wanted, int64_t groups);
-
-// OK if the device has `feature`, and padding odd rows takes little memory.
 absl::Status NeedPanels(const Problem& problem, const DeviceInfo& device, const char* feature);
 
-// Adds the parameter stages, and those of AddTileRules and AddSplitRules.
+// Sets the parameters of AddPanelRules: up to `stages` stages, of which `groups` rings fit at once.
+Config WithRing(Config config, const Problem& problem, const DeviceInfo& device,
+                const Tiling& tiling, int64_t stages, int64_t groups);
+
+// Adds the parameters stages and realign, and those of AddTileRules and AddSplitRules.
 void AddPanelRules(const Problem& problem, const DeviceInfo& device, const TilingOf& tiling_of,
                    const Tiling& least, Space& space);
 

@@ -48,21 +48,35 @@ INLINE void copy_async(const uint to, __global const Element* from, const int by
 
 // `from` is the slice's first element. Only `extent` of its l exist: the others are left as they
 // are, since their sums are never stored. Only `depth` of its k exist: the others become zeros.
+//
+// cp.async cannot address rows of an odd length. Those go through registers: every load in a first
+// pass, so that all are under way together, and every store in a second.
 INLINE void copy_slice(const uint to, const Side side, __global const Element* from,
                        const Index pitch, const int extent, const int depth) {
   const int length = side.along_k || side.size > BK / 2 ? BK : side.size;
   const int runs = length / side.run, step = GROUP / runs, lines = side.along_k ? side.size : BK;
   const int line = (uint)get_local_id(0) / runs, at = (uint)get_local_id(0) % runs * side.run;
+  const int panels = side.along_k ? 1 : CEIL_DIV(side.size, BK);
+  const bool odd = side.run * ELEMENT_BYTES == 2;
+  ushort passing[64];
   from += line * pitch + at;
-  UNROLLED for (int i = 0; i < lines; i += step) {
-    UNROLLED for (int panel = 0; panel < (side.along_k ? 1 : side.size); panel += BK) {
+  UNROLLED for (int pass = 0; pass <= odd; ++pass) {
+    UNROLLED for (int index = 0; index < CEIL_DIV(lines, step) * panels; ++index) {
+      const int i = index / panels * step, panel = index % panels * BK;
       const int l = side.along_k ? line + i : panel + at, k = side.along_k ? at : line + i;
+      const bool exists = i + step <= lines || line + i < lines;
+      const bool wanted = exists && l < extent, real = depth >= BK || k < depth;
       // The swizzle repeats every 8 lines, so most of this is a constant.
       const uint offset = (side.along_k ? slice_offset(side, line + i % 8, at)
                                         : slice_offset(side, at, line + i % 8)) +
                           (i / 8 * 8 + panel) * 128;
-      copy_async(to + offset, from + i * pitch + panel, side.run * ELEMENT_BYTES,
-                 l < extent && (i + step <= lines || line + i < lines), depth >= BK || k < depth);
+      if (!odd) {
+        copy_async(to + offset, from + i * pitch + panel, side.run * ELEMENT_BYTES, wanted, real);
+      } else if (pass == 0) {
+        passing[index] = wanted && real ? from[i * pitch + panel] : 0;
+      } else if (exists) {
+        asm volatile("st.shared.u16 [%0], %1;" ::"r"(to + offset), "h"(passing[index]) : "memory");
+      }
     }
   }
 }
@@ -91,8 +105,8 @@ INLINE uint next_stage(const uint offset) {
 }
 
 #if REALIGN
-// Copies rows of an odd length, which cp.async cannot address, to rows padded with zeros to
-// `pitch`. A work item writes 16 bytes.
+// Copies rows of an odd length to rows padded with zeros to `pitch`, which pays when several tiles
+// read them. A work item writes 16 bytes.
 KERNEL(256)
 realign(__global const Element* restrict from, __global Element* restrict to, long rows,
         Index length, Index pitch) {

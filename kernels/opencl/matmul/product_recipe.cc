@@ -168,26 +168,28 @@ Config WithSchedule(Config config, const Problem& problem, const DeviceInfo& dev
   }
   // One group adds a small tile's splits sooner than a second kernel starts.
   const int64_t partials = best * std::min(p.m, tiling.m) * std::min(p.n, tiling.n);
-  const bool last = best > 1 && device.features.contains(kPtx) && partials <= 32768;
+  const bool last = best > 1 && device.features.contains(kPtx) && partials <= 8192;
   config.Set("band", p.m > 8 * tiling.m && p.n > 8 * tiling.n ? 8 : 1);
   return config.Set("split", best).Set("sum", last ? "last" : "kernel");
 }
 
 std::vector<Config> BestCandidates(const Problem& problem, const DeviceInfo& device,
                                    std::vector<Candidate> candidates) {
-  constexpr size_t kKept = 5;
+  constexpr size_t kKept = 6;
   const Matmul& p = *problem.matmul();
-  // The busiest compute unit's work. Starting and storing a tile costs about 64 steps of K.
+  // The work of the busiest of a compute unit's four schedulers, which hides latency better the
+  // more warps it has. Starting and storing a tile costs about 4 slices of K, and a split 8 more.
   const auto time = [&](const Candidate& c) {
-    const int64_t split = c.config["split"];
+    const int64_t split = c.config["split"], warps = CeilDiv(c.tiling.group, 32);
     const int64_t waves = CeilDiv(TileCount(p, c.tiling) * split, device.compute_units);
-    return static_cast<double>(waves) * c.tiling.m * c.tiling.n *
-           (DepthOfSplit(p, c.tiling, split) + (split > 1 ? 128 : 64)) / c.speed;
+    return (CeilDiv(waves * warps, 4) + 0.15) * c.tiling.m * c.tiling.n / warps *
+           (DepthOfSplit(p, c.tiling, split) + (split > 1 ? 12 : 4) * c.tiling.k) / c.speed;
   };
   std::ranges::stable_sort(candidates, {}, time);
   std::vector<Config> configs;
   for (Candidate& candidate : candidates) {
-    if (configs.size() < kKept) configs.push_back(std::move(candidate.config));
+    if (configs.size() == kKept || std::ranges::count(configs, candidate.config) > 0) continue;
+    configs.push_back(std::move(candidate.config));
   }
   return configs;
 }

@@ -73,7 +73,7 @@ class StreamMatmul : public RecipeFamily {
     const int64_t loads =
         CeilPowerOfTwo(roles.matrix.depth * roles.outputs() / roles.matrix.align() / 4);
     std::vector<Config> configs;
-    for (const auto& [neighbours, group] : {std::pair{32, 256}, {8, 512}, {4, 1024}, {64, 256}}) {
+    for (const auto& [neighbours, group] : {std::pair{32, 256}, {8, 1024}, {16, 512}, {64, 256}}) {
       const int64_t items_k =
           std::min<int64_t>(loads, roles.matrix.along_k ? neighbours : group / neighbours);
       const Config config(name(),

@@ -32,7 +32,7 @@ class TiledMatmul : public RecipeFamily {
     Space space(name());
     space.Parameter("tm", {4, 8, 12, 16})
         .Parameter("tn", {4, 8, 12, 16})
-        .Parameter("items_m", PowersOfTwo(2, 32))
+        .Parameter("items_m", {2, 3, 4, 6, 8, 16, 32})
         .Parameter("items_n", PowersOfTwo(4, 64))
         .Parameter("bk", {8, 16, 32})
         .Require("a group has from 32 to 512 items, and at most 128 sums an item and 32,768 in all",
@@ -58,20 +58,25 @@ class TiledMatmul : public RecipeFamily {
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
     // tm, tn, items_m, items_n, bk
-    constexpr int kDesigns[][5] = {{8, 8, 16, 16, 16}, {8, 16, 16, 8, 8}, {8, 8, 8, 16, 16},
-                                   {8, 12, 16, 8, 16}, {8, 4, 8, 16, 16}, {4, 4, 8, 16, 16},
-                                   {12, 4, 4, 32, 16}, {8, 4, 2, 64, 16}, {4, 4, 4, 32, 32},
-                                   {4, 4, 32, 4, 32},  {4, 4, 4, 8, 16}};
+    constexpr int kDesigns[][5] = {{8, 8, 16, 32, 32}, {16, 8, 16, 16, 16}, {8, 8, 16, 16, 32},
+                                   {8, 8, 16, 16, 16}, {8, 4, 16, 16, 32},  {8, 8, 8, 8, 16},
+                                   {12, 8, 8, 8, 16},  {8, 12, 8, 16, 16},  {8, 4, 8, 16, 16},
+                                   {4, 4, 8, 16, 16},  {12, 4, 4, 32, 16},  {12, 4, 3, 32, 16},
+                                   {8, 4, 2, 64, 16},  {4, 4, 4, 16, 16},   {4, 4, 32, 4, 32},
+                                   {8, 4, 2, 16, 8},   {8, 8, 8, 4, 8},     {4, 4, 4, 8, 16}};
     std::vector<Candidate> candidates;
     for (const auto& [tm, tn, items_m, items_n, bk] : kDesigns) {
       const Config config(
           name(), {{"tm", tm}, {"tn", tn}, {"items_m", items_m}, {"items_n", items_n}, {"bk", bk}});
       const Tiling tiling = TiledTiling(config);
-      // Reads of local memory compete with the multiplies.
-      const double speed = 1 / (1 + 2.0 * (tm + tn) / (tm * tn) + 8.0 / tiling.m + 8.0 / tiling.n);
-      const double groups_a_unit = (tm * tn > 32 ? 256.0 : 512.0) / tiling.group;
-      candidates.push_back(
-          {WithSchedule(config, problem, device, tiling, groups_a_unit, 96), tiling, speed});
+      // Reads of local memory, fetches and barriers all compete with the multiplies.
+      const double speed =
+          1 / (1 + 1.5 * (tm + tn) / (tm * tn) + 10.0 / tiling.m + 10.0 / tiling.n + 2.0 / bk);
+      for (const double items_a_unit : {256, 512, 1024}) {
+        candidates.push_back(
+            {WithSchedule(config, problem, device, tiling, items_a_unit / tiling.group, 96), tiling,
+             speed});
+      }
     }
     return BestCandidates(problem, device, std::move(candidates));
   }

@@ -59,16 +59,15 @@ class WgmmaMatmul : public RecipeFamily {
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
     // bm, bn, warpgroups, groups a compute unit
     constexpr int kDesigns[][4] = {
-        {128, 256, 2, 1}, {128, 192, 2, 1}, {128, 128, 2, 2}, {128, 128, 2, 1}, {128, 96, 2, 1},
+        {128, 256, 2, 1}, {128, 192, 2, 1}, {128, 128, 2, 1}, {128, 128, 2, 2}, {128, 96, 2, 1},
         {128, 64, 2, 1},  {64, 128, 1, 1},  {64, 64, 1, 2},   {64, 32, 1, 2},   {64, 16, 1, 2}};
     std::vector<Candidate> candidates;
     for (const auto& [bm, bn, warpgroups, groups] : kDesigns) {
       Config config(name(), {{"bm", bm}, {"bn", bn}, {"warpgroups", warpgroups}});
       const Tiling t = WgmmaTiling(config);
-      const int64_t stages = StagesThatFit(problem, device, t, 6, groups);
-      config.Set("stages", stages).Set("lag", int{stages > 3});
+      config = WithRing(config, problem, device, t, 6, groups);
       candidates.push_back(
-          {WithSchedule(config, problem, device, t, 1, 384), t, 1 / (1 + 64.0 / t.m + 64.0 / t.n)});
+          {config.Set("lag", int{config["stages"] > 3}), t, 1 / (1 + 64.0 / t.m + 64.0 / t.n)});
     }
     return BestCandidates(problem, device, std::move(candidates));
   }

@@ -57,7 +57,9 @@ class CooperativeSoftmax : public RecipeFamily {
     return configs;
   }
 
-  int Rank(const Problem&, const DeviceInfo&) const override { return 6; }
+  int Rank(const Problem& problem, const DeviceInfo& device) const override {
+    return problem.softmax()->outer < device.compute_units ? 6 : 1;
+  }
 
   Shape Tile(const Config& c) const override { return {1, 2 * Capacity(c)}; }
 

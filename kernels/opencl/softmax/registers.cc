@@ -48,19 +48,19 @@ class RegistersSoftmax : public RecipeFamily {
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
     const Softmax& p = *problem.softmax();
     std::vector<Config> configs;
-    for (const auto& [floats, group] : {std::pair{16, 128}, {32, 128}, {8, 256}, {64, 64}}) {
-      const int64_t grid = std::min<int64_t>(CeilPowerOfTwo(CeilDiv(p.width, floats)), 1024);
+    for (const auto& [floats, group] : {std::pair{32, 128}, {16, 128}, {8, 256}, {64, 64}}) {
+      const int64_t grid = std::clamp<int64_t>(CeilPowerOfTwo(CeilDiv(p.width, floats)), 4, 512);
       configs.push_back({name(),
                          {{"grid", grid},
                           {"vector", BestVector(problem, device)},
                           {"rows", CeilDiv(group, grid)},
-                          {"reduce", grid > 1 ? BestReduce(device) : "local"}}});
+                          {"reduce", BestReduce(device)}}});
     }
     return configs;
   }
 
   int Rank(const Problem& problem, const DeviceInfo&) const override {
-    return problem.softmax()->width <= 16384 ? 7 : 3;
+    return problem.softmax()->width <= 24576 ? 7 : 1;
   }
 
   Shape Tile(const Config& c) const override { return {c["rows"], c["grid"] * c["vector"]}; }

@@ -31,8 +31,8 @@ inline const std::map<std::string, std::string>& HomeProblems() {
       {"reshaped", "matmul --shape 37x44x29"},
       {"tiled", "matmul --shape 137x76x100"},
       {"stream", "matmul --shape 3x76x1100"},
-      {"mma", "matmul --shape 300x264x1000 --dtype f16"},
-      {"wgmma", "matmul --shape 300x264x1000 --dtype f16"},
+      {"mma", "matmul --shape 300x263x1000 --dtype f16"},
+      {"wgmma", "matmul --shape 300x264x999 --dtype f16"},
   };
   return problems;
 }
