@@ -21,3 +21,4 @@ add_library(hone_tuner STATIC
   workshop.cc)
 target_link_libraries(hone_tuner PUBLIC hone_db hone_kernels PRIVATE hone_search hone_worker_protocol)
 add_dependencies(hone_tuner hone-worker)
+hone_unity(hone_tuner)

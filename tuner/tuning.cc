@@ -223,12 +223,13 @@ class Tuning {
                          workshop_.device().id, " failed; `hone cache show` gives the reasons"));
       }
       HONE_RETURN_IF_ERROR(Retime(workshop_, finalists, limits_.rounds, limits_.final_seconds));
+      winner = Judge(finalists, holders);
       for (const Finalist& finalist : finalists) {
         if (finalist.failure.ok()) continue;
+        winner = nullptr;  // it may have kept a better config out of the round
         HONE_RETURN_IF_ERROR(
             ledger_.Record(finalist.config, finalist.failure, db::Purpose::kRetiming, 0));
       }
-      winner = Judge(finalists, holders);
     }
 
     result_.config = winner->config;

@@ -6,3 +6,4 @@ add_library(hone_verify STATIC
   softmax_cases.cc
   verifier.cc)
 target_link_libraries(hone_verify PUBLIC hone_kernels)
+hone_unity(hone_verify)

@@ -2,7 +2,8 @@ find_package(CLI11 REQUIRED)
 find_package(Eigen3 REQUIRED)
 
 add_library(hone_search STATIC gaussian_process.cc model_search.cc search.cc)
-target_link_libraries(hone_search PUBLIC hone_kernels PRIVATE Eigen3::Eigen)
+target_link_libraries(hone_search PUBLIC hone_kernels absl::flat_hash_map absl::flat_hash_set PRIVATE Eigen3::Eigen)
+hone_unity(hone_search)
 
 add_library(hone_replay STATIC replay.cc)
 target_link_libraries(hone_replay PUBLIC hone_search PRIVATE hone_sweep)

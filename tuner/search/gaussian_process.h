@@ -11,8 +11,7 @@
 
 namespace hone {
 
-// It learns how much each parameter matters, whether it acts smoothly or value by value, and how
-// noisy the values are. Values should lie between 0 and 1.
+// It learns how much each parameter matters and how noisy the values are, which lie in [0, 1].
 class GaussianProcess {
  public:
   struct Prediction {

@@ -9,9 +9,9 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
-#include <set>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "tuner/search/gaussian_process.h"
 
 namespace hone {
@@ -28,7 +28,9 @@ constexpr size_t kRunnersUp = 60;
 constexpr int kClimbs = 3;
 
 double ExpectedImprovement(const GaussianProcess::Prediction& prediction) {
-  const double z = (prediction.mean - 1) / prediction.deviation;
+  // Aiming a little above the best keeps the search from polishing one peak.
+  constexpr double kTarget = 1.08;
+  const double z = (prediction.mean - kTarget) / prediction.deviation;
   const double below = std::erfc(-z / std::numbers::sqrt2) / 2;
   const double density = std::exp(-z * z / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
   return prediction.deviation * (z * below + density);
@@ -106,8 +108,9 @@ class ModelSearch : public Search {
     const size_t news = results.size() - model.evidence.results;
     model.evidence = evidence;
 
+    // Squaring spends the model's detail on fast configs.
     const auto speed = [&](const Visit* visit) {
-      return visit->time ? best_time / *visit->time : 0;
+      return visit->time ? std::pow(best_time / *visit->time, 2) : 0;
     };
     std::ranges::stable_sort(results, std::greater<>(), speed);
     Thin(results);
@@ -121,7 +124,7 @@ class ModelSearch : public Search {
     for (const Visit& visit : visits(area)) {
       if (visit.pending) points.push_back(visit.point);
     }
-    const size_t steps = std::min<size_t>(news, 3) * (results.size() < 64 ? 4 : 1);
+    const size_t steps = std::min<size_t>(news, 3) * (results.size() < 64 ? 2 : 1);
     model.process.Fit(points, speeds, static_cast<int>(steps));
 
     points.resize(std::min(results.size(), kLeaders));
@@ -139,7 +142,7 @@ class ModelSearch : public Search {
 
   void Rank(size_t area, const std::vector<Point>& leaders) {
     Model& model = models_[area];
-    std::set<Point> seen;
+    absl::flat_hash_set<Point> seen;
     std::vector<Point> batch;
     const auto offer = [&](const Point& point) {
       if (!Taken(area, point) && seen.insert(point).second) batch.push_back(point);
@@ -155,7 +158,7 @@ class ModelSearch : public Search {
     }
     std::ranges::for_each(leaders, offer_neighbours);
 
-    std::set<Point> climbed;
+    absl::flat_hash_set<Point> climbed;
     for (int climb = 0; !batch.empty(); ++climb) {
       const auto predictions = model.process.Predict(batch);
       for (size_t i = 0; i < batch.size(); ++i) {

@@ -84,14 +84,12 @@ absl::StatusOr<RecordedSpace> RecordedSpace::Parse(absl::string_view text) {
   for (size_t column = 0; column + 2 < columns; ++column) AddAxis(rows, column, area);
   for (size_t i = 0; i < rows.size(); ++i) {
     const auto [first, is_new] =
-        recorded.rows_->emplace(area.space.At(area.listed[i]).ToString(), i);
+        recorded.rows_.emplace(area.space.At(area.listed[i]).ToString(), i);
     if (is_new) continue;
     return absl::InvalidArgumentError(absl::StrCat(
         "line ", rows[i].line, " repeats the config of line ", rows[first->second].line));
   }
-  area.space.Require("it was recorded", [known = recorded.rows_](const Config& config) {
-    return known->contains(config.ToString());
-  });
+  std::ranges::sort(area.listed);
   return recorded;
 }
 
@@ -108,7 +106,7 @@ absl::StatusOr<RecordedSpace::Run> RecordedSpace::Replay(absl::string_view searc
     run.choosing_seconds += seconds;
     run.slowest_choice_seconds = std::max(run.slowest_choice_seconds, seconds);
 
-    const int64_t row = run.visited.emplace_back(rows_->at(config->ToString()));
+    const int64_t row = run.visited.emplace_back(rows_.at(config->ToString()));
     search->Observe(*config, times_[row]);
     if (times_[row])
       run.fraction_of_best = std::max(run.fraction_of_best, best_time_ / *times_[row]);

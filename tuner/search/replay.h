@@ -4,7 +4,6 @@
 #define HONE_TUNER_SEARCH_REPLAY_H_
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -33,12 +32,10 @@ class RecordedSpace {
   absl::StatusOr<Run> Replay(absl::string_view search, int64_t trials, uint64_t seed) const;
 
  private:
-  using Rows = std::unordered_map<std::string, int64_t>;  // by config
-
   RecordedSpace() = default;
 
   Area area_{Space("recorded")};
-  std::shared_ptr<Rows> rows_ = std::make_shared<Rows>();
+  std::unordered_map<std::string, int64_t> rows_;  // by config
   std::vector<std::optional<double>> times_;
   double best_time_ = 0;
 };

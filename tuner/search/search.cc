@@ -102,8 +102,8 @@ bool Search::Taken(size_t area, const Point& point) const {
 }
 
 bool Search::Valid(size_t area, const Point& point) const {
-  const Space& space = areas_[area].space;
-  return space.Allows(space.At(point));
+  const auto& [space, listed] = areas_[area];
+  return listed.empty() ? space.Allows(space.At(point)) : std::ranges::binary_search(listed, point);
 }
 
 std::optional<Search::Choice> Search::Locate(const Config& config) const {

@@ -6,12 +6,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <map>
 #include <memory>
 #include <optional>
 #include <random>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "kernels/config.h"
@@ -25,7 +25,9 @@ using Point = std::vector<int>;
 // One family's part of a search.
 struct Area {
   Space space;
-  std::vector<Point> listed;  // every valid point, where those are too rare to find by drawing
+
+  // Every valid point, sorted, where they are known as a list and not by constraints.
+  std::vector<Point> listed;
 };
 
 // Never proposes a config twice, nor one that was claimed or observed. Any number of proposals may
@@ -78,8 +80,8 @@ class Search {
  private:
   struct Record {
     std::vector<Visit> visits;
-    std::map<Point, size_t> positions;  // in `visits`
-    std::vector<Point> deck;            // a shuffled sample of the area
+    absl::flat_hash_map<Point, size_t> positions;  // in `visits`
+    std::vector<Point> deck;                       // a shuffled sample of the area
     bool deck_is_whole = false;
     size_t next_card = 0;
   };

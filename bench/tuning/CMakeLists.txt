@@ -1,0 +1,2 @@
+add_executable(hone-bench-tuning main.cc)
+target_link_libraries(hone-bench-tuning PRIVATE hone_engine hone_stopwatch)

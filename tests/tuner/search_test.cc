@@ -1,0 +1,157 @@
+#include "tuner/search/search.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <functional>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "tests/db/scratch.h"
+#include "tuner/search/replay.h"
+
+namespace hone {
+namespace {
+
+using Landscape = std::function<std::optional<double>(const Config&)>;
+
+Space Grid(const std::string& family, int axes, int values) {
+  std::vector<Value> numbers;
+  for (int value = 0; value < values; ++value) numbers.emplace_back(value);
+  Space space(family);
+  for (int axis = 0; axis < axes; ++axis) space.Parameter(absl::StrCat("p", axis), numbers);
+  return space;
+}
+
+// 1 at its lowest. The first four parameters matter, and two of them only together.
+double Bowl(const Config& c) {
+  const auto square = [](double x) { return x * x; };
+  return 1 + 0.1 * (square(c["p0"] - 2) + square(c["p1"] - 4) + square(c["p2"] - c["p3"] - 3));
+}
+
+struct Outcome {
+  std::vector<Config> tried;
+  double best = INFINITY;
+};
+
+// Results arrive `lag` proposals late, as when candidates are built ahead.
+Outcome Explore(Search& search, const Landscape& landscape, size_t trials, size_t lag = 0) {
+  Outcome outcome;
+  for (size_t observed = 0; observed < trials; ++observed) {
+    while (outcome.tried.size() < std::min(trials, observed + lag + 1)) {
+      const std::optional<Config> config = search.Propose();
+      if (!config) break;
+      outcome.tried.push_back(*config);
+    }
+    if (observed == outcome.tried.size()) break;
+    const std::optional<double> time = landscape(outcome.tried[observed]);
+    search.Observe(outcome.tried[observed], time);
+    outcome.best = std::min(outcome.best, time.value_or(INFINITY));
+  }
+  return outcome;
+}
+
+double MeanBest(const char* name, const std::vector<Area>& areas, const Landscape& landscape,
+                size_t trials, size_t lag = 0) {
+  constexpr int kRuns = 5;
+  double sum = 0;
+  for (int seed = 0; seed < kRuns; ++seed) {
+    sum += Explore(*Must(MakeSearch(name, areas, seed)), landscape, trials, lag).best;
+  }
+  return sum / kRuns;
+}
+
+TEST(Search, VisitsEveryValidConfigOnceAndStops) {
+  const Space odd = Grid("odd", 3, 4).Require("the sum is odd", [](const Config& c) {
+    return (c["p0"] + c["p1"] + c["p2"]) % 2 == 1;
+  });
+  const Space words = Space("words").Parameter("isa", {"a", "b", "c"});
+  const Landscape landscapes[] = {
+      [](const Config&) { return 1.0; }, [](const Config&) { return std::nullopt; },
+      [](const Config& c) { return 1.0 + std::hash<std::string>()(c.ToString()) % 1000; }};
+  for (const char* name : {"model", "random", "exhaustive"}) {
+    for (const Landscape& landscape : landscapes) {
+      for (const size_t lag : {0, 20}) {
+        const auto search = Must(MakeSearch(name, {{odd}, {words}, {Space("bare")}}, 1));
+        std::set<std::string> distinct;
+        const Outcome outcome = Explore(*search, landscape, 100, lag);
+        for (const Config& config : outcome.tried) {
+          EXPECT_TRUE(config.family() != "odd" || odd.Allows(config));
+          distinct.insert(config.ToString());
+        }
+        EXPECT_EQ(outcome.tried.size(), 32 + 3 + 1) << name;
+        EXPECT_EQ(distinct.size(), outcome.tried.size()) << name;
+      }
+    }
+  }
+}
+
+TEST(Search, DrawsOnPastItsFirstSample) {
+  const auto search = Must(MakeSearch("random", {{Grid("g", 2, 60)}}, 1));
+  EXPECT_EQ(Explore(
+                *search, [](const Config&) { return 1.0; }, 5000)
+                .tried.size(),
+            3600);
+}
+
+TEST(Search, ProposesItsStartsFirstUnlessTheyAreKnown) {
+  const Space space = Grid("g", 1, 9);
+  const auto search = Must(MakeSearch("model", {{space}}, 1));
+  search->Observe(space.At({1}), 5);
+  search->Claim(space.At({2}));
+  search->StartFrom({space.At({1}), space.At({7}), Config("other", {}), space.At({2}),
+                     space.At({7}), space.At({0})});
+  EXPECT_EQ(search->Propose(), space.At({7}));
+  EXPECT_EQ(search->Propose(), space.At({0}));
+}
+
+TEST(ModelSearch, BeatsRandomInASpaceTooLargeToList) {
+  const std::vector<Area> areas = {{Grid("g", 12, 8)}};
+  EXPECT_LT(MeanBest("model", areas, Bowl, 80), 1.05);
+  EXPECT_GT(MeanBest("random", areas, Bowl, 80), 1.1);
+}
+
+TEST(ModelSearch, CopesWithLateResultsAndFailures) {
+  const Landscape cliff = [](const Config& c) {
+    return c["p4"] > 4 ? std::nullopt : std::optional(Bowl(c));
+  };
+  EXPECT_LT(MeanBest("model", {{Grid("g", 6, 8)}}, cliff, 80, /*lag=*/12), 1.05);
+}
+
+TEST(ModelSearch, SpendsItsTrialsOnTheBestFamily) {
+  const auto search = Must(
+      MakeSearch("model", {{Grid("slow", 8, 8)}, {Grid("fast", 5, 8)}, {Grid("broken", 8, 8)}}, 1));
+  const Landscape landscape = [](const Config& c) -> std::optional<double> {
+    if (c.family() == "broken") return std::nullopt;
+    return Bowl(c) * (c.family() == "slow" ? 4 : 1);
+  };
+  const Outcome outcome = Explore(*search, landscape, 70);
+  EXPECT_EQ(outcome.best, 1);
+  EXPECT_GT(std::ranges::count(outcome.tried, "fast", &Config::family), 45);
+}
+
+TEST(Replay, ReadsColumnsByPositionAndCountsRowsFromZero) {
+  const RecordedSpace space =
+      Must(RecordedSpace::Parse("\xEF\xBB\xBFtime,b,fixed,c,d\r\n2.5,x,1,8,0\r\n0.5,x,1,"
+                                "CompilationFailed,\r\n0.5,y,1,2,0.1\r\n"));
+  const RecordedSpace::Run whole = Must(space.Replay("exhaustive", 10, 0));
+  EXPECT_EQ(whole.visited, (std::vector<int64_t>{1, 2, 0}));
+  EXPECT_EQ(whole.fraction_of_best, 1);
+  for (int seed = 0; seed < 10; ++seed) {
+    const RecordedSpace::Run one = Must(space.Replay("model", 1, seed));
+    EXPECT_EQ(one.fraction_of_best, std::vector<double>({0.25, 0, 1}).at(one.visited.at(0)));
+  }
+}
+
+TEST(Replay, NamesWhatIsWrongWithAFile) {
+  constexpr auto kBad = absl::StatusCode::kInvalidArgument;
+  EXPECT_TRUE(Fails(RecordedSpace::Parse(""), kBad, "header"));
+  EXPECT_TRUE(Fails(RecordedSpace::Parse("a,t,d\n1,2,0\n2,3\n"), kBad, "line 3 has 2 cells"));
+  EXPECT_TRUE(Fails(RecordedSpace::Parse("a,t,d\n1,2,0\n1,3,0\n"), kBad, "config of line 2"));
+  EXPECT_TRUE(Fails(RecordedSpace::Parse("a,t,d\n1,x,0\n"), kBad, "positive time"));
+}
+
+}  // namespace
+}  // namespace hone
