@@ -15,6 +15,7 @@ function(hone_test name)
 endfunction()
 
 add_subdirectory(kernels)
+add_subdirectory(kernels/verify)
 if(TARGET hone_bench)
   add_subdirectory(bench)
 endif()

@@ -32,8 +32,8 @@ Limits Limits::For(const Budget& budget, const DeviceInfo& device, const std::ve
   for (const Area& area : areas) size += SizeOf(area.space);
   const auto configs = static_cast<int64_t>(std::min(size, 1e15));
 
-  // A GPU's trials are mostly builds, which overlap, so it gets more of them in less time.
-  int64_t trials = device.is_gpu ? 400 : 240;
+  // A GPU's trials are mostly builds, which overlap, so they take less time.
+  int64_t trials = 400;
   double seconds = device.is_gpu ? 11 : 20;
   Limits limits{.samples = 5, .challengers = 10, .rounds = 25};
   if (budget.effort == Effort::kRapid) {

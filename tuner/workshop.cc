@@ -114,7 +114,9 @@ absl::StatusOr<double> Workshop::Time(const Config& config, double expected_us) 
   const double enough_us = device_.is_gpu ? 400 : 2000;
   const double most_calls = device_.is_gpu ? 64 : 4096;
   while (true) {
-    const double calls = std::min(std::ceil(enough_us / expected_us), most_calls);
+    // A GPU's timestamps add microseconds to a lone launch, which a burst spreads out.
+    const double least_calls = device_.is_gpu && expected_us < 2000 ? 3 : 1;
+    const double calls = std::clamp(std::ceil(enough_us / expected_us), least_calls, most_calls);
     const Request request{Request::kTime, config.ToString(), static_cast<int64_t>(calls)};
     HONE_ASSIGN_OR_RETURN(expected_us, TimeUndisturbed(request, calls * expected_us));
     constexpr double kClockTickUs = 1e-3;

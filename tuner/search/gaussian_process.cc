@@ -24,10 +24,6 @@ constexpr float kOrderedWeight = 0.2F;
 constexpr float kUnorderedWeight = 0.1F;
 constexpr float kNoise = 0.02F;
 
-// The priors are narrow. With wide ones, a parameter that matters only near the optimum is soon
-// taken for irrelevant, and the search then never varies it.
-constexpr float kPriorDeviation = 0.35F;
-
 // The amplitude is drawn towards this, as if by a few observations. Guesses that all do about
 // equally well would otherwise suggest that nothing else can differ.
 constexpr float kAmplitude = 0.25F;
@@ -45,7 +41,8 @@ ArrayXXf SquaredGaps(int size, bool ordered) {
 
 class GaussianProcess::Model {
  public:
-  explicit Model(const std::vector<Space::Axis>& axes) : centre_(axes.size() + 1) {
+  Model(const std::vector<Space::Axis>& axes, float freedom)
+      : freedom_(freedom), centre_(axes.size() + 1) {
     for (size_t i = 0; i < axes.size(); ++i) {
       const std::vector<Value>& values = axes[i].values;
       const bool ordered = values.size() > 2 && !std::ranges::any_of(values, &Value::is_word);
@@ -130,12 +127,12 @@ class GaussianProcess::Model {
         gradient[i] += (by_square.col(p) * gaps_[i].col(points[p][i])).sum();
     }
     gradient[gaps_.size()] = by_covariance.trace();
-    return gradient * logs_.exp() - (logs_ - centre_) / (kPriorDeviation * kPriorDeviation);
+    return gradient * logs_.exp() - (logs_ - centre_) / (freedom_ * freedom_);
   }
 
   void Climb(const ArrayXf& gradient) {
     constexpr float kRate = 0.15F;
-    constexpr float kReach = 3;  // keeps the covariance well conditioned
+    constexpr float kReach = 4;  // keeps the covariance well conditioned
     momentum_ = 0.5F * momentum_ + 0.5F * gradient;
     energy_ = 0.9F * energy_ + 0.1F * gradient.square();
     logs_ += kRate * momentum_ / (energy_.sqrt() + 0.1F);
@@ -143,6 +140,8 @@ class GaussianProcess::Model {
   }
 
   std::vector<ArrayXXf> value_gaps_;  // for each axis: value by value
+
+  const float freedom_;
 
   // Each axis's weight, and last the noise.
   ArrayXf centre_;
@@ -159,8 +158,8 @@ class GaussianProcess::Model {
   float variance_ = 0;
 };
 
-GaussianProcess::GaussianProcess(const std::vector<Space::Axis>& axes)
-    : model_(std::make_unique<Model>(axes)) {}
+GaussianProcess::GaussianProcess(const std::vector<Space::Axis>& axes, float freedom)
+    : model_(std::make_unique<Model>(axes, freedom)) {}
 GaussianProcess::GaussianProcess(GaussianProcess&&) noexcept = default;
 GaussianProcess::~GaussianProcess() = default;
 

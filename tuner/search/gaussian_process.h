@@ -19,7 +19,8 @@ class GaussianProcess {
     double deviation = 0;
   };
 
-  explicit GaussianProcess(const std::vector<Space::Axis>& axes);
+  // `freedom` is the prior deviation of the hyperparameters' logarithms.
+  GaussianProcess(const std::vector<Space::Axis>& axes, float freedom);
   GaussianProcess(GaussianProcess&&) noexcept;
   ~GaussianProcess();
 

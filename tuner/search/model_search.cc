@@ -1,4 +1,4 @@
-// Each family has a Gaussian process of speed as a share of the best so far, and the next trial
+// Each family has Gaussian processes of speed as a share of the best so far, and the next trial
 // goes wherever the expected improvement is greatest. No space is ever listed: the candidates are
 // random draws, neighbours of the fastest configs, the last round's runners-up, and the steps of a
 // hill climb from the best of those.
@@ -27,10 +27,20 @@ constexpr size_t kLeaders = 3;
 constexpr size_t kRunnersUp = 60;
 constexpr int kClimbs = 3;
 
-double ExpectedImprovement(const GaussianProcess::Prediction& prediction) {
-  // Aiming a little above the best keeps the search from polishing one peak.
-  constexpr double kTarget = 1.08;
-  const double z = (prediction.mean - kTarget) / prediction.deviation;
+// Two models share the trials. A free one learns which parameters matter and so climbs a peak
+// quickly, but it takes one that matters only on another peak for irrelevant. A stiff one that aims
+// well above the best finds those other peaks, so it goes first and gets most of the trials.
+struct Temper {
+  float freedom;
+  double target;
+};
+constexpr Temper kExploring = {0.35F, 1.08};
+constexpr Temper kPolishing = {2.0F, 1.0};
+constexpr size_t kFirstPolish = 40;
+constexpr size_t kPolishEvery = 3;
+
+double ExpectedImprovement(const GaussianProcess::Prediction& prediction, double target) {
+  const double z = (prediction.mean - target) / prediction.deviation;
   const double below = std::erfc(-z / std::numbers::sqrt2) / 2;
   const double density = std::exp(-z * z / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
   return prediction.deviation * (z * below + density);
@@ -39,7 +49,10 @@ double ExpectedImprovement(const GaussianProcess::Prediction& prediction) {
 class ModelSearch : public Search {
  public:
   ModelSearch(std::vector<Area> all, uint64_t seed) : Search(std::move(all), seed) {
-    for (const Area& area : areas()) models_.push_back({GaussianProcess(area.space.axes())});
+    for (const Area& area : areas()) {
+      explorers_.emplace_back(area.space, kExploring);
+      polishers_.emplace_back(area.space, kPolishing);
+    }
   }
 
  private:
@@ -56,7 +69,15 @@ class ModelSearch : public Search {
     double best_time = 0;
   };
   struct Model {
-    GaussianProcess process;
+    Model(const Space& space, const Temper& temper)
+        : speed(space.axes(), temper.freedom),
+          passing(space.axes(), kPolishing.freedom),
+          target(temper.target) {}
+
+    GaussianProcess speed;
+    GaussianProcess passing;
+    bool some_failed = false;
+    double target;
     Evidence evidence;
     std::vector<Candidate> ranking;  // the most promising first
   };
@@ -74,9 +95,11 @@ class ModelSearch : public Search {
 
     std::optional<Choice> choice;
     double promise = -1;
+    const bool polish = taken >= kFirstPolish && taken % kPolishEvery == 0;
     for (size_t area = 0; area < areas().size() && !warming_up; ++area) {
-      Update(area, best_time);
-      const std::vector<Candidate>& ranking = models_[area].ranking;
+      Model& model = (polish ? polishers_ : explorers_)[area];
+      Update(model, area, best_time);
+      const std::vector<Candidate>& ranking = model.ranking;
       if (ranking.empty() || ranking.front().promise <= promise) continue;
       promise = ranking.front().promise;
       choice = Choice{area, ranking.front().point};
@@ -97,8 +120,7 @@ class ModelSearch : public Search {
     return choice;
   }
 
-  void Update(size_t area, double best_time) {
-    Model& model = models_[area];
+  void Update(Model& model, size_t area, double best_time) {
     std::vector<const Visit*> results;
     for (const Visit& visit : visits(area)) {
       if (!visit.pending) results.push_back(&visit);
@@ -113,22 +135,50 @@ class ModelSearch : public Search {
       return visit->time ? std::pow(best_time / *visit->time, 2) : 0;
     };
     std::ranges::stable_sort(results, std::greater<>(), speed);
+    if (!results.front()->time) return RankBlindly(model, area);
     Thin(results);
+
+    // A failure says nothing of speed, and as a speed of zero it would distort everything near it.
+    // So failures have a model of their own, and here count as points that have no value.
     std::vector<Point> points;
     std::vector<double> speeds;
+    std::vector<double> passed;
     for (const Visit* visit : results) {
       points.push_back(visit->point);
-      // A failure counts as the slowest success: a cliff to zero would distort everything near it.
-      speeds.push_back(visit->time || speeds.empty() ? speed(visit) : speeds.back());
+      passed.push_back(visit->time.has_value());
+      if (visit->time) speeds.push_back(speed(visit));
     }
+    const int steps = std::min<int>(2 * news, results.size() < 80 ? 12 : 3);
+    model.some_failed = speeds.size() < results.size();
+    if (model.some_failed) model.passing.Fit(points, passed, steps);
     for (const Visit& visit : visits(area)) {
       if (visit.pending) points.push_back(visit.point);
     }
-    const size_t steps = std::min<size_t>(news, 3) * (results.size() < 64 ? 2 : 1);
-    model.process.Fit(points, speeds, static_cast<int>(steps));
+    model.speed.Fit(points, speeds, steps);
 
-    points.resize(std::min(results.size(), kLeaders));
-    Rank(area, points);
+    points.resize(std::min(speeds.size(), kLeaders));
+    Rank(model, area, points);
+  }
+
+  // Where everything has failed so far, hope fades with each try.
+  void RankBlindly(Model& model, size_t area) {
+    model.ranking.clear();
+    if (const std::optional<Point> point = Draw(area)) {
+      model.ranking.push_back({*point, std::pow(0.1, visits(area).size())});
+    }
+  }
+
+  static std::vector<double> Promises(const Model& model, const std::vector<Point>& points) {
+    std::vector<double> promises;
+    for (const auto& prediction : model.speed.Predict(points)) {
+      promises.push_back(ExpectedImprovement(prediction, model.target));
+    }
+    if (!model.some_failed) return promises;
+    const auto chances = model.passing.Predict(points);
+    for (size_t i = 0; i < points.size(); ++i) {
+      promises[i] *= std::pow(std::clamp(chances[i].mean, 0.01, 1.0), 3);
+    }
+    return promises;
   }
 
   // Keeps the fastest, and an even spread of the rest so that poor regions stay known.
@@ -140,8 +190,7 @@ class ModelSearch : public Search {
     results.resize(kMostFitted);
   }
 
-  void Rank(size_t area, const std::vector<Point>& leaders) {
-    Model& model = models_[area];
+  void Rank(Model& model, size_t area, const std::vector<Point>& leaders) {
     absl::flat_hash_set<Point> seen;
     std::vector<Point> batch;
     const auto offer = [&](const Point& point) {
@@ -160,9 +209,9 @@ class ModelSearch : public Search {
 
     absl::flat_hash_set<Point> climbed;
     for (int climb = 0; !batch.empty(); ++climb) {
-      const auto predictions = model.process.Predict(batch);
+      const std::vector<double> promises = Promises(model, batch);
       for (size_t i = 0; i < batch.size(); ++i) {
-        model.ranking.push_back({std::move(batch[i]), ExpectedImprovement(predictions[i])});
+        model.ranking.push_back({std::move(batch[i]), promises[i]});
       }
       batch.clear();
       std::ranges::stable_sort(model.ranking, std::greater<>(), &Candidate::promise);
@@ -196,7 +245,8 @@ class ModelSearch : public Search {
     return points;
   }
 
-  std::vector<Model> models_;
+  std::vector<Model> explorers_;  // one for each area, as in the next
+  std::vector<Model> polishers_;
 };
 
 }  // namespace
