@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "absl/strings/str_cat.h"
@@ -34,6 +35,21 @@ absl::StatusOr<Config> CachedConfig(absl::string_view text, const Problem& probl
   const absl::Status fits = family->SpaceFor(problem, device).Check(config);
   if (fits.ok()) return config;
   return origin == Origin::kNearest ? fits : ResolveConfig(text, problem, device);
+}
+
+// A config's threads and tiles suit problems of about its own size. For one far larger or smaller,
+// the default, which is worked out from the sizes, is the better guess.
+bool WithinReach(const db::Key& from, const db::Key& to, absl::Span<const double> weights) {
+  constexpr double kReach = 8;
+  double from_work = 1;
+  double to_work = 1;
+  const auto within = [](double a, double b) { return a <= kReach * b && b <= kReach * a; };
+  for (size_t i = 0; i < std::min(from.sizes.size(), to.sizes.size()); ++i) {
+    if (weights[i] > 1 && !within(from.sizes[i], to.sizes[i])) return false;
+    from_work *= from.sizes[i];
+    to_work *= to.sizes[i];
+  }
+  return within(from_work, to_work);
 }
 
 Decision DecisionFor(Station& station, Config config, Origin origin) {
@@ -112,12 +128,13 @@ std::optional<Decision> Chooser::FromOwnEntry(const Problem& problem, Station& s
 
 std::optional<Decision> Chooser::FromNeighbours(const Problem& problem, Station& station) {
   const db::Key key = station.KeyOf(problem);
+  const std::vector<double> weights = SizeWeights(problem);
   size_t seen = 0;
   for (const int count : kNeighbourCounts) {
-    const std::vector<db::Entry> near =
-        OrNothing(core_.store->Nearest(key, count, SizeWeights(problem)));
+    const std::vector<db::Entry> near = OrNothing(core_.store->Nearest(key, count, weights));
     for (; seen < near.size(); ++seen) {
       const db::Entry& entry = near[seen];
+      if (!WithinReach(entry.subject.key, key, weights)) continue;
       const db::Verdict* winner = entry.Winner(station.is_current);
       if (!winner || entry.subject.key == key) continue;
       auto decision = IfUsable(problem, station, winner->config, Origin::kNearest, entry);

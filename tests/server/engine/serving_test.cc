@@ -77,6 +77,24 @@ TEST_F(ServingTest, AMissTakesTheNearestValidConfigWithNoWorker) {
   EXPECT_EQ(OriginOf("softmax --shape 64x200 --log"), Origin::kDefault);
 }
 
+TEST_F(ServingTest, ANeighbourFarInSizeLosesToTheDefault) {
+  const auto origin = [&](absl::string_view op, absl::string_view shape) {
+    return Must(engine().Explain(Parse(absl::StrCat(op, " --shape ", shape)), kOnCpu)).origin;
+  };
+  // The config of a small problem is valid for all of these, so that only distance decides.
+  Plant("softmax --shape 64x1000", {.config = OtherConfig("softmax --shape 1x200")});
+  for (const char* shape : {"8x1000", "512x1000", "64x8000", "256x250"}) {
+    EXPECT_EQ(origin("softmax", shape), Origin::kNearest) << shape;
+  }
+  for (const char* shape : {"1x3", "7x1000", "513x1000", "256x4000", "7x9000"}) {
+    EXPECT_EQ(origin("softmax", shape), Origin::kDefault) << shape;
+  }
+  Plant("matmul --shape 200x200x200", {});
+  EXPECT_EQ(origin("matmul", "400x400x400"), Origin::kNearest);
+  EXPECT_EQ(origin("matmul", "401x400x400"), Origin::kDefault);
+  EXPECT_EQ(origin("matmul", "1800x200x100"), Origin::kDefault);
+}
+
 TEST_F(ServingTest, ForcedStaleAndImportedConfigsPassAWorkerOnce) {
   const Request forced = {.device = "cpu", .config = OtherConfig("softmax --shape 8x300")};
   Plant("softmax --shape 8x400", {.driver = "an older one"});
