@@ -17,7 +17,8 @@ add_library(hone_engine STATIC
   runner.cc
   scheduler.cc
   stations.cc
-  vetter.cc)
+  vetter.cc
+  worker_pool.cc)
 hone_embed(hone_engine report/report.css)
 target_link_libraries(hone_engine
   PUBLIC hone_db hone_kernels hone_tuner

@@ -3,6 +3,7 @@
 #ifndef HONE_SERVER_ENGINE_OPTIONS_H_
 #define HONE_SERVER_ENGINE_OPTIONS_H_
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 
@@ -29,6 +30,9 @@ struct EngineOptions {
   bool long_lived = true;
 
   EngineLimits limits;
+
+  // How long a worker that has checked or timed a config waits for another.
+  std::chrono::milliseconds worker_linger = std::chrono::seconds(5);
 
   // The worker program, the leases and where built OpenCL programs are kept.
   TunerOptions tuner;

@@ -4,7 +4,6 @@
 #define HONE_SERVER_ENGINE_STATIONS_H_
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -29,9 +28,6 @@ struct Station {
   std::unique_ptr<Lease> lease;
   std::string model;
   db::IsCurrent is_current;
-
-  // Held by whoever starts a worker for a request, so that requests cannot start many.
-  std::timed_mutex worker_turn;
 };
 
 inline bool IsAuto(absl::string_view device) { return device.empty() || device == "auto"; }

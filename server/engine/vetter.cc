@@ -35,24 +35,17 @@ bool Vetter::HasPassed(const Problem& problem, const Station& station, const Con
   return passed_.Find(MemoName({station.model, problem.key().kind}, config)) != nullptr;
 }
 
-absl::StatusOr<std::unique_lock<std::timed_mutex>> Vetter::AwaitTurn(Station& station,
-                                                                     const Cancelled& cancelled) {
-  std::unique_lock turn(station.worker_turn, std::defer_lock);
-  do {
-    HONE_RETURN_IF_ERROR(core_.Interruption(cancelled));
-  } while (!turn.try_lock_until(std::chrono::system_clock::now() + std::chrono::milliseconds(20)));
-  return turn;
-}
-
 absl::Status Vetter::Vet(const Problem& problem, Station& station, const Config& config,
                          const Cancelled& cancelled) {
   if (auto known = Standing(problem, station, config)) return *known;
   HONE_RETURN_IF_ERROR(core_.CheckSize(problem, station, Core::Use::kMeasure));
-  HONE_ASSIGN_OR_RETURN(const auto turn, AwaitTurn(station, cancelled));
+  HONE_ASSIGN_OR_RETURN(
+      const auto turn,
+      workers_.Await(station, problem, MemoName(station.KeyOf(problem), config), cancelled));
   if (auto known = Standing(problem, station, config)) return *known;
 
-  const absl::Status passed = Tuner(station.info(), core_.options.tuner)
-                                  .Verify(problem, config, core_.OrStopping(cancelled));
+  const absl::Status passed = turn->Run(
+      [&](Tuner& tuner) { return tuner.Verify(problem, config, core_.OrStopping(cancelled)); });
   if (!passed.ok() && !absl::IsFailedPrecondition(passed)) return core_.Attribute(passed);
   const db::Trial trial = {.config = config.ToString(),
                            .stamp = StampOf(config, station.info()),
@@ -69,10 +62,13 @@ absl::Status Vetter::Vet(const Problem& problem, Station& station, const Config&
 absl::StatusOr<double> Vetter::Time(const Problem& problem, Station& station, const Config& config,
                                     const Cancelled& cancelled) {
   if (problem.empty()) return 0.0;
-  HONE_ASSIGN_OR_RETURN(const auto turn, AwaitTurn(station, cancelled));
-  absl::StatusOr<double> time =
-      Tuner(station.info(), core_.options.tuner).Time(problem, config, core_.OrStopping(cancelled));
-  if (!time.ok()) return core_.Attribute(time.status());
+  // Two timings at once would spoil each other.
+  HONE_ASSIGN_OR_RETURN(const auto turn, workers_.Await(station, problem, "timing", cancelled));
+  absl::StatusOr<double> time;
+  HONE_RETURN_IF_ERROR(core_.Attribute(turn->Run([&](Tuner& tuner) {
+    time = tuner.Time(problem, config, core_.OrStopping(cancelled));
+    return time.status();
+  })));
   return time;
 }
 

@@ -10,13 +10,15 @@
 #include "kernels/config.h"
 #include "server/engine/core.h"
 #include "server/engine/memo.h"
+#include "server/engine/worker_pool.h"
 
 namespace hone {
 
 // Safe from any thread.
 class Vetter {
  public:
-  explicit Vetter(Core& core) : core_(core), unsaved_(kRemembered), passed_(kRemembered) {}
+  explicit Vetter(Core& core)
+      : core_(core), workers_(core), unsaved_(kRemembered), passed_(kRemembered) {}
 
   // What is known of the config on this machine under today's stamp: nothing, that it passed, or
   // FAILED_PRECONDITION that says how it failed.
@@ -37,10 +39,8 @@ class Vetter {
  private:
   static constexpr int kRemembered = 10'000;
 
-  absl::StatusOr<std::unique_lock<std::timed_mutex>> AwaitTurn(Station& station,
-                                                               const Cancelled& cancelled);
-
   Core& core_;
+  WorkerPool workers_;
   Memo<db::Trial> unsaved_;  // checks that a read-only, full or damaged cache could not take
   Memo<db::Trial> passed_;   // by kind, without the sizes
 };

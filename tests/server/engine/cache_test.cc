@@ -1,3 +1,5 @@
+#include <nlohmann/json.hpp>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -72,6 +74,30 @@ TEST_F(CacheTest, ShowsTrialsByIdOrProblem) {
   EXPECT_TRUE(Fails(cache().Show(Ref("softmax --shape 9")), kNotFound,
                     "no entry for softmax --shape 9 on cpu"));
   EXPECT_TRUE(Fails(cache().Emit(Ref(kSoftmax)), kInvalidArgument, "OpenCL"));
+}
+
+TEST_F(CacheTest, EmitsTheSourceAndLaunchesOfAnOpenClWinner) {
+  if (engine().devices().size() < 2) GTEST_SKIP() << "needs an OpenCL device";
+  const Tuned tuned = Must(engine().Tune(Parse("softmax --shape 4x10"), "opencl:0",
+                                         {.budget = {.trials = 2, .families = {"serial"}}}));
+  const EntryRef ref = {.id = tuned.entry_id};
+  const auto expect_emitted = [&](const Config& config) {
+    const SourceFiles files = Must(cache().Emit(ref));
+    ASSERT_EQ(files.size(), 2);
+    const auto launch = nlohmann::json::parse(files.at("launch.json"));
+    EXPECT_EQ(launch["config"], config.ToString());
+    EXPECT_EQ(launch["source"], "kernel.cl");
+    ASSERT_FALSE(launch["launches"].empty());
+    for (const auto& step : launch["launches"]) {
+      EXPECT_TRUE(absl::StrContains(files.at("kernel.cl"), step["kernel"].get<std::string>()));
+    }
+  };
+  expect_emitted(tuned.result.config);
+
+  // The default, of another family, may have won.
+  EXPECT_EQ(tuned.result.best_searched.family(), "serial");
+  Must(cache().Pin(ref, tuned.result.best_searched.ToString()));
+  expect_emitted(tuned.result.best_searched);
 }
 
 TEST_F(CacheTest, APinOutlastsTuningUntilItIsRemoved) {

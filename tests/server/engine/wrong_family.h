@@ -1,7 +1,9 @@
-// A softmax family for the CPU whose every config gives a wrong result.
+// A softmax family for the CPU whose configs give a wrong result, crash or hang.
 
 #ifndef HONE_TESTS_SERVER_ENGINE_WRONG_FAMILY_H_
 #define HONE_TESTS_SERVER_ENGINE_WRONG_FAMILY_H_
+
+#include <unistd.h>
 
 #include <cstdlib>
 #include <memory>
@@ -27,7 +29,7 @@ class WrongFamily : public Family {
                : absl::InvalidArgumentError("another width");
   }
   Space SpaceFor(const Problem&, const DeviceInfo&) const override {
-    return Space(name()).Parameter("crash", {0, 1});
+    return Space(name()).Parameter("crash", {0, 1, 2});
   }
   std::vector<Config> Suggest(const Problem&, const DeviceInfo&) const override {
     return {Config(name(), {{"crash", 0}})};
@@ -35,6 +37,7 @@ class WrongFamily : public Family {
 
   absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem&, const Config& config,
                                                  Device&) const override {
+    while (config["crash"] == 2) pause();
     if (config["crash"]) std::_Exit(1);
     return std::make_unique<WritesNothing>();
   }
