@@ -136,10 +136,10 @@ std::string TrialsText(const v1::GetEntryResponse& reply, bool all) {
                       " (--all lists every one):\n", table.ToString());
 }
 
-absl::Status Emit(const Session& session, const std::string& id,
+absl::Status Emit(const Session& session, const v1::EntryRef& entry,
                   const std::filesystem::path& folder) {
   v1::EmitSourcesRequest request;
-  request.mutable_entry()->set_id(id);
+  *request.mutable_entry() = entry;
   HONE_ASSIGN_OR_RETURN(const auto reply, session.client.EmitSources(request));
   std::error_code error;
   std::filesystem::create_directories(folder, error);
@@ -204,7 +204,8 @@ absl::Status CacheShow(const Session& session) {
   const Arguments& a = session.arguments;
   HONE_ASSIGN_OR_RETURN(const auto request, EntryRequest<v1::GetEntryRequest>(a));
   HONE_ASSIGN_OR_RETURN(const auto reply, session.client.GetEntry(request));
-  if (a.emit) HONE_RETURN_IF_ERROR(Emit(session, reply.entry().id(), a.emit->name));
+  // As the user named it: the id alone would lose values such as alpha, which are not in the key.
+  if (a.emit) HONE_RETURN_IF_ERROR(Emit(session, request.entry(), a.emit->name));
   session.Print(reply, EntryText(reply.entry()) + (a.emit ? "" : TrialsText(reply, a.all)));
   return absl::OkStatus();
 }

@@ -198,13 +198,6 @@ absl::Status JobsList(const Session& session) {
 
 absl::Status JobsWatch(const Session& session) {
   HONE_ASSIGN_OR_RETURN(const int64_t id, StatedJob(session.arguments));
-  if (session.is_private) {
-    HONE_ASSIGN_OR_RETURN(const auto list, session.client.ListJobs({}));
-    const auto job = std::ranges::find(list.jobs(), id, &v1::Job::id);
-    if (job != list.jobs().end() && job->state() == v1::JOB_STATE_QUEUED) {
-      Note("this job waits for a daemon; start honed on this cache, or run its sweep again");
-    }
-  }
   return Follow(session, id);
 }
 

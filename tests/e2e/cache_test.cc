@@ -127,6 +127,8 @@ TEST_F(CacheCommands, ReportsAndSourcesAreWrittenByTheClient) {
     emitted += scratch_.Read("out/kernel/" + file.path().filename().string());
   }
   EXPECT_TRUE(Holds(emitted, "get_"));
+  Text("cache show softmax --shape 4x10 --beta 2 --device opencl:0 --emit scaled");
+  EXPECT_TRUE(Holds(scratch_.Read("scaled/launch.json"), "--beta 2"));
   EXPECT_TRUE(Fails(2, "cache show " + on_cpu + " --emit none", "OpenCL"));
   EXPECT_FALSE(scratch_.Has("none"));
 }
