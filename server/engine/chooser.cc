@@ -78,8 +78,8 @@ void Chooser::Refresh() {
 
 std::string Chooser::MemoKey(const Problem& problem, const Request& request) {
   if (Clock::now() - refreshed_.load() > kRefreshInterval) Refresh();
-  return absl::StrCat(generation_.load(), " ", problem.key().ToString(), " ", request.device.size(),
-                      " ", request.device, request.config);
+  return absl::StrCat(generation_.load(), " ", vetter_.failures(), " ", problem.key().ToString(),
+                      " ", request.device.size(), " ", request.device, request.config);
 }
 
 absl::StatusOr<Station*> Chooser::PickStation(const Problem& problem, absl::string_view device,

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "status/macros.h"
 #include "tuner/cache_keys.h"
+#include "tuner/workshop.h"
 
 namespace hone {
 namespace {
@@ -24,10 +25,10 @@ std::optional<absl::Status> Vetter::Standing(const Problem& problem, const Stati
                                              const Config& config) {
   if (problem.empty()) return absl::OkStatus();
   const db::Key key = station.KeyOf(problem);
+  if (const auto kept = unsaved_.Find(MemoName(key, config))) return StatusOf(*kept, key);
   const auto trial =
       core_.store->LocalTrial(key, config.ToString(), StampOf(config, station.info()));
   if (trial.ok() && *trial) return StatusOf(**trial, key);
-  if (const auto kept = unsaved_.Find(MemoName(key, config))) return StatusOf(*kept, key);
   return std::nullopt;
 }
 
@@ -47,14 +48,22 @@ absl::Status Vetter::Vet(const Problem& problem, Station& station, const Config&
   const absl::Status passed = turn->Run(
       [&](Tuner& tuner) { return tuner.Verify(problem, config, core_.OrStopping(cancelled)); });
   if (!passed.ok() && !absl::IsFailedPrecondition(passed)) return core_.Attribute(passed);
-  const db::Trial trial = {.config = config.ToString(),
-                           .stamp = StampOf(config, station.info()),
-                           .purpose = db::Purpose::kCheck,
-                           .outcome = passed.ok() ? db::Outcome::kOk : db::Outcome::kWrong,
-                           .reason = std::string(passed.message())};
+  return Remember(problem, station, config, passed);
+}
+
+absl::Status Vetter::Remember(const Problem& problem, const Station& station, const Config& config,
+                              const absl::Status& passed) {
+  const db::Trial trial = {
+      .config = config.ToString(),
+      .stamp = StampOf(config, station.info()),
+      .purpose = db::Purpose::kCheck,
+      .outcome = passed.ok() ? db::Outcome::kOk : FaultOf(passed).value_or(db::Outcome::kWrong),
+      .reason = std::string(passed.message())};
   const db::Subject subject = SubjectOf(problem, station.info());
-  core_.store->Record(subject, trial).IgnoreError();
-  if (!Standing(problem, station, config)) unsaved_.Put(MemoName(subject.key, config), trial);
+  if (!core_.store->Record(subject, trial).ok() || !Standing(problem, station, config)) {
+    unsaved_.Put(MemoName(subject.key, config), trial);
+  }
+  if (!passed.ok()) ++failures_;
   if (passed.ok()) passed_.Put(MemoName({station.model, problem.key().kind}, config), trial);
   return StatusOf(trial, subject.key);
 }
@@ -65,10 +74,13 @@ absl::StatusOr<double> Vetter::Time(const Problem& problem, Station& station, co
   // Two timings at once would spoil each other.
   HONE_ASSIGN_OR_RETURN(const auto turn, workers_.Await(station, problem, "timing", cancelled));
   absl::StatusOr<double> time;
-  HONE_RETURN_IF_ERROR(core_.Attribute(turn->Run([&](Tuner& tuner) {
+  const absl::Status timed = turn->Run([&](Tuner& tuner) {
     time = tuner.Time(problem, config, core_.OrStopping(cancelled));
     return time.status();
-  })));
+  });
+  // A crash or a hang may be the machine's doing, and must not unseat a config that has passed.
+  if (FaultOf(timed) == db::Outcome::kWrong) return Remember(problem, station, config, timed);
+  if (!timed.ok()) return core_.Attribute(timed);
   return time;
 }
 

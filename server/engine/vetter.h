@@ -3,6 +3,8 @@
 #ifndef HONE_SERVER_ENGINE_VETTER_H_
 #define HONE_SERVER_ENGINE_VETTER_H_
 
+#include <atomic>
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -32,17 +34,25 @@ class Vetter {
   absl::Status Vet(const Problem& problem, Station& station, const Config& config,
                    const Cancelled& cancelled);
 
-  // Verifies and times it in a worker, and records nothing.
+  // Verifies and times it in a worker. Only a wrong result changes its standing.
   absl::StatusOr<double> Time(const Problem& problem, Station& station, const Config& config,
                               const Cancelled& cancelled);
 
+  // How many configs this object has seen fail. What was chosen before the last may be void.
+  int64_t failures() const { return failures_; }
+
  private:
   static constexpr int kRemembered = 10'000;
+
+  // Records a check, and returns the standing that it gives.
+  absl::Status Remember(const Problem& problem, const Station& station, const Config& config,
+                        const absl::Status& passed);
 
   Core& core_;
   WorkerPool workers_;
   Memo<db::Trial> unsaved_;  // checks that a read-only, full or damaged cache could not take
   Memo<db::Trial> passed_;   // by kind, without the sizes
+  std::atomic<int64_t> failures_ = 0;
 };
 
 }  // namespace hone

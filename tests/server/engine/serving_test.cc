@@ -128,12 +128,26 @@ TEST_F(ServingTest, AConfigThatFailsInTheWorkerNeverServes) {
     EXPECT_EQ(OriginOf(problem), Origin::kDefault);
     EXPECT_TRUE(Fails(Serve(problem, {.config = config}), kFailedPrecondition, config + " failed"));
     EXPECT_TRUE(Fails(engine().cache().Pin(Ref(problem), ""), kFailedPrecondition, config));
-    EXPECT_EQ(TrialsOf(problem, Purpose::kCheck).size(), 1);
+    const std::vector<db::Trial> checks = TrialsOf(problem, Purpose::kCheck);
+    ASSERT_EQ(checks.size(), 1);
+    EXPECT_EQ(checks[0].outcome, crash ? db::Outcome::kCrashed : db::Outcome::kWrong);
   }
   options_.read_only = true;
   Plant("softmax --shape 9x77", {.config = "wrong:crash=0", .ran_here = false});
   Restart();
   EXPECT_EQ(OriginOf("softmax --shape 9x77"), Origin::kDefault);
+}
+
+TEST_F(ServingTest, AConfigThatBenchFindsWrongStopsServing) {
+  for (const bool read_only : {false, true}) {
+    const std::string problem = absl::StrCat("softmax --shape ", read_only ? 500 : 5, "x77");
+    Plant(problem, {.config = "wrong:crash=0"});
+    Restart();
+    options_.read_only = read_only;
+    EXPECT_EQ(Must(engine().Explain(Parse(problem), kOnCpu)).origin, Origin::kTuned);
+    EXPECT_TRUE(Fails(engine().Bench(Parse(problem), kOnCpu), kFailedPrecondition, "wrong result"));
+    EXPECT_EQ(OriginOf(problem), Origin::kDefault);
+  }
 }
 
 TEST_F(ServingTest, NothingUnvettedRunsWhenNoWorkerCanStart) {
