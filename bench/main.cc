@@ -100,6 +100,7 @@ absl::Status Run(Options options) {
 
   Results results = {.device = device->info()};
   std::map<DType, DeviceLimits> limits;
+  std::map<absl::string_view, Entrant> plain;  // by operator
   for (const SweepRow& row : rows) {
     std::cerr << "[" << results.rows.size() + 1 << "/" << rows.size() << "] " << Label(row.problem)
               << "\n";
@@ -107,8 +108,13 @@ absl::Status Run(Options options) {
     if (!limits.contains(dtype)) {
       HONE_ASSIGN_OR_RETURN(limits[dtype], device->MeasureLimits(dtype));
     }
-    HONE_ASSIGN_OR_RETURN(const auto entrants,
+    HONE_ASSIGN_OR_RETURN(auto entrants,
                           Lineup(row.problem, device->info(), tuner, *store, options.lineup));
+    if (row.name == kPlain) {
+      plain[row.problem.op_name()] = {kPlain, entrants.front().config, &row.problem};
+    } else if (plain.contains(row.problem.op_name())) {
+      entrants.insert(entrants.begin() + 1, plain[row.problem.op_name()]);
+    }
     HONE_ASSIGN_OR_RETURN(auto timings,
                           Race(row.problem, *device, entrants, peers, options.rounds));
     results.rows.push_back({row.name, row.problem, limits[dtype], std::move(timings)});

@@ -112,7 +112,9 @@ absl::StatusOr<std::vector<std::unique_ptr<Plan>>> VerifiedPlans(
   HONE_ASSIGN_OR_RETURN(const auto verifier, Verifier::Create(problem, device, 1));
   std::vector<std::unique_ptr<Plan>> plans;
   for (const Entrant& entrant : entrants) {
-    HONE_ASSIGN_OR_RETURN(plans.emplace_back(), MakePlan(problem, entrant.config, device));
+    HONE_ASSIGN_OR_RETURN(plans.emplace_back(), MakePlan(entrant.other ? *entrant.other : problem,
+                                                         entrant.config, device));
+    if (entrant.other != nullptr) continue;
     if (const absl::Status status = verifier->Check(*plans.back()).status(); !status.ok()) {
       return absl::Status(status.code(),
                           absl::StrCat(entrant.config.ToString(), ": ", status.message()));
@@ -128,12 +130,19 @@ absl::StatusOr<std::vector<Timing>> Race(const Problem& problem, Device& device,
                                          absl::Span<const std::unique_ptr<Peer>> peers,
                                          int rounds) {
   HONE_ASSIGN_OR_RETURN(const auto plans, VerifiedPlans(problem, device, entrants));
-  HONE_ASSIGN_OR_RETURN(const auto stopwatch, Stopwatch::Create(problem, device));
+  HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Stopwatch> common,
+                        Stopwatch::Create(problem, device));
   const Sample sample(problem);
   std::vector<Runner> runners;
   for (size_t i = 0; i < entrants.size(); ++i) {
-    runners.push_back({{Timing::Kind::kHone, entrants[i].name, entrants[i].config.ToString()},
-                       [&, i](int64_t calls) -> absl::StatusOr<double> {
+    const Entrant& entrant = entrants[i];
+    std::shared_ptr<Stopwatch> stopwatch = common;
+    if (entrant.other != nullptr) {
+      HONE_ASSIGN_OR_RETURN(stopwatch, Stopwatch::Create(*entrant.other, device));
+    }
+    runners.push_back({{entrant.other ? Timing::Kind::kYardstick : Timing::Kind::kHone,
+                        entrant.name, entrant.config.ToString()},
+                       [&, i, stopwatch](int64_t calls) -> absl::StatusOr<double> {
                          HONE_RETURN_IF_ERROR(stopwatch->Use(*plans[i]));
                          // A peer always gets an untimed call, and the stopwatch gives none to one.
                          if (calls == 1) HONE_RETURN_IF_ERROR(stopwatch->Time(1).status());

@@ -18,6 +18,7 @@ namespace hone::bench {
 struct Entrant {
   std::string name;
   Config config;
+  const Problem* other = nullptr;  // if set, it runs this problem instead, as a yardstick
 };
 
 // Gives each one's median over `rounds`, after checking its result. A peer that fails or is wrong

@@ -52,8 +52,8 @@ double Speed(const Row& row, const char* name) {
 std::string TimesTable(const Results& results) {
   Line timed = {kTuned, kUntuned};
   for (const auto& [name, version] : results.peer_versions) timed.push_back(name);
-  const bool has_plain = std::ranges::any_of(
-      results.rows, [&](const Row& row) { return results.RelativeToPlain(row) > 0; });
+  const bool has_plain =
+      std::ranges::any_of(results.rows, [](const Row& row) { return row.RelativeToPlain() > 0; });
   std::vector<Line> lines = {{"problem"}};
   lines[0].insert(lines[0].end(), timed.begin(), timed.end());
   lines[0].insert(lines[0].end(), {"tuned speed", "untuned speed", "of limit"});
@@ -65,7 +65,7 @@ std::string TimesTable(const Results& results) {
     line.push_back(Ratio(Speed(row, kUntuned)));
     line.push_back(absl::StrFormat("%.0f%% %s", 100 * row.ShareOfLimit(),
                                    row.IsComputeBound() ? "FMA" : "copy"));
-    if (has_plain) line.push_back(Ratio(results.RelativeToPlain(row)));
+    if (has_plain) line.push_back(Ratio(row.RelativeToPlain()));
   }
   return Table(lines, 1);
 }
@@ -161,7 +161,7 @@ std::string FormatJson(const Results& results) {
                             {"untuned_speed", Speed(row, kUntuned)},
                             {"limit", row.IsComputeBound() ? "fma" : "copy"},
                             {"share_of_limit", row.ShareOfLimit()},
-                            {"relative_to_plain", results.RelativeToPlain(row)}});
+                            {"relative_to_plain", row.RelativeToPlain()}});
   }
   for (const Summary& s : results.Summaries()) {
     json["summaries"].push_back({{"group", s.group},

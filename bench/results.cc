@@ -53,6 +53,10 @@ const Timing* Row::FastestLibrary() const {
 
 const Timing& Row::Hone() const { return *(Find(kTuned) ? Find(kTuned) : Find(kUntuned)); }
 
+double Row::RelativeToPlain() const {
+  return Find(kPlain) ? Hone().microseconds / Find(kPlain)->microseconds : 0;
+}
+
 bool Row::IsComputeBound() const { return ArithmeticSeconds(*this) > CopySeconds(*this); }
 
 double Row::ShareOfLimit() const {
@@ -80,13 +84,6 @@ std::vector<Summary> Results::Summaries() const {
     }
   }
   return summaries;
-}
-
-double Results::RelativeToPlain(const Row& row) const {
-  const auto plain = std::ranges::find_if(rows, [&](const Row& other) {
-    return other.name == "plain" && other.problem.op_name() == row.problem.op_name();
-  });
-  return plain == rows.end() ? 0 : row.Hone().microseconds / plain->Hone().microseconds;
 }
 
 }  // namespace hone::bench

@@ -15,6 +15,9 @@ namespace hone::bench {
 inline constexpr char kTuned[] = "tuned";
 inline constexpr char kUntuned[] = "untuned";
 
+// A row of this name is timed again beside each later row of its operator, as a yardstick.
+inline constexpr char kPlain[] = "plain";
+
 struct Timing {
   enum class Kind { kHone, kLibrary, kYardstick };
 
@@ -32,6 +35,9 @@ struct Row {
 
   // The tuned time, or with no tuning the untuned one.
   const Timing& Hone() const;
+
+  // Hone's time as a multiple of the kPlain yardstick's, or 0.
+  double RelativeToPlain() const;
 
   // The least time that the device's limits allow, as a share of hone's.
   double ShareOfLimit() const;
@@ -55,9 +61,6 @@ struct Summary {
 
 struct Results {
   std::vector<Summary> Summaries() const;
-
-  // Hone's time as a multiple of that in the row named "plain" of the same operator, or 0.
-  double RelativeToPlain(const Row& row) const;
 
   DeviceInfo device;
   std::map<std::string, std::string> peer_versions;  // of those that ran

@@ -56,8 +56,10 @@ struct Strip {
   int64_t columns = 0;
   int64_t width = 0;
   int64_t stride = 0;
-  bool keep = false;
-  float* scratch = nullptr;  // 3 + (keep ? width : 0) lines of `columns`, in whole vectors
+  float* scratch = nullptr;  // three lines of `columns`, in whole vectors
+  float* kept = nullptr;     // as in Segments
+  int64_t kept_stride = 0;
+  int64_t prefetch_bytes = 0;  // from `x` to the next strip
 };
 
 // `groups` times `group_rows` whole rows. Up to three elements past them are read and written.

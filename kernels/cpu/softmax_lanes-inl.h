@@ -17,11 +17,10 @@ HWY_BEFORE_NAMESPACE();
 namespace hone::cpu::HWY_NAMESPACE {
 
 // Each pass walks the strip in bands of a few positions, so that it follows few streams of memory.
-template <DType kType>
-void SoftmaxOfStrip(const SoftmaxConstants& constants, const Strip& strip) {
+// kWhole says that the columns fill whole vectors.
+template <DType kType, bool kWhole>
+void SoftmaxOfColumns(const SoftmaxConstants c, const Strip s) {
   constexpr int64_t kBand = 8;
-  const SoftmaxConstants c = constants;
-  const Strip s = strip;
   const D d;
   const int64_t lanes = Lanes();
   const int64_t line = (s.columns + lanes - 1) / lanes * lanes;
@@ -30,17 +29,16 @@ void SoftmaxOfStrip(const SoftmaxConstants& constants, const Strip& strip) {
   float* maxima = s.scratch;
   float* sums = maxima + line;
   float* lost = sums + line;
-  float* kept = lost + line;
   std::fill_n(maxima, line, kLowest);
   std::fill_n(sums, 2 * line, 0.0f);
 
   for (int64_t band = 0; band < s.width; band += kBand) {
     const int64_t end = std::min(s.width, band + kBand);
     for (int64_t j = 0; j < s.columns; j += lanes) {
+      const int64_t left = kWhole ? lanes : s.columns - j;
       V max = hn::LoadU(d, maxima + j);
       for (int64_t i = band; i < end; ++i) {
-        const V value = ReadUpTo<kType>(x + i * s.stride + j, s.columns - j);
-        max = hn::Max(max, hn::Mul(value, Splat(c.pre)));
+        max = hn::Max(max, hn::Mul(ReadUpTo<kType>(x + i * s.stride + j, left), Splat(c.pre)));
       }
       hn::StoreU(max, d, maxima + j);
     }
@@ -49,14 +47,16 @@ void SoftmaxOfStrip(const SoftmaxConstants& constants, const Strip& strip) {
   for (int64_t band = 0; band < s.width; band += kBand) {
     const int64_t end = std::min(s.width, band + kBand);
     for (int64_t j = 0; j < s.columns; j += lanes) {
+      const int64_t left = kWhole ? lanes : s.columns - j;
       const V max = hn::LoadU(d, maxima + j);
       // Kahan's summation over the bands: each starts with what the last addition lost.
       V part = hn::LoadU(d, lost + j);
       for (int64_t i = band; i < end; ++i) {
-        const V value = ReadUpTo<kType>(x + i * s.stride + j, s.columns - j);
-        const V e = Exponential(d, c, Distance(d, c, value, max));
-        if (s.keep) hn::StoreU(e, d, kept + i * line + j);
-        PrefetchAt(y + i * s.stride + j, 0);
+        const Stored<kType>* from = x + i * s.stride + j;
+        PrefetchAt(from, s.prefetch_bytes);
+        PrefetchAt(y + i * s.stride + j, kBand * s.stride * sizeof(*y));
+        const V e = Exponential(d, c, Distance(d, c, ReadUpTo<kType>(from, left), max));
+        if (s.kept != nullptr) WriteUpTo<DType::kF32>(e, s.kept + i * s.kept_stride + j, left);
         part = hn::Add(part, e);
       }
       const V before = hn::LoadU(d, sums + j);
@@ -69,21 +69,30 @@ void SoftmaxOfStrip(const SoftmaxConstants& constants, const Strip& strip) {
   for (int64_t j = 0; j < s.columns; j += lanes) {
     hn::StoreU(Normaliser(d, c, hn::LoadU(d, sums + j)), d, sums + j);
   }
-  for (int64_t i = 0; i < s.width; ++i) {
-    for (int64_t j = 0; j < s.columns; j += lanes) {
+  // Backwards, since the end is the likeliest to be in the cache still.
+  for (int64_t i = s.width - 1; i >= 0; --i) {
+    for (int64_t j = (s.columns - 1) / lanes * lanes; j >= 0; j -= lanes) {
+      const int64_t left = kWhole ? lanes : s.columns - j;
       const V normaliser = hn::LoadU(d, sums + j);
       V result;
-      if (s.keep) {
-        result = Probability<kType>(d, c, hn::LoadU(d, kept + i * line + j), normaliser);
+      if (s.kept != nullptr) {
+        const V e = ReadUpTo<DType::kF32>(s.kept + i * s.kept_stride + j, left);
+        result = Probability<kType>(d, c, e, normaliser);
       } else {
-        const V value = ReadUpTo<kType>(x + i * s.stride + j, s.columns - j);
+        const V value = ReadUpTo<kType>(x + i * s.stride + j, left);
         const V distance = Distance(d, c, value, hn::LoadU(d, maxima + j));
         result = c.log ? LogProbability<kType>(d, c, distance, normaliser)
                        : Probability<kType>(d, c, Exponential(d, c, distance), normaliser);
       }
-      WriteUpTo<kType>(result, y + i * s.stride + j, s.columns - j);
+      WriteUpTo<kType>(result, y + i * s.stride + j, left);
     }
   }
+}
+
+template <DType kType>
+void SoftmaxOfStrip(const SoftmaxConstants& c, const Strip& s) {
+  s.columns % Lanes() == 0 ? SoftmaxOfColumns<kType, true>(c, s)
+                           : SoftmaxOfColumns<kType, false>(c, s);
 }
 
 template <DType kType>

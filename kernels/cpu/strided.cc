@@ -13,6 +13,10 @@ constexpr int64_t kMaxKeptFloats = 1 << 18;
 
 std::vector<int64_t> StripSizes() { return {16, 32, 64, 128, 256, 512, 1024}; }
 
+bool CanKeepInOutput(const Problem& problem) {
+  return problem.dtype() == DType::kF32 && !problem.softmax()->log;
+}
+
 class StridedPlan final : public CpuPlan {
  public:
   StridedPlan(const Problem& problem, const Config& config)
@@ -22,30 +26,39 @@ class StridedPlan final : public CpuPlan {
         element_bytes_(SizeOf(problem.dtype())),
         threads_(config["threads"]),
         strip_(config["strip"]),
-        keep_(config.word("keep") == "scratch") {}
+        keep_in_scratch_(config.word("keep") == "scratch"),
+        keep_in_output_(config.word("keep") == "output") {}
 
   std::string Fingerprint() const override {
-    return FingerprintOf(kernels_.strip, threads_, std::min(strip_, softmax_.inner), keep_);
+    return FingerprintOf(kernels_.strip, threads_, std::min(strip_, softmax_.inner),
+                         keep_in_scratch_, keep_in_output_);
   }
 
  private:
   Needs needs() const override {
-    return {threads_, (3 + (keep_ ? softmax_.width : 0)) * RoundUp(strip_, kernels_.lanes)};
+    return {threads_, (3 + (keep_in_scratch_ ? softmax_.width : 0)) * Line()};
   }
+
+  int64_t Line() const { return RoundUp(strip_, kernels_.lanes); }
 
   void Execute(const Operands& operands, const Workspace& workspace) const override {
     const int64_t strips = CeilDiv(softmax_.inner, strip_);
+    const auto offset = [&](int64_t item) {
+      return (item / strips * softmax_.width * softmax_.inner + item % strips * strip_) *
+             element_bytes_;
+    };
     workspace.For(softmax_.outer * strips, [&](int64_t item, int thread) {
-      const int64_t column = item % strips * strip_;
-      const int64_t at =
-          (item / strips * softmax_.width * softmax_.inner + column) * element_bytes_;
-      kernels_.strip(constants_, {.x = operands.inputs[0]->host_data() + at,
-                                  .y = operands.output->host_data() + at,
-                                  .columns = std::min(strip_, softmax_.inner - column),
-                                  .width = softmax_.width,
-                                  .stride = softmax_.inner,
-                                  .keep = keep_,
-                                  .scratch = workspace.own(thread)});
+      Strip strip = {.x = operands.inputs[0]->host_data() + offset(item),
+                     .y = operands.output->host_data() + offset(item),
+                     .columns = std::min(strip_, softmax_.inner - item % strips * strip_),
+                     .width = softmax_.width,
+                     .stride = softmax_.inner,
+                     .scratch = workspace.own(thread),
+                     .kept_stride = keep_in_output_ ? softmax_.inner : Line(),
+                     .prefetch_bytes = offset(item + 1) - offset(item)};
+      if (keep_in_scratch_) strip.kept = strip.scratch + 3 * Line();
+      if (keep_in_output_) strip.kept = reinterpret_cast<float*>(strip.y);
+      kernels_.strip(constants_, strip);
     });
   }
 
@@ -55,7 +68,8 @@ class StridedPlan final : public CpuPlan {
   int64_t element_bytes_;
   int threads_;
   int64_t strip_;
-  bool keep_;
+  bool keep_in_scratch_;
+  bool keep_in_output_;
 };
 
 class Strided final : public SoftmaxFamily {
@@ -71,14 +85,16 @@ class Strided final : public SoftmaxFamily {
     const Softmax& softmax = *problem.softmax();
     std::vector<Value> keep = {"none"};
     if (!softmax.log) keep.emplace_back("scratch");
+    if (CanKeepInOutput(problem)) keep.emplace_back("output");
     Space space(name());
     space.Parameter("isa", IsaChoices(device));
     AddBlockSize(space, "strip", StripSizes(), softmax.inner);
     return space.Parameter("keep", keep)
         .Parameter("threads", ThreadChoices(problem, device))
-        .Require("a strip that is kept fits 1 MiB", [width = softmax.width](const Config& c) {
-          return c.word("keep") == "none" || width * c["strip"] <= kMaxKeptFloats;
-        });
+        .Require("a strip that is kept in scratch fits 1 MiB",
+                 [width = softmax.width](const Config& c) {
+                   return c.word("keep") != "scratch" || width * c["strip"] <= kMaxKeptFloats;
+                 });
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
@@ -96,6 +112,9 @@ class Strided final : public SoftmaxFamily {
                                         {"strip", strip},
                                         {"keep", keep ? "scratch" : "none"},
                                         {"threads", threads}}));
+    }
+    if (CanKeepInOutput(problem)) {
+      guesses.insert(guesses.begin(), Config(guesses.front()).Set("keep", "output"));
     }
     return guesses;
   }

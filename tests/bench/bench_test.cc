@@ -80,6 +80,7 @@ TEST(Results, CompareWithTheFastestLibraryOfEachRow) {
                problem,
                limits,
                {{Kind::kHone, kTuned, "", hone},
+                {Kind::kYardstick, kPlain, "", 4},
                 {Kind::kLibrary, "one", "", one},
                 {Kind::kLibrary, "other", "", other}}};
   };
@@ -88,7 +89,7 @@ TEST(Results, CompareWithTheFastestLibraryOfEachRow) {
   EXPECT_EQ(summary.peer, "fastest");
   EXPECT_DOUBLE_EQ(summary.geometric_mean, 2);
   EXPECT_DOUBLE_EQ(summary.floor, 0.5);
-  EXPECT_DOUBLE_EQ(results.RelativeToPlain(results.rows[1]), 1.25);
+  EXPECT_DOUBLE_EQ(results.rows[1].RelativeToPlain(), 1.25);
   EXPECT_DOUBLE_EQ(results.rows[0].ShareOfLimit(), 0.5);
 }
 
