@@ -44,6 +44,11 @@ std::vector<Value> ThreadChoices(const Problem& problem, const DeviceInfo& devic
 // One of ThreadChoices.
 int DefaultThreads(const Problem& problem, const DeviceInfo& device);
 
+// Whether the operands will not all stay in the last cache, which other data share.
+inline bool ExceedsCache(const Problem& problem, const DeviceInfo& device) {
+  return problem.bytes_moved() > device.last_level_cache_bytes * 3 / 4;
+}
+
 // Adds a block size, and the rule that at most one of its values covers all of `extent`.
 void AddBlockSize(Space& space, const std::string& name, const std::vector<int64_t>& sizes,
                   int64_t extent);

@@ -65,7 +65,7 @@ class Rows final : public SoftmaxFamily {
     const bool is_f32 = problem.dtype() == DType::kF32;
     const int threads = DefaultThreads(problem, device);
     const bool fits_scratch = softmax.width <= RowsPlan::kMaxKeptWidth;
-    const bool exceeds_cache = problem.bytes_moved() > device.last_level_cache_bytes * 3 / 4;
+
     const bool split = threads > 1 && softmax.outer < 4 * threads && softmax.outer % threads != 0 &&
                        softmax.width >= 8192;
     const auto guess = [&](bool online, bool stream, bool in_output) {
@@ -87,7 +87,7 @@ class Rows final : public SoftmaxFamily {
                              {"split", split ? "columns" : "rows"}});
     };
     const bool online = softmax.width * SizeOf(problem.dtype()) > device.l1_bytes / 2;
-    const bool stream = exceeds_cache && softmax.width >= 512;
+    const bool stream = ExceedsCache(problem, device) && softmax.width >= 512;
     const Config first = guess(online, stream, true);
     return {first, guess(online, !stream, true), guess(!online, stream, true),
             guess(online, false, false),

@@ -20,6 +20,14 @@ constexpr int64_t kItemsPerThread = 16;
 // Floats below this resolve a sixteenth, so an exponent 127 below a shift still rounds to that.
 constexpr float kShiftLimit = 0x1p19f;
 
+// Whether beta lets exponentials be shifted. Integers then skip the test for underflow too.
+bool IsModerate(const Problem& problem) {
+  const DType dtype = problem.dtype();
+  const double rate = problem.softmax()->beta * std::numbers::log2e;
+  return rate > 0x1p-60 &&
+         rate < (IsFloat(dtype) ? 0x1p60 : 125.0 / (HighestOf(dtype) - LowestOf(dtype)));
+}
+
 // What the log form takes off each exponent, for exponentials that were divided by 2^offset.
 float LogSum(const SoftmaxConstants& c, float sum, double offset, float max) {
   const double log = std::log(sum) + (offset - double{max} * c.rate) * std::numbers::ln2;
@@ -51,7 +59,7 @@ RowsPlan::RowsPlan(const Problem& problem, const Config& config)
     const double step = std::abs(problem.softmax()->beta);
     table_.push_back(1);
     for (int i = 1; i < 256; ++i) table_.push_back(static_cast<float>(std::exp(-step * i)));
-  } else if (kernels_.can_shift && problem.softmax()->beta > 0x1p-60 && constants_.post < 0x1p60) {
+  } else if (kernels_.can_shift && IsModerate(problem)) {
     constants_.shift_limit = kShiftLimit;
   }
 }

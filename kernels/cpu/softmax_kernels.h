@@ -25,8 +25,8 @@ struct SoftmaxConstants {
 
   float pre = 1;
   float post = 1;
-  float rate = 1;  // post * log2(e)
-  float shift_limit = 0;
+  float rate = 1;         // post * log2(e)
+  float shift_limit = 0;  // 0 for integers if their exponents can span more than 125
   bool log = false;
   float steps_per_unit = 1;  // an integer result is y * steps_per_unit + zero_point
   float zero_point = 0;
@@ -60,6 +60,7 @@ struct Strip {
   float* kept = nullptr;     // as in Segments
   int64_t kept_stride = 0;
   int64_t prefetch_bytes = 0;  // from `x` to the next strip
+  bool stream = false;         // as in Segments; ignored unless rows are aligned to vectors
 };
 
 // `groups` times `group_rows` whole rows. Up to three elements past them are read and written.

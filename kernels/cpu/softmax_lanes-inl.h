@@ -29,6 +29,8 @@ void SoftmaxOfColumns(const SoftmaxConstants c, const Strip s) {
   float* maxima = s.scratch;
   float* sums = maxima + line;
   float* lost = sums + line;
+  const bool stream = kType == DType::kF32 && kWhole && s.stream && s.stride % lanes == 0 &&
+                      reinterpret_cast<uintptr_t>(y) / sizeof(*y) % lanes == 0;
   std::fill_n(maxima, line, kLowest);
   std::fill_n(sums, 2 * line, 0.0f);
 
@@ -54,7 +56,7 @@ void SoftmaxOfColumns(const SoftmaxConstants c, const Strip s) {
       for (int64_t i = band; i < end; ++i) {
         const Stored<kType>* from = x + i * s.stride + j;
         PrefetchAt(from, s.prefetch_bytes);
-        PrefetchAt(y + i * s.stride + j, kBand * s.stride * sizeof(*y));
+        if (!stream) PrefetchAt(y + i * s.stride + j, kBand * s.stride * sizeof(*y));
         const V e = Exponential(d, c, Distance(d, c, ReadUpTo<kType>(from, left), max));
         if (s.kept != nullptr) WriteUpTo<DType::kF32>(e, s.kept + i * s.kept_stride + j, left);
         part = hn::Add(part, e);
@@ -69,9 +71,8 @@ void SoftmaxOfColumns(const SoftmaxConstants c, const Strip s) {
   for (int64_t j = 0; j < s.columns; j += lanes) {
     hn::StoreU(Normaliser(d, c, hn::LoadU(d, sums + j)), d, sums + j);
   }
-  // Backwards, since the end is the likeliest to be in the cache still.
-  for (int64_t i = s.width - 1; i >= 0; --i) {
-    for (int64_t j = (s.columns - 1) / lanes * lanes; j >= 0; j -= lanes) {
+  for (int64_t i = 0; i < s.width; ++i) {
+    for (int64_t j = 0; j < s.columns; j += lanes) {
       const int64_t left = kWhole ? lanes : s.columns - j;
       const V normaliser = hn::LoadU(d, sums + j);
       V result;
@@ -84,9 +85,16 @@ void SoftmaxOfColumns(const SoftmaxConstants c, const Strip s) {
         result = c.log ? LogProbability<kType>(d, c, distance, normaliser)
                        : Probability<kType>(d, c, Exponential(d, c, distance), normaliser);
       }
+      if constexpr (kType == DType::kF32) {
+        if (stream) {
+          hn::Stream(result, d, y + i * s.stride + j);
+          continue;
+        }
+      }
       WriteUpTo<kType>(result, y + i * s.stride + j, left);
     }
   }
+  if (stream) hwy::FlushStream();
 }
 
 template <DType kType>

@@ -80,6 +80,7 @@ struct Subtracted {
 };
 
 // A fused multiply-add splits the exact product into its integer and fractional parts.
+template <DType kType>
 struct Shifted {
   HWY_INLINE Shifted(const SoftmaxConstants& c, float max)
       : rate(c.pre * c.rate),
@@ -87,7 +88,7 @@ struct Shifted {
         floor((c.Shift(max) - 127) / rate) {}
 
   HWY_INLINE V operator()(V x) const {
-    x = AtLeast(Splat(floor), x);
+    if constexpr (IsFloat(kType)) x = AtLeast(Splat(floor), x);
     const V rounded = hn::MulAdd(x, Splat(rate), Splat(rounder));
     return Exp2OfParts(D(), rounded, hn::MulSub(x, Splat(rate), hn::Sub(rounded, Splat(rounder))));
   }
@@ -169,7 +170,7 @@ template <DType kType, int kUnroll>
 void SumComputed(const SoftmaxConstants& c, const Segments& s) {
   for (int64_t segment = 0; segment < s.count; ++segment) {
     if (kFused && HWY_LIKELY(c.CanShift(s.maxima[segment]))) {
-      Sum<kType, kUnroll>(Shifted(c, s.maxima[segment]), s, segment);
+      Sum<kType, kUnroll>(Shifted<kType>(c, s.maxima[segment]), s, segment);
     } else {
       SumSubtracted<kType, kFused ? 2 : kUnroll>(c, s, segment);
     }
@@ -187,7 +188,7 @@ struct Kept {
   HWY_INLINE V operator()(V exponential) const { return exponential; }
 };
 
-// The two ways to a segment's results.
+// The three ways to a segment's results.
 template <DType kType, class Source>
 struct Scaled {
   HWY_INLINE V operator()(V x) const {
@@ -208,6 +209,22 @@ struct Logarithm {
   SoftmaxConstants c;
   float max;
   float log_sum;
+};
+
+// For 8-bit types whose exponents are moderate, the logarithm is one multiply-add from the input.
+template <DType kType>
+struct LogarithmInSteps {
+  HWY_INLINE LogarithmInSteps(const SoftmaxConstants& c, float max, float log_sum)
+      : slope(c.pre * c.post * c.steps_per_unit),
+        intercept(c.zero_point - (max * c.post + log_sum) * c.steps_per_unit) {}
+
+  HWY_INLINE V operator()(V x) const {
+    const V steps = hn::MulAdd(x, Splat(slope), Splat(intercept));
+    return hn::Add(hn::Max(steps, Splat(LowestOf(kType))), Splat(kRounder));
+  }
+
+  float slope;
+  float intercept;
 };
 
 template <DType kFrom, DType kType, class Result>
@@ -245,10 +262,13 @@ void WriteResults(const SoftmaxConstants& c, const Segments& s) {
     if (s.kept != nullptr) {
       WriteSegment<DType::kF32, kType>(Scaled<kType, Kept>{c, {}, sum}, s.kept + segment * n, n, y,
                                        s.stream);
+    } else if (kFused && SizeOf(kType) == 1 && c.log && c.CanShift(max)) {
+      WriteSegment<kType, kType>(LogarithmInSteps<kType>(c, max, sum), x, n, y, s.stream);
     } else if (c.log) {
       WriteSegment<kType, kType>(Logarithm<kType>{c, max, sum}, x, n, y, s.stream);
     } else if (kFused && c.CanShift(max)) {
-      WriteSegment<kType, kType>(Scaled<kType, Shifted>{c, {c, max}, sum}, x, n, y, s.stream);
+      WriteSegment<kType, kType>(Scaled<kType, Shifted<kType>>{c, {c, max}, sum}, x, n, y,
+                                 s.stream);
     } else {
       WriteSegment<kType, kType>(Scaled<kType, Subtracted>{c, {c, max}, sum}, x, n, y, s.stream);
     }

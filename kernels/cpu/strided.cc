@@ -17,6 +17,11 @@ bool CanKeepInOutput(const Problem& problem) {
   return problem.dtype() == DType::kF32 && !problem.softmax()->log;
 }
 
+// Streaming pays only for whole cache lines.
+bool CanStream(const Problem& problem) {
+  return problem.dtype() == DType::kF32 && problem.softmax()->inner % 16 == 0;
+}
+
 class StridedPlan final : public CpuPlan {
  public:
   StridedPlan(const Problem& problem, const Config& config)
@@ -27,11 +32,12 @@ class StridedPlan final : public CpuPlan {
         threads_(config["threads"]),
         strip_(config["strip"]),
         keep_in_scratch_(config.word("keep") == "scratch"),
-        keep_in_output_(config.word("keep") == "output") {}
+        keep_in_output_(config.word("keep") == "output"),
+        stream_(config["stream"] != 0) {}
 
   std::string Fingerprint() const override {
     return FingerprintOf(kernels_.strip, threads_, std::min(strip_, softmax_.inner),
-                         keep_in_scratch_, keep_in_output_);
+                         keep_in_scratch_, keep_in_output_, stream_);
   }
 
  private:
@@ -55,7 +61,8 @@ class StridedPlan final : public CpuPlan {
                      .stride = softmax_.inner,
                      .scratch = workspace.own(thread),
                      .kept_stride = keep_in_output_ ? softmax_.inner : Line(),
-                     .prefetch_bytes = offset(item + 1) - offset(item)};
+                     .prefetch_bytes = offset(item + 1) - offset(item),
+                     .stream = stream_};
       if (keep_in_scratch_) strip.kept = strip.scratch + 3 * Line();
       if (keep_in_output_) strip.kept = reinterpret_cast<float*>(strip.y);
       kernels_.strip(constants_, strip);
@@ -70,6 +77,7 @@ class StridedPlan final : public CpuPlan {
   int64_t strip_;
   bool keep_in_scratch_;
   bool keep_in_output_;
+  bool stream_;
 };
 
 class Strided final : public SoftmaxFamily {
@@ -90,7 +98,10 @@ class Strided final : public SoftmaxFamily {
     space.Parameter("isa", IsaChoices(device));
     AddBlockSize(space, "strip", StripSizes(), softmax.inner);
     return space.Parameter("keep", keep)
+        .Parameter("stream", CanStream(problem) ? std::vector<Value>{0, 1} : std::vector<Value>{0})
         .Parameter("threads", ThreadChoices(problem, device))
+        .Require("a streamed output does not hold the exponentials",
+                 [](const Config& c) { return c["stream"] == 0 || c.word("keep") != "output"; })
         .Require("a strip that is kept in scratch fits 1 MiB",
                  [width = softmax.width](const Config& c) {
                    return c.word("keep") != "scratch" || width * c["strip"] <= kMaxKeptFloats;
@@ -104,6 +115,7 @@ class Strided final : public SoftmaxFamily {
     const int64_t for_threads =
         2 * softmax.inner / CeilDiv(threads, std::max<int64_t>(softmax.outer, 1)) - 1;
     const int64_t for_cache = std::max<int64_t>(64, device.l2_bytes / 16 / width);
+    const bool stream = CanStream(problem) && ExceedsCache(problem, device);
     std::vector<Config> guesses;
     for (const int64_t wish : {for_cache, for_cache / 2, for_cache * 8}) {
       const int64_t strip = SizeUpTo(StripSizes(), std::min(wish, for_threads));
@@ -111,10 +123,14 @@ class Strided final : public SoftmaxFamily {
       guesses.push_back(Config(name(), {{"isa", IsaChoices(device).front()},
                                         {"strip", strip},
                                         {"keep", keep ? "scratch" : "none"},
+                                        {"stream", stream ? 1 : 0},
                                         {"threads", threads}}));
     }
     if (CanKeepInOutput(problem)) {
-      guesses.insert(guesses.begin(), Config(guesses.front()).Set("keep", "output"));
+      const Config in_output = Config(guesses.front()).Set("keep", "output").Set("stream", 0);
+      guesses.insert(
+          stream && guesses.front().word("keep") == "scratch" ? guesses.end() : guesses.begin(),
+          in_output);
     }
     return guesses;
   }

@@ -94,6 +94,7 @@ TEST_P(EachIsa, SoftmaxOfLongRows) {
   Check(MakeProblem("softmax --shape 1x7x9001 --log"), 2);
   Check(MakeProblem("softmax --shape 2x9001 --dtype qasymm8 --beta -1"), 6);
   Check(MakeProblem("softmax --shape 9001x7 --axis 0"), 1);
+  Check(MakeProblem("softmax --shape 2x101x48 --axis 1"), 8);
 }
 
 TEST_P(EachIsa, MatmulAtTileEdges) {
