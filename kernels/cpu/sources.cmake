@@ -26,6 +26,6 @@ hone_digest(hone_kernels cpu_matmul ${cpu_shared} ${cpu_matmul})
 target_compile_definitions(hone_kernels PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE_256|HWY_SVE2_128)")
 # g++ leaves the long chains of unrolled exponentials one after another, where they fill the
-# processor's scheduler. This interleaves them.
+# processor's scheduler. This interleaves them, and takes tests of options out of the loops.
 set_property(SOURCE cpu/softmax_kernels.cc APPEND PROPERTY COMPILE_OPTIONS
-  "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+  "$<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>>:-fschedule-insns;-fsched-pressure;-funswitch-loops>")
