@@ -19,13 +19,16 @@ Tiling TiledTiling(const Config& c) {
   return {c["tm"] * c["items_m"], c["tn"] * c["items_n"], c["bk"], c["items_m"] * c["items_n"]};
 }
 
+int64_t SliceBytes(const Tiling& t) { return 2 * ((t.m + t.n + 8) * t.k + 64) * 4; }
+
 class TiledMatmul : public RecipeFamily {
  public:
   TiledMatmul() : RecipeFamily("tiled", kTiledMatmulDigest) {}
 
   absl::Status Supports(const Problem& problem, const DeviceInfo& device) const override {
     if (!problem.matmul()) return Need(false, "it runs matmul");
-    return Need(device.max_work_group >= 32, "it needs work groups of 32 items");
+    return Need(device.max_work_group >= 32 && device.local_memory_bytes >= 16 << 10,
+                "it needs work groups of 32 items and 16 KiB of local memory");
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
@@ -48,8 +51,7 @@ class TiledMatmul : public RecipeFamily {
                  })
         .Require("two slices fit local memory",
                  [bytes = device.local_memory_bytes](const Config& c) {
-                   const Tiling t = TiledTiling(c);
-                   return ((t.m + t.n + 8) * t.k + 64) * 8 <= bytes;
+                   return SliceBytes(TiledTiling(c)) <= bytes;
                  });
     AddTileRules(problem, device, TiledTiling, {16, 32}, space);
     AddSplitRules(problem, device, TiledTiling, space);
@@ -69,6 +71,8 @@ class TiledMatmul : public RecipeFamily {
       const Config config(
           name(), {{"tm", tm}, {"tn", tn}, {"items_m", items_m}, {"items_n", items_n}, {"bk", bk}});
       const Tiling tiling = TiledTiling(config);
+      if (SliceBytes(tiling) > device.local_memory_bytes || tiling.group > device.max_work_group)
+        continue;
       // Reads of local memory, fetches and barriers all compete with the multiplies.
       const double speed =
           1 / (1 + 1.5 * (tm + tn) / (tm * tn) + 10.0 / tiling.m + 10.0 / tiling.n + 2.0 / bk);
