@@ -276,6 +276,8 @@ void BlockedPlan::MultiplyRows(const Task& task, Range rows, Range depth, const 
   const bool is_last = depth.end == task.depth.end && depth_parts_ == 1;
   const float* const a = tile.a;
   const float* panel = panels.data;
+  // Tiles are whole up to here; the last two may be evened out.
+  const int64_t whole_end = rows.size() % mr == 0 ? rows.end : rows.end - mr;
   tile.partial_stride = task.sums_stride;
   for (int64_t j = task.columns.begin; j < task.columns.end;
        j += nr, panel += panels.panel_stride) {
@@ -308,7 +310,16 @@ void BlockedPlan::MultiplyRows(const Task& task, Range rows, Range depth, const 
       } else {
         ahead.Assign(tile);
       }
-      tiles_.Find(height, vectors)(tile);
+      const TileKernels::Kernel kernel = tiles_.Find(height, vectors);
+      kernel(tile);
+      // With a short k the decisions above are a tenth of the work, so like tiles skip them.
+      const bool repeats = !needs_epilogue && height == mr && by_.prefetch == Prefetch::kNone;
+      for (; repeats && i + 2 * mr <= whole_end; i += mr) {
+        tile.a += mr * tile.a_stride;
+        tile.out += mr * tile.out_stride;
+        if (!is_first) tile.partial += mr * tile.partial_stride;
+        kernel(tile);
+      }
       if (needs_epilogue) Finish(ResultsOf(task.product, {i, i + height}, columns, own, nr));
     }
   }
