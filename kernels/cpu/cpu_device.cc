@@ -115,7 +115,7 @@ absl::StatusOr<DeviceLimits> CpuDevice::MeasureLimits(DType dtype) {
 
   const auto best_seconds = [&](int64_t items, ThreadPool::Body body) {
     double best = 1e30;
-    for (int round = 0; round < 10; ++round) {
+    for (int round = 0; round < 30; ++round) {
       best = std::min(best, Use(needs, [&](const Workspace& w) { w.For(items, body); }));
     }
     return best * 1e-6;
