@@ -34,16 +34,17 @@ absl::StatusOr<std::vector<Entrant>> Lineup(const Problem& problem, const Device
   Budget budget = options.budget;
   std::erase_if(budget.families, [&](const std::string& name) { return !Contains(usable, name); });
 
-  std::vector<Entrant> entrants;
+  // Families go first, since a finished search of them all would count as a search of each.
+  std::vector<Entrant> entrants = {{kUntuned, DefaultConfig(problem, device)}};
+  for (const std::string& family : options.each_family ? usable : std::vector<std::string>()) {
+    Budget alone = budget;
+    alone.families = {family};
+    HONE_ASSIGN_OR_RETURN(Config config, Best(problem, tuner, store, alone));
+    entrants.push_back({family, config});
+  }
   if (options.tune) {
     HONE_ASSIGN_OR_RETURN(Config config, Best(problem, tuner, store, budget));
-    entrants.push_back({kTuned, config});
-  }
-  entrants.push_back({kUntuned, DefaultConfig(problem, device)});
-  for (const std::string& family : options.each_family ? usable : std::vector<std::string>()) {
-    budget.families = {family};
-    HONE_ASSIGN_OR_RETURN(Config config, Best(problem, tuner, store, budget));
-    entrants.push_back({family, config});
+    entrants.insert(entrants.begin(), {kTuned, config});
   }
   for (const std::string& text : options.configs) {
     HONE_ASSIGN_OR_RETURN(const Config given, Config::Parse(text));

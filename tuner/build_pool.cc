@@ -16,14 +16,22 @@ class Builder {
   Builder(const worker::Launch& launch, Cancelled cancelled, double timeout_seconds)
       : launch_(launch), cancelled_(std::move(cancelled)), timeout_seconds_(timeout_seconds) {}
 
-  absl::Status Build(const std::string& problem, const Config& config, Lease& host) {
-    HONE_ASSIGN_OR_RETURN(const Descriptor turn, host.TakeTurn(Lease::Turn::kShared, cancelled_));
+  bool started() const { return process_ != nullptr; }
+
+  // Starts the process if need be. Its first problem makes it open the device.
+  absl::Status Open(const std::string& problem) {
     if (!process_) {
       HONE_ASSIGN_OR_RETURN(process_, worker::Process::Start(launch_, cancelled_));
       problem_.clear();
     }
     if (problem != problem_) HONE_RETURN_IF_ERROR(Ask({worker::Request::kOpen, problem}));
     problem_ = problem;
+    return absl::OkStatus();
+  }
+
+  absl::Status Build(const std::string& problem, const Config& config, Lease& host) {
+    HONE_ASSIGN_OR_RETURN(const Descriptor turn, host.TakeTurn(Lease::Turn::kShared, cancelled_));
+    HONE_RETURN_IF_ERROR(Open(problem));
     return Ask({worker::Request::kBuild, config.ToString()});
   }
 
@@ -80,7 +88,7 @@ void BuildPool::Submit(const Problem& problem, const Config& config) {
   const std::lock_guard lock(mutex_);
   waiting_.push_back({FormatProblem(problem), config, batch_});
   ++outstanding_;
-  ordered_.notify_one();
+  ordered_.notify_all();
 }
 
 std::optional<Config> BuildPool::Take(std::chrono::milliseconds patience) {
@@ -96,8 +104,19 @@ void BuildPool::Work(const std::stop_token& stop) {
   Builder builder(
       launch_, [stop] { return stop.stop_requested(); }, timeout_seconds_);
   std::unique_lock lock(mutex_);
-  while (ordered_.wait(lock, stop, [this] { return !waiting_.empty(); }) &&
-         !stop.stop_requested()) {
+  const auto has_work = [&] { return !waiting_.empty() && (builder.started() || !starting_); };
+  while (ordered_.wait(lock, stop, has_work) && !stop.stop_requested()) {
+    // A driver opens contexts one at a time, so builders that start together are all late.
+    if (!builder.started()) {
+      const std::string problem = waiting_.front().problem;
+      starting_ = true;
+      lock.unlock();
+      builder.Open(problem).IgnoreError();
+      lock.lock();
+      starting_ = false;
+      ordered_.notify_all();
+      if (waiting_.empty()) continue;
+    }
     Order order = std::move(waiting_.front());
     waiting_.pop_front();
     lock.unlock();

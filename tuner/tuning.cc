@@ -112,7 +112,6 @@ class Tuning {
     if (!ledger_.Find(result_.default_config)) {
       search_->Claim(result_.default_config);
       ++proposed_;
-      if (builders) Feed(*builders);
       HONE_RETURN_IF_ERROR(RunTrial(result_.default_config));
     }
     while (SecondsShare() < 1) {
