@@ -25,7 +25,9 @@ def bars_of(row: dict[str, Any], peer: str | None) -> Bars | None:
     rivals = [t["us"] for t in timings if (t["name"] == peer if peer else t["kind"] == "library")]
     if not rivals:
         return None
-    return Bars(row["label"], {t["name"]: min(rivals) / t["us"] for t in timings if t["name"] in COLOURS})
+    return Bars(
+        row["label"], {t["name"]: min(rivals) / t["us"] for t in timings if t["name"] in COLOURS}
+    )
 
 
 def text(x: float, y: float, words: str, attributes: str = "") -> str:
@@ -52,7 +54,9 @@ def draw(title: str, rows: list[Bars]) -> str:
         parts.append(text(26 + 80 * i, 43, name))
     for power in range(low, high + 1):
         x = x_of(2.0**power)
-        parts.append(f'<path d="M{x:.1f} {TOP - 4}V{height - 10}" stroke="{"#ddd" if power else "#222"}"/>')
+        parts.append(
+            f'<path d="M{x:.1f} {TOP - 4}V{height - 10}" stroke="{"#ddd" if power else "#222"}"/>'
+        )
         parts.append(text(x, TOP - 10, f"{2.0**power:g}x", 'text-anchor="middle"'))
     for i, row in enumerate(rows):
         top = TOP + ROW * i
@@ -68,7 +72,9 @@ def draw(title: str, rows: list[Bars]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path, nargs="+", help="from hone-bench --json; one for each shard")
+    parser.add_argument(
+        "results", type=Path, nargs="+", help="from hone-bench --json; one for each shard"
+    )
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--peer", help="compare with this peer, not with each row's fastest")
     options = parser.parse_args()
@@ -77,7 +83,8 @@ def main() -> None:
     rows = [bars for run in runs for row in run["rows"] if (bars := bars_of(row, options.peer))]
     if not rows:
         parser.error(f"no row has a time for {options.peer or 'a peer'}")
-    title = f"Speed of hone relative to {options.peer or 'the fastest peer'} on {runs[0]['device']['name']}"
+    peer = options.peer or "the fastest peer"
+    title = f"Speed of hone relative to {peer} on {runs[0]['device']['name']}"
     options.output.write_text(draw(title, rows))
 
 
