@@ -10,6 +10,7 @@ namespace {
 
 constexpr double kFinalShare = 0.15;
 constexpr int kRapidDivisor = 8;
+constexpr int kLeastTrials = 6;
 
 // The number of valid configs: exact if that is quick to count, and else estimated.
 double SizeOf(const Space& space) {
@@ -37,7 +38,7 @@ Limits Limits::For(const Budget& budget, const DeviceInfo& device, const std::ve
   double seconds = device.is_gpu ? 11 : 20;
   Limits limits{.samples = 5, .challengers = 10, .rounds = 25};
   if (budget.effort == Effort::kRapid) {
-    trials = std::max<int64_t>(std::min(trials, configs) / kRapidDivisor, 6);
+    trials = std::max<int64_t>(std::min(trials, configs) / kRapidDivisor, kLeastTrials);
     seconds /= kRapidDivisor;
     limits = {.samples = 3, .challengers = 4, .rounds = 7};
   }
@@ -50,6 +51,8 @@ Limits Limits::For(const Budget& budget, const DeviceInfo& device, const std::ve
     limits.search_seconds = (1 - kFinalShare) * budget.seconds.value_or(kForever);
   } else {
     limits.trials = trials;
+    // Opening a GPU and loading a large problem can take all of a rapid tuning's time.
+    limits.least_trials = device.is_gpu ? kLeastTrials : 0;
     limits.final_seconds = kFinalShare * seconds;
     limits.search_seconds = (1 - kFinalShare) * seconds;
   }

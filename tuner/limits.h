@@ -20,6 +20,7 @@ struct Limits {
   int64_t trials = 0;
   bool trials_bind = true;
   double search_seconds = 0;
+  int64_t least_trials = 0;  // which run even when the time is up
 
   size_t samples = 0;      // timings of a promising candidate
   size_t challengers = 0;  // in the final round

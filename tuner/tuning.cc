@@ -114,7 +114,7 @@ class Tuning {
       ++proposed_;
       HONE_RETURN_IF_ERROR(RunTrial(result_.default_config));
     }
-    while (SecondsShare() < 1) {
+    while (SecondsShare() < 1 || earlier_trials_ + result_.trials < limits_.least_trials) {
       if (options_.cancelled && options_.cancelled()) {
         return absl::CancelledError("tuning was cancelled");
       }

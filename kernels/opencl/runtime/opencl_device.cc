@@ -41,6 +41,12 @@ DeviceInfo Describe(const cl::Device& device) {
   return info;
 }
 
+// PoCL keeps built programs on disk itself, and compiles each kernel a second time to give a
+// binary.
+bool IsPocl(const DeviceInfo& info) {
+  return info.driver.starts_with("Portable Computing Language");
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Device>> OpenClDevice::Open(const cl::Device& device, std::string id,
@@ -63,7 +69,7 @@ OpenClDevice::OpenClDevice(const cl::Device& device, const cl::Context& context,
     : info_(Describe(device)),
       context_(context),
       queue_(std::move(queue)),
-      programs_(context, device, options.program_cache) {}
+      programs_(context, device, IsPocl(info_) ? "" : options.program_cache) {}
 
 absl::StatusOr<std::unique_ptr<Buffer>> OpenClDevice::Allocate(int64_t bytes) {
   if (bytes > info_.max_buffer_bytes) {
