@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "kernels/catalog.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
+#include "kernels/core/catalog.h"
 
 namespace hone::bench {
 namespace {

@@ -9,10 +9,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/status_macros.h"
 #include "bench/lineup.h"
 #include "bench/report.h"
-#include "kernels/cpu/cpu_device.h"
-#include "status/macros.h"
+#include "kernels/backends/cpu/runtime/cpu_device.h"
 #include "tuner/sweep/shard.h"
 
 namespace hone::bench {

@@ -10,8 +10,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "kernels/device.h"
-#include "kernels/problem.h"
+#include "kernels/core/device.h"
+#include "kernels/core/problem.h"
 
 namespace hone::bench {
 

@@ -4,11 +4,11 @@
 #include <functional>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/catalog.h"
-#include "kernels/reference.h"
-#include "kernels/verify/elements.h"
-#include "kernels/verify/verifier.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
+#include "kernels/core/catalog.h"
+#include "kernels/core/reference.h"
+#include "kernels/core/verify/elements.h"
+#include "kernels/core/verify/verifier.h"
 #include "tuner/statistics.h"
 #include "tuner/stopwatch.h"
 

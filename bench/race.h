@@ -11,7 +11,7 @@
 #include "absl/types/span.h"
 #include "bench/peer.h"
 #include "bench/results.h"
-#include "kernels/config.h"
+#include "kernels/core/config.h"
 
 namespace hone::bench {
 

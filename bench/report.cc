@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "kernels/problem_text.h"
+#include "kernels/core/problem_text.h"
 
 namespace hone::bench {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "kernels/device.h"
-#include "kernels/problem.h"
+#include "kernels/core/device.h"
+#include "kernels/core/problem.h"
 
 namespace hone::bench {
 

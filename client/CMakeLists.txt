@@ -25,7 +25,7 @@ add_executable(hone
   cli/stated_problem.cc
   cli/table.cc
   cli/tuning_commands.cc)
-target_link_libraries(hone PRIVATE hone_client CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(hone PRIVATE hone_client hone_utf8 CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(hone PRIVATE HONE_VERSION="${PROJECT_VERSION}")
 # The library does the work that takes time. Optimising these files would double their build time.
 target_compile_options(hone PRIVATE -Og)

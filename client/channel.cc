@@ -8,11 +8,11 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/status_macros.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/create_channel_posix.h"
 #include "proto/address.h"
 #include "proto/credential_files.h"
-#include "status/macros.h"
 
 namespace hone::client {
 namespace {

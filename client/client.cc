@@ -1,8 +1,8 @@
 #include "client/client.h"
 
+#include "base/status_macros.h"
 #include "client/connection.h"
 #include "proto/limits.h"
-#include "status/macros.h"
 
 namespace hone::client {
 

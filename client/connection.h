@@ -6,10 +6,10 @@
 #include <memory>
 #include <utility>
 
+#include "base/status_macros.h"
 #include "client/channel.h"
 #include "client/client.h"
 #include "hone/v1/service.grpc.pb.h"
-#include "status/macros.h"
 
 namespace hone::client {
 

@@ -8,7 +8,7 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
 
 namespace hone::client {
 namespace {

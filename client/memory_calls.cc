@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "base/status_macros.h"
 #include "client/client.h"
 #include "client/connection.h"
 #include "proto/limits.h"
-#include "status/macros.h"
 
 namespace hone::client {
 namespace {

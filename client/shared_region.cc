@@ -11,8 +11,8 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 #include "proto/limits.h"
-#include "status/macros.h"
 
 namespace hone::client {
 namespace {

@@ -50,7 +50,7 @@ install(TARGETS hone-engine EXPORT hone-engine
 
 set_target_properties(hone_client PROPERTIES EXPORT_NAME client)
 target_compile_features(hone_client INTERFACE cxx_std_20)
-install(TARGETS hone_client hone_proto hone_status EXPORT hone-client
+install(TARGETS hone_client hone_proto hone_base EXPORT hone-client
   ARCHIVE COMPONENT development INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 install(CODE "

@@ -1,10 +1,10 @@
-# Installs include/hone/*.h, and every header of the project that they include, directly or not.
+# Installs */include/hone/*.h, and every header of the project that they include, directly or not.
 # Those go under hone/ too, with their #include lines to match, so that "client/client.h" becomes
 # "hone/client/client.h" and cannot meet a header of the user's.
 function(hone_install_headers source binary destination)
   set(staged ${binary}/installed-headers)
   file(REMOVE_RECURSE ${staged})
-  file(GLOB pending RELATIVE ${source} ${source}/include/hone/*.h)
+  file(GLOB pending RELATIVE ${source} ${source}/*/include/hone/*.h)
   set(seen ${pending})
   while(pending)
     list(POP_FRONT pending header)
@@ -22,7 +22,7 @@ function(hone_install_headers source binary destination)
         list(APPEND seen ${included})
       endif()
     endforeach()
-    string(REGEX REPLACE "^include/hone/" "" name ${header})
+    string(REGEX REPLACE "^[a-z]+/include/hone/" "" name ${header})
     file(WRITE ${staged}/hone/${name} "${text}")
   endwhile()
   cmake_path(ABSOLUTE_PATH destination BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}")

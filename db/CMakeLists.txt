@@ -8,16 +8,15 @@ add_library(hone_db STATIC
   export.cc
   export_reader.cc
   import.cc
+  integrity_note.cc
   job_queue.cc
   misses.cc
   prune.cc
   records.cc
   schema.cc
-  seal.cc
   shape_index.cc
-  store.cc
-  utf8.cc)
+  store.cc)
 target_link_libraries(hone_db
-  PUBLIC hone_status absl::time
+  PUBLIC hone_utf8 absl::time
   PRIVATE SQLite::SQLite3 nlohmann_json::nlohmann_json)
 hone_unity(hone_db)

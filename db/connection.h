@@ -17,7 +17,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
 
 struct sqlite3;
 struct sqlite3_stmt;

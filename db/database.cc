@@ -38,7 +38,7 @@ absl::StatusOr<int64_t> Inspect(const fs::path& file, Mode mode) {
 
   HONE_ASSIGN_OR_RETURN(const auto connection, Connection::Open(file, mode));
   HONE_ASSIGN_OR_RETURN(const int64_t version, SchemaVersion(*connection, AllMigrations()));
-  if (Seal(file).Intact()) return version;
+  if (IntegrityNote(file).Intact()) return version;
   HONE_ASSIGN_OR_RETURN(const auto faults, connection->All("PRAGMA quick_check(1)", {},
                                                            [](Row& row) { return row.Text(); }));
   if (faults.at(0) != "ok") return absl::DataLossError(faults[0]);
@@ -103,7 +103,7 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const fs::path& named, 
   std::unique_ptr<Database> database(new Database(file, read_mode));
   if (access == Access::kReadWrite) {
     HONE_ASSIGN_OR_RETURN(database->writer_, OpenWriter(file, *version));
-    database->seal_.Renew();
+    database->note_.Renew();
     sqlite3_wal_hook(database->writer_->handle(), AfterCommit, database.get());
   } else if (*version < std::ssize(AllMigrations())) {
     return absl::FailedPreconditionError(absl::StrCat(
@@ -121,19 +121,19 @@ Database::~Database() {
   if (damaged_) {
     sqlite3_db_config(writer_->handle(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
   } else {
-    seal_.Across([&] { writer_ = nullptr; });
+    note_.Across([&] { writer_ = nullptr; });
   }
 }
 
 // Commits go to the log, so the file itself changes only here and when the writer closes.
 int Database::AfterCommit(void* database, sqlite3* handle, const char* name, int log_pages) {
   if (log_pages < kPagesBeforeCheckpoint) return SQLITE_OK;
-  static_cast<Database*>(database)->seal_.Across([&] { sqlite3_wal_checkpoint(handle, name); });
+  static_cast<Database*>(database)->note_.Across([&] { sqlite3_wal_checkpoint(handle, name); });
   return SQLITE_OK;
 }
 
 absl::Status Database::NoteDamage(absl::Status status) {
-  if (absl::IsDataLoss(status) && !damaged_.exchange(true)) seal_.Break();
+  if (absl::IsDataLoss(status) && !damaged_.exchange(true)) note_.Break();
   return status;
 }
 

@@ -12,7 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "db/connection.h"
-#include "db/seal.h"
+#include "db/integrity_note.h"
 #include "db/store.h"
 
 namespace hone::db {
@@ -64,7 +64,7 @@ class Database {
 
   const std::filesystem::path file_;
   const Connection::Mode read_mode_;
-  const Seal seal_{file_};
+  const IntegrityNote note_{file_};
   std::atomic<bool> damaged_ = false;
 
   std::mutex writer_mutex_;

@@ -5,7 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
 
 namespace hone::db {
 namespace {

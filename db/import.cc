@@ -1,12 +1,12 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "base/utf8.h"
 #include "db/database.h"
 #include "db/entry_tables.h"
 #include "db/exchange.h"
 #include "db/export_reader.h"
 #include "db/schema.h"
-#include "db/utf8.h"
 
 namespace hone::db {
 namespace {

@@ -77,7 +77,7 @@ struct flock ByteOf(int64_t id) {
 }  // namespace
 
 void JobQueue::MarkRunning(absl::Span<Job> jobs) const {
-  const Claim::LockFile file(std::fopen(database_.lock_file().c_str(), "re"));
+  const ClaimedJob::LockFile file(std::fopen(database_.lock_file().c_str(), "re"));
   for (Job& job : jobs) {
     struct flock lock = ByteOf(job.id);
     if (!job.finished() && file && fcntl(fileno(file.get()), F_OFD_GETLK, &lock) == 0 &&
@@ -123,13 +123,13 @@ absl::Status JobQueue::AddBackground(absl::Span<const NewJob> jobs, int64_t limi
   });
 }
 
-absl::StatusOr<std::optional<Claim>> JobQueue::ClaimNext(
+absl::StatusOr<std::optional<ClaimedJob>> JobQueue::ClaimNext(
     absl::FunctionRef<bool(const Job&)> accept) {
   HONE_ASSIGN_OR_RETURN(const std::vector<Job> waiting,
                         database_.Read([](Connection& c) { return ReadJobs(c, kUnfinished, -1); }));
   for (const Job& job : waiting) {
     if (!accept(job)) continue;
-    Claim::LockFile file(std::fopen(database_.lock_file().c_str(), "ae"));
+    ClaimedJob::LockFile file(std::fopen(database_.lock_file().c_str(), "ae"));
     if (!file) {
       return absl::UnavailableError(
           absl::StrCat("cannot open ", database_.lock_file(), ": ", std::strerror(errno)));
@@ -138,7 +138,7 @@ absl::StatusOr<std::optional<Claim>> JobQueue::ClaimNext(
     if (fcntl(fileno(file.get()), F_OFD_SETLK, &lock) != 0) continue;
     // Its last owner may have finished it since the list was read.
     absl::StatusOr<Job> now = Get(job.id);
-    if (now.ok() && !now->finished()) return Claim{*std::move(now), std::move(file)};
+    if (now.ok() && !now->finished()) return ClaimedJob{*std::move(now), std::move(file)};
   }
   return std::nullopt;
 }

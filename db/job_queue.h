@@ -29,7 +29,7 @@ struct NewJob {
 
 // The sole right to run a job. It is a lock on one byte of a file beside the cache, so it ends with
 // this object or with its process, and the job is then free to be claimed again.
-struct Claim {
+struct ClaimedJob {
   struct Close {
     void operator()(std::FILE* file) const { std::fclose(file); }
   };
@@ -56,7 +56,7 @@ class JobQueue {
 
   // The first unfinished job that `accept` takes and that nobody has claimed: sweeps in order of
   // arrival, then the most requested.
-  absl::StatusOr<std::optional<Claim>> ClaimNext(absl::FunctionRef<bool(const Job&)> accept);
+  absl::StatusOr<std::optional<ClaimedJob>> ClaimNext(absl::FunctionRef<bool(const Job&)> accept);
 
   absl::StatusOr<Job> Get(int64_t id) const;
   absl::StatusOr<std::vector<Task>> Tasks(int64_t id) const;

@@ -9,10 +9,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "base/utf8.h"
 #include "db/database.h"
 #include "db/entry_tables.h"
 #include "db/shape_index.h"
-#include "db/utf8.h"
 
 namespace hone::db {
 namespace {

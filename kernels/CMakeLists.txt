@@ -1,24 +1,29 @@
-add_library(hone_kernels STATIC
-  activation.cc
-  catalog.cc
-  config.cc
-  device.cc
-  discovery.cc
-  dtype.cc
-  matmul.cc
-  problem.cc
-  problem_text.cc
-  reference.cc
-  shape.cc
-  softmax.cc
-  space.cc)
-target_link_libraries(hone_kernels PUBLIC hone_status Threads::Threads)
+find_package(hwy REQUIRED)
 
-# Each back end adds its own sources.
-include(cpu/sources.cmake)
-if(HONE_OPENCL)
-  include(opencl/sources.cmake)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc *.h *.cl)
+if(NOT HONE_OPENCL)
+  list(FILTER files EXCLUDE REGEX "^backends/opencl/|/gpu/")
 endif()
+add_library(hone_kernels STATIC ${files})
+target_link_libraries(hone_kernels PUBLIC hone_base Threads::Threads PRIVATE hwy::hwy)
 
-add_subdirectory(verify)
+# These targets would add compile time and no speed.
+target_compile_definitions(hone_kernels PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE_256|HWY_SVE2_128)")
+# g++ leaves the long chains of unrolled exponentials one after another, where they fill the
+# processor's scheduler. This interleaves them, and takes tests of options out of the loops.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release)
+  set_property(SOURCE softmax/cpu/softmax_kernels.cc
+    PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure -funswitch-loops)
+endif()
+hone_digests(hone_kernels ${files})
+
+if(HONE_OPENCL)
+  find_package(OpenCL REQUIRED)
+  find_package(nlohmann_json REQUIRED)
+  target_compile_definitions(hone_kernels PRIVATE HONE_OPENCL)
+  target_link_libraries(hone_kernels PRIVATE OpenCL::OpenCL nlohmann_json::nlohmann_json)
+  list(FILTER files INCLUDE REGEX "\\.cl$")
+  hone_embed(hone_kernels ${files})
+endif()
 hone_unity(hone_kernels)

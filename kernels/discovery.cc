@@ -1,8 +1,9 @@
 #include "kernels/discovery.h"
 
 #include "absl/strings/str_cat.h"
-#include "kernels/cpu/backend.h"
-#include "kernels/opencl/backend.h"
+#include "kernels/backends/cpu/runtime/cpu_device.h"
+#include "kernels/backends/cpu/runtime/host.h"
+#include "kernels/backends/opencl/runtime/discovery.h"
 
 namespace hone {
 
@@ -11,13 +12,14 @@ Discovery DiscoverDevices([[maybe_unused]] const DeviceOptions& options) {
 #ifdef HONE_OPENCL
   found = opencl::DiscoverDevices(options);
 #endif
-  found.devices.insert(found.devices.begin(), cpu::OpenDevice());
+  found.devices.insert(found.devices.begin(),
+                       std::make_unique<cpu::CpuDevice>(cpu::DescribeHost()));
   return found;
 }
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(absl::string_view id,
                                                    [[maybe_unused]] const DeviceOptions& options) {
-  if (id == "cpu") return cpu::OpenDevice();
+  if (id == "cpu") return std::make_unique<cpu::CpuDevice>(cpu::DescribeHost());
 #ifdef HONE_OPENCL
   return opencl::OpenDevice(id, options);
 #else

@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "kernels/device.h"
+#include "kernels/core/device.h"
 
 namespace hone {
 

@@ -21,7 +21,7 @@ add_custom_command(
 
 add_library(hone_proto STATIC ${outputs} address.cc credential_files.cc)
 target_include_directories(hone_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
-target_link_libraries(hone_proto PUBLIC hone_status protobuf::libprotobuf gRPC::grpc++ OpenSSL::Crypto)
+target_link_libraries(hone_proto PUBLIC hone_base protobuf::libprotobuf gRPC::grpc++ OpenSSL::Crypto)
 # Generated code is large, and more optimisation only makes it slower to build.
 target_compile_options(hone_proto PRIVATE -O1)
 

@@ -13,15 +13,15 @@
 
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
-#include "server/claim.h"
+#include "base/status_macros.h"
+#include "server/access/admission.h"
+#include "server/address_lock.h"
 #include "server/engine/engine.h"
 #include "server/engine/user_folder.h"
-#include "server/gate.h"
 #include "server/grpc_server.h"
-#include "server/logging.h"
-#include "server/metrics.h"
+#include "server/monitoring/logging.h"
+#include "server/monitoring/metrics.h"
 #include "spdlog/spdlog.h"
-#include "status/macros.h"
 
 namespace hone::server {
 namespace {
@@ -76,12 +76,13 @@ absl::StatusOr<std::unique_ptr<Engine>> OpenEngine(const DaemonOptions& options,
   return Engine::Open(std::move(engine));
 }
 
-absl::StatusOr<std::unique_ptr<Claim>> ClaimForCalls(const v1::Address& address,
-                                                     const Access& access, bool insecure) {
-  if (insecure || access.fit_for_a_network()) return Claim::Take(address, "");
-  return Claim::Take(address,
-                     "that needs TLS (--tls-cert and --tls-key) and authentication (--token-file "
-                     "or --tls-client-ca). Pass --insecure if you trust the network");
+absl::StatusOr<std::unique_ptr<AddressLock>> LockForCalls(const v1::Address& address,
+                                                          const Access& access, bool insecure) {
+  if (insecure || access.fit_for_a_network()) return AddressLock::Take(address, "");
+  return AddressLock::Take(
+      address,
+      "that needs TLS (--tls-cert and --tls-key) and authentication (--token-file "
+      "or --tls-client-ca). Pass --insecure if you trust the network");
 }
 
 absl::StatusOr<std::optional<v1::Address>> MetricsAddress(const DaemonOptions& options) {
@@ -92,7 +93,7 @@ absl::StatusOr<std::optional<v1::Address>> MetricsAddress(const DaemonOptions& o
   }
   const char* danger =
       "--metrics has neither TLS nor authentication. Pass --insecure if you trust the network";
-  HONE_RETURN_IF_ERROR(Claim::Take(*address, options.insecure ? "" : danger).status());
+  HONE_RETURN_IF_ERROR(AddressLock::Take(*address, options.insecure ? "" : danger).status());
   return *address;
 }
 
@@ -125,12 +126,12 @@ absl::Status ServeUntilStopped(const DaemonOptions& options, const Descriptor& s
   HONE_ASSIGN_OR_RETURN(Access access, Access::Load(options.access));
   Descriptor client;
   std::optional<v1::Address> address;
-  std::unique_ptr<Claim> claim;
+  std::unique_ptr<AddressLock> address_lock;
   if (options.is_private) {
     HONE_ASSIGN_OR_RETURN(client, TakeClientSocket());
   } else {
     HONE_ASSIGN_OR_RETURN(address, v1::Address::Parse(options.listen));
-    HONE_ASSIGN_OR_RETURN(claim, ClaimForCalls(*address, access, options.insecure));
+    HONE_ASSIGN_OR_RETURN(address_lock, LockForCalls(*address, access, options.insecure));
   }
   HONE_ASSIGN_OR_RETURN(const std::optional<v1::Address> metrics_address, MetricsAddress(options));
 
@@ -141,19 +142,21 @@ absl::Status ServeUntilStopped(const DaemonOptions& options, const Descriptor& s
   }
   for (const std::string& note : engine->device_notes()) spdlog::warn("{}", note);
 
-  Gate gate(std::move(access), options.max_requests, options.max_reply_bytes, metrics.get());
+  Admission admission(std::move(access), options.max_requests, options.max_reply_bytes,
+                      metrics.get());
   std::unique_ptr<MetricsServer> page;
   if (metrics) {
-    HONE_ASSIGN_OR_RETURN(page, MetricsServer::Start(*metrics_address, *metrics, *engine, gate));
+    HONE_ASSIGN_OR_RETURN(page,
+                          MetricsServer::Start(*metrics_address, *metrics, *engine, admission));
     spdlog::info("metrics at http://{}/metrics", page->address().ToString());
   }
-  HONE_ASSIGN_OR_RETURN(const auto server, GrpcServer::Start(*engine, gate, address, options));
+  HONE_ASSIGN_OR_RETURN(const auto server, GrpcServer::Start(*engine, admission, address, options));
   if (client.valid()) server->Adopt(fcntl(client.get(), F_DUPFD_CLOEXEC, 0));
   if (address) spdlog::info("listening on {}", server->address()->ToString());
 
   absl::Status ended = AwaitEnd(signals, client, *engine, options);
 
-  gate.RefuseNewCalls();
+  admission.RefuseNewCalls();
   spdlog::info("stopping");
   const absl::Time deadline = absl::Now() + absl::Seconds(options.drain_seconds);
   constexpr absl::Duration kTimeToTidyUp = absl::Seconds(3);

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "server/access.h"
+#include "server/access/access.h"
 #include "server/engine/options.h"
 
 namespace hone::server {

@@ -12,9 +12,9 @@
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "grpcpp/server_posix.h"
-#include "server/credentials.h"
-#include "server/health.h"
-#include "server/inference_service.h"
+#include "server/access/credentials.h"
+#include "server/kserve/inference_service.h"
+#include "server/monitoring/health.h"
 #include "server/service.h"
 #include "spdlog/spdlog.h"
 
@@ -24,18 +24,18 @@ namespace {
 // Counts calls from before their handler starts until their reply is written.
 class CallCounter final : public grpc::Server::GlobalCallbacks {
  public:
-  explicit CallCounter(Gate& gate) : gate_(gate) {}
+  explicit CallCounter(Admission& admission) : admission_(admission) {}
 
   void PreSynchronousRequest(grpc::ServerContext*) override { ++running; }
   void PostSynchronousRequest(grpc::ServerContext*) override {
-    gate_.EndReply();
+    admission_.EndReply();
     --running;
   }
 
   static inline std::atomic<int> running = 0;
 
  private:
-  Gate& gate_;
+  Admission& admission_;
 };
 
 // gRPC takes in a whole message before it looks at its size or calls a handler, so a limit on the
@@ -66,26 +66,26 @@ void KeepAlive(const DaemonOptions& options, grpc::ServerBuilder& builder) {
 }  // namespace
 
 struct GrpcServer::Parts {
-  explicit Parts(Gate& gate) : gate(gate) {}
+  explicit Parts(Admission& admission) : admission(admission) {}
 
-  Gate& gate;
-  std::unique_ptr<grpc::Service> health = MakeHealthService(gate);
+  Admission& admission;
+  std::unique_ptr<grpc::Service> health = MakeHealthService(admission);
   std::unique_ptr<grpc::Service> service;
   std::unique_ptr<grpc::Service> inference;
   std::optional<v1::Address> address;
   std::unique_ptr<grpc::Server> server;
 };
 
-absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Engine& engine, Gate& gate,
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Engine& engine, Admission& admission,
                                                               std::optional<v1::Address> address,
                                                               const DaemonOptions& options) {
   gpr_set_log_function([](gpr_log_func_args* line) { spdlog::warn("gRPC: {}", line->message); });
-  grpc::Server::SetGlobalCallbacks(new CallCounter(gate));
+  grpc::Server::SetGlobalCallbacks(new CallCounter(admission));
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
-  auto parts = std::make_unique<Parts>(gate);
-  parts->service = MakeService(engine, parts->gate, address ? address->path : "");
-  parts->inference = MakeInferenceService(engine, parts->gate);
+  auto parts = std::make_unique<Parts>(admission);
+  parts->service = MakeService(engine, parts->admission, address ? address->path : "");
+  parts->inference = MakeInferenceService(engine, parts->admission);
   grpc::ServerBuilder builder;
   builder.RegisterService(parts->service.get());
   builder.RegisterService(parts->inference.get());
@@ -98,7 +98,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Engine& engine, Ga
   // Otherwise a second daemon could share the port, and get some of the first one's clients.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   if (address) {
-    builder.AddListeningPort(address->ToTarget(), MakeCredentials(gate), &address->port);
+    builder.AddListeningPort(address->ToTarget(), MakeCredentials(admission), &address->port);
   }
   // A socket file is the owner's alone from the moment that it exists.
   const mode_t mask = umask(S_IRWXG | S_IRWXO);
@@ -121,7 +121,7 @@ void GrpcServer::Adopt(int socket) { grpc::AddInsecureChannelFromFd(parts_->serv
 
 void GrpcServer::Drain(absl::Time deadline) {
   // Shutdown could do this wait, but it would also spend the whole time on any idle client.
-  while (CallCounter::running > parts_->gate.idle_calls() && absl::Now() < deadline)
+  while (CallCounter::running > parts_->admission.idle_calls() && absl::Now() < deadline)
     absl::SleepFor(absl::Milliseconds(1));
   parts_->server->Shutdown(absl::ToChronoTime(absl::Now() + absl::Milliseconds(100)));
 }

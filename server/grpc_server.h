@@ -17,14 +17,14 @@ class Engine;
 
 namespace hone::server {
 
-class Gate;
+class Admission;
 
-// At most one in a process. It must not outlive its engine or its gate.
+// At most one in a process. It must not outlive its engine or its Admission.
 class GrpcServer {
  public:
-  // Claim the address first (claim.h), or gRPC will take a Unix socket from whoever has it. With no
+  // Take an AddressLock first, or gRPC will take a Unix socket from whoever has it. With no
   // address it serves only adopted connections.
-  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Engine& engine, Gate& gate,
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Engine& engine, Admission& admission,
                                                            std::optional<v1::Address> address,
                                                            const DaemonOptions& options);
   ~GrpcServer();
@@ -35,7 +35,7 @@ class GrpcServer {
   // Serves a connected, non-blocking socket, and takes ownership of it.
   void Adopt(int socket);
 
-  // Once the gate refuses new calls, gives running ones until `deadline` to reply, cancels the
+  // Once admission refuses new calls, gives running ones until `deadline` to reply, cancels the
   // rest, and waits for their handlers to return.
   void Drain(absl::Time deadline);
 

@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "absl/status/statusor.h"
-#include "server/engine/memory.h"
-#include "tuner/descriptor.h"
+#include "base/descriptor.h"
+#include "server/engine/memory/memory.h"
 
 namespace hone::server {
 

@@ -2,7 +2,7 @@
 
 #include "hone/v1/service.grpc.pb.h"
 #include "server/engine/engine.h"
-#include "server/handlers.h"
+#include "server/handlers/handlers.h"
 #include "server/memory_socket.h"
 #include "spdlog/spdlog.h"
 
@@ -11,8 +11,8 @@ namespace {
 
 class HoneService final : public v1::Hone::Service {
  public:
-  HoneService(Engine& engine, Gate& gate, std::unique_ptr<MemorySocket> memory_socket)
-      : engine_(engine), gate_(gate), memory_socket_(std::move(memory_socket)) {}
+  HoneService(Engine& engine, Admission& admission, std::unique_ptr<MemorySocket> memory_socket)
+      : engine_(engine), admission_(admission), memory_socket_(std::move(memory_socket)) {}
 
 #define HONE_UNARY_RPC(Name, role)                                                  \
   grpc::Status Name(grpc::ServerContext* context, const v1::Name##Request* request, \
@@ -83,19 +83,19 @@ class HoneService final : public v1::Hone::Service {
   }
 
   grpc::Status Serve(const Rpc& rpc, grpc::ServerContext& context, const auto& in, auto&& out) {
-    return gate_.Serve(rpc, context, [&](const Caller& caller) {
+    return admission_.Serve(rpc, context, [&](const Caller& caller) {
       return Handlers(engine_, caller, memory_socket_ != nullptr).Handle(in, out);
     });
   }
 
   Engine& engine_;
-  Gate& gate_;
+  Admission& admission_;
   const std::unique_ptr<MemorySocket> memory_socket_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeService(Engine& engine, Gate& gate,
+std::unique_ptr<grpc::Service> MakeService(Engine& engine, Admission& admission,
                                            const std::string& socket_path) {
   std::unique_ptr<MemorySocket> memory_socket;
   if (!socket_path.empty()) {
@@ -105,7 +105,7 @@ std::unique_ptr<grpc::Service> MakeService(Engine& engine, Gate& gate,
       spdlog::warn("no memory will be shared: {}", std::string(started.status().message()));
     }
   }
-  return std::make_unique<HoneService>(engine, gate, std::move(memory_socket));
+  return std::make_unique<HoneService>(engine, admission, std::move(memory_socket));
 }
 
 }  // namespace hone::server

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "grpcpp/impl/service_type.h"
-#include "server/gate.h"
+#include "server/access/admission.h"
 
 namespace hone {
 class Engine;
@@ -15,9 +15,9 @@ class Engine;
 
 namespace hone::server {
 
-// It must outlive neither `engine` nor `gate`. `socket_path` is the Unix socket that the daemon has
-// claimed; with none, it shares no memory.
-std::unique_ptr<grpc::Service> MakeService(Engine& engine, Gate& gate,
+// It must outlive neither `engine` nor `admission`. `socket_path` is the Unix socket that the
+// daemon has claimed; with none, it shares no memory.
+std::unique_ptr<grpc::Service> MakeService(Engine& engine, Admission& admission,
                                            const std::string& socket_path);
 
 }  // namespace hone::server

@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "kernels/catalog.h"
-#include "kernels/number.h"
+#include "kernels/core/catalog.h"
+#include "kernels/core/number.h"
 #include "tuner/search/search.h"
 
 namespace hone {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <utility>
 
-#include "kernels/problem_text.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
+#include "kernels/core/problem_text.h"
 
 namespace hone {
 namespace {

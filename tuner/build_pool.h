@@ -13,9 +13,9 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/config.h"
-#include "kernels/device.h"
-#include "kernels/problem.h"
+#include "kernels/core/config.h"
+#include "kernels/core/device.h"
+#include "kernels/core/problem.h"
 #include "tuner/lease.h"
 #include "tuner/worker/process.h"
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "kernels/catalog.h"
-#include "kernels/problem_text.h"
+#include "kernels/core/catalog.h"
+#include "kernels/core/problem_text.h"
 
 namespace hone {
 

@@ -4,9 +4,9 @@
 #define HONE_TUNER_CACHE_KEYS_H_
 
 #include "db/records.h"
-#include "kernels/config.h"
-#include "kernels/device.h"
-#include "kernels/problem.h"
+#include "kernels/core/config.h"
+#include "kernels/core/device.h"
+#include "kernels/core/problem.h"
 
 namespace hone {
 

@@ -19,7 +19,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
 
 namespace hone {
 namespace {

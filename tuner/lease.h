@@ -12,8 +12,8 @@
 #include <stop_token>
 
 #include "absl/status/statusor.h"
-#include "kernels/device.h"
-#include "tuner/descriptor.h"
+#include "base/descriptor.h"
+#include "kernels/core/device.h"
 
 namespace hone {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <random>
 
-#include "status/macros.h"
+#include "base/status_macros.h"
 #include "tuner/statistics.h"
 
 namespace hone {
@@ -14,7 +14,7 @@ constexpr size_t kLeastRounds = 3;
 bool Slower(const Finalist* a, const Finalist* b) { return Median(a->times) > Median(b->times); }
 
 // Returns a finalist's fault as an error, after noting it there.
-absl::Status TryRounds(Workshop& workshop, std::vector<Finalist>& finalists, size_t rounds,
+absl::Status TryRounds(TrialRunner& trial_runner, std::vector<Finalist>& finalists, size_t rounds,
                        double deadline) {
   struct Runner {
     Finalist* finalist;
@@ -28,7 +28,7 @@ absl::Status TryRounds(Workshop& workshop, std::vector<Finalist>& finalists, siz
   for (Finalist& finalist : finalists) {
     finalist.times.clear();
     if (!finalist.failure.ok()) continue;
-    const auto cold = workshop.Verify(finalist.config);
+    const auto cold = trial_runner.Verify(finalist.config);
     HONE_RETURN_IF_ERROR(note(finalist, cold.status()));
     runners.push_back({&finalist, cold->kernel_us});
   }
@@ -38,12 +38,12 @@ absl::Status TryRounds(Workshop& workshop, std::vector<Finalist>& finalists, siz
     // What ran just before affects a timing, so the order changes.
     std::ranges::shuffle(runners, random);
     for (auto& [finalist, last_us] : runners) {
-      const auto time = workshop.Time(finalist->config, last_us);
+      const auto time = trial_runner.Time(finalist->config, last_us);
       HONE_RETURN_IF_ERROR(note(*finalist, time.status()));
       finalist->times.push_back(last_us = *time);
     }
     if (round < kLeastRounds) continue;
-    if (workshop.WorkSeconds() >= deadline) break;
+    if (trial_runner.WorkSeconds() >= deadline) break;
 
     std::vector<const Finalist*> field;
     for (const Runner& runner : runners) field.push_back(runner.finalist);
@@ -57,9 +57,9 @@ absl::Status TryRounds(Workshop& workshop, std::vector<Finalist>& finalists, siz
 
 }  // namespace
 
-absl::StatusOr<double> Measure(Workshop& workshop, const Config& config, double best_us,
+absl::StatusOr<double> Measure(TrialRunner& trial_runner, const Config& config, double best_us,
                                size_t samples) {
-  HONE_ASSIGN_OR_RETURN(const Workshop::Timing cold, workshop.Verify(config));
+  HONE_ASSIGN_OR_RETURN(const TrialRunner::Timing cold, trial_runner.Verify(config));
 
   // A run this long is not much changed by cold caches, so it need not be repeated.
   constexpr double kLongUs = 2000;
@@ -68,23 +68,23 @@ absl::StatusOr<double> Measure(Workshop& workshop, const Config& config, double 
   }
 
   constexpr double kLoserRatio = 1.3;
-  const double deadline = workshop.WorkSeconds() + 0.02 * samples;
+  const double deadline = trial_runner.WorkSeconds() + 0.02 * samples;
   std::vector<double> times;
   do {
     const double expected_us = times.empty() ? cold.kernel_us : times.back();
-    HONE_ASSIGN_OR_RETURN(times.emplace_back(), workshop.Time(config, expected_us));
+    HONE_ASSIGN_OR_RETURN(times.emplace_back(), trial_runner.Time(config, expected_us));
     if (best_us > 0 && times.front() > kLoserRatio * best_us) break;
-  } while (times.size() < samples && workshop.WorkSeconds() < deadline);
+  } while (times.size() < samples && trial_runner.WorkSeconds() < deadline);
   return Median(times);
 }
 
-absl::Status Retime(Workshop& workshop, std::vector<Finalist>& finalists, size_t rounds,
+absl::Status Retime(TrialRunner& trial_runner, std::vector<Finalist>& finalists, size_t rounds,
                     double seconds) {
-  const double deadline = workshop.WorkSeconds() + seconds;
+  const double deadline = trial_runner.WorkSeconds() + seconds;
   absl::Status status;
   int kills = 0;
   do {
-    status = TryRounds(workshop, finalists, std::max(rounds, kLeastRounds), deadline);
+    status = TryRounds(trial_runner, finalists, std::max(rounds, kLeastRounds), deadline);
   } while (FaultOf(status) || (WasKilled(status) && ++kills < 2));
   return status;
 }

@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/config.h"
-#include "tuner/workshop.h"
+#include "kernels/core/config.h"
+#include "tuner/trial_runner.h"
 
 namespace hone {
 
 // Verifies the config and gives the median of up to `samples` timings, in microseconds. A clear
 // loser against `best_us` (0 if there is none yet) gets just one.
-absl::StatusOr<double> Measure(Workshop& workshop, const Config& config, double best_us,
+absl::StatusOr<double> Measure(TrialRunner& trial_runner, const Config& config, double best_us,
                                size_t samples);
 
 struct Finalist {
@@ -25,7 +25,7 @@ struct Finalist {
 
 // Verifies the finalists again, then times them in turn, round after round, until one is clearly
 // the fastest, or `rounds` or `seconds` are spent. There are at least three rounds.
-absl::Status Retime(Workshop& workshop, std::vector<Finalist>& finalists, size_t rounds,
+absl::Status Retime(TrialRunner& trial_runner, std::vector<Finalist>& finalists, size_t rounds,
                     double seconds);
 
 // The median time above which finalists leave the rounds. One that is too noisy to be clearly

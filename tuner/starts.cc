@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "absl/strings/str_split.h"
-#include "kernels/catalog.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
+#include "kernels/core/catalog.h"
 #include "tuner/cache_keys.h"
 
 namespace hone {

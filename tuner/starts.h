@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "db/store.h"
-#include "kernels/family.h"
+#include "kernels/core/family.h"
 
 namespace hone {
 

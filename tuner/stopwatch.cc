@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <random>
 
-#include "kernels/verify/elements.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
+#include "kernels/core/verify/elements.h"
 
 namespace hone {
 

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/device.h"
-#include "kernels/plan.h"
-#include "kernels/problem.h"
+#include "kernels/core/device.h"
+#include "kernels/core/plan.h"
+#include "kernels/core/problem.h"
 
 namespace hone {
 

@@ -2,10 +2,10 @@
 
 #include <utility>
 
-#include "status/macros.h"
+#include "base/status_macros.h"
 #include "tuner/measure.h"
+#include "tuner/trial_runner.h"
 #include "tuner/tuning.h"
-#include "tuner/workshop.h"
 
 namespace hone {
 
@@ -15,29 +15,29 @@ std::filesystem::path DefaultWorkerProgram() {
 }
 
 Tuner::Tuner(DeviceInfo device, TunerOptions options)
-    : workshop_(std::make_unique<Workshop>(std::move(device), std::move(options))) {}
+    : trial_runner_(std::make_unique<TrialRunner>(std::move(device), std::move(options))) {}
 
 Tuner::~Tuner() = default;
 
 absl::StatusOr<TuneResult> Tuner::Tune(const Problem& problem, db::Store& store,
                                        const TuneOptions& options) {
-  return RunTuning(problem, options, store, *workshop_);
+  return RunTuning(problem, options, store, *trial_runner_);
 }
 
 absl::Status Tuner::Verify(const Problem& problem, const Config& config,
                            const Cancelled& cancelled) {
   if (problem.empty()) return absl::OkStatus();
-  HONE_RETURN_IF_ERROR(workshop_->Begin(problem, Workshop::Purpose::kVerifying, cancelled));
-  const Lease::Hold hold = workshop_->lease().Serve();
-  return workshop_->Verify(config).status();
+  HONE_RETURN_IF_ERROR(trial_runner_->Begin(problem, TrialRunner::Purpose::kVerifying, cancelled));
+  const Lease::Hold hold = trial_runner_->lease().Serve();
+  return trial_runner_->Verify(config).status();
 }
 
 absl::StatusOr<double> Tuner::Time(const Problem& problem, const Config& config,
                                    const Cancelled& cancelled) {
   if (problem.empty()) return 0;
-  HONE_RETURN_IF_ERROR(workshop_->Begin(problem, Workshop::Purpose::kTiming, cancelled));
-  const Lease::Hold hold = workshop_->lease().Serve();
-  return Measure(*workshop_, config, /*best_us=*/0, /*samples=*/31);
+  HONE_RETURN_IF_ERROR(trial_runner_->Begin(problem, TrialRunner::Purpose::kTiming, cancelled));
+  const Lease::Hold hold = trial_runner_->lease().Serve();
+  return Measure(*trial_runner_, config, /*best_us=*/0, /*samples=*/31);
 }
 
 }  // namespace hone

@@ -10,10 +10,10 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "kernels/config.h"
-#include "kernels/device.h"
+#include "kernels/core/config.h"
+#include "kernels/core/device.h"
+#include "kernels/core/problem.h"
 #include "kernels/discovery.h"
-#include "kernels/problem.h"
 #include "tuner/budget.h"
 #include "tuner/lease.h"
 
@@ -22,7 +22,7 @@ namespace hone {
 namespace db {
 class Store;
 }
-class Workshop;
+class TrialRunner;
 
 // hone-worker, in the folder of the running program.
 std::filesystem::path DefaultWorkerProgram();
@@ -108,7 +108,7 @@ class Tuner {
                               const Cancelled& cancelled = {});
 
  private:
-  std::unique_ptr<Workshop> workshop_;
+  std::unique_ptr<TrialRunner> trial_runner_;
 };
 
 }  // namespace hone

@@ -5,14 +5,14 @@
 
 #include "absl/status/statusor.h"
 #include "db/store.h"
+#include "tuner/trial_runner.h"
 #include "tuner/tuner.h"
-#include "tuner/workshop.h"
 
 namespace hone {
 
 // As Tuner::Tune.
 absl::StatusOr<TuneResult> RunTuning(const Problem& problem, const TuneOptions& options,
-                                     db::Store& store, Workshop& workshop);
+                                     db::Store& store, TrialRunner& trial_runner);
 
 }  // namespace hone
 

@@ -1,7 +1,6 @@
 // Times start-up and lookups as the cache grows, and what the engine adds to a small call.
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,14 +17,15 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "base/spawn.h"
+#include "base/status_macros.h"
 #include "db/database.h"
 #include "db/entry_tables.h"
-#include "db/seal.h"
-#include "kernels/catalog.h"
+#include "db/integrity_note.h"
+#include "kernels/core/catalog.h"
+#include "kernels/core/problem_text.h"
 #include "kernels/discovery.h"
-#include "kernels/problem_text.h"
 #include "server/engine/engine.h"
-#include "status/macros.h"
 #include "tuner/cache_keys.h"
 
 namespace hone {
@@ -49,17 +49,12 @@ double MedianMicroseconds(int runs, const std::function<bool(int)>& call) {
 double StartMilliseconds(const std::filesystem::path& file) {
   const std::string program = DefaultWorkerProgram().replace_filename("honed");
   const std::string address = absl::StrCat("unix:", file.string(), ".socket");
-  const char* words[] = {"honed", "--cache", file.c_str(), "--listen", address.c_str(), nullptr};
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return NAN;
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
   const absl::Time start = absl::Now();
   pid_t pid = 0;
   const int error =
-      posix_spawn(&pid, program.c_str(), &actions, nullptr, const_cast<char**>(words), environ);
-  posix_spawn_file_actions_destroy(&actions);
+      Spawn({{program, "--cache", file, "--listen", address}, {{STDERR_FILENO, ends[1]}}}, pid);
   close(ends[1]);
   const absl::Cleanup stop = [&] {
     if (error == 0 && kill(pid, SIGTERM) == 0) waitpid(pid, nullptr, 0);
@@ -74,11 +69,11 @@ double StartMilliseconds(const std::filesystem::path& file) {
   return absl::ToDoubleMilliseconds(absl::Now() - start);
 }
 
-// Without its seal, the file is checked whole, as a copy from elsewhere would be.
-double MedianStart(const std::filesystem::path& file, bool sealed) {
+// Without its integrity note, the file is checked whole, as a copy from elsewhere would be.
+double MedianStart(const std::filesystem::path& file, bool noted) {
   std::vector<double> times;
   for (int i = 0; i < 5; ++i) {
-    if (!sealed) db::Seal(file).Break();
+    if (!noted) db::IntegrityNote(file).Break();
     times.push_back(StartMilliseconds(file));
     if (std::isnan(times.back())) return NAN;
   }

@@ -1,7 +1,6 @@
 // Each CPU peer runs in a process of its own, which is stopped whenever it is not being timed. That
 // keeps its spinning threads out of other timings, and its symbols away from other libraries'.
 
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,10 +10,11 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "base/descriptor.h"
+#include "base/spawn.h"
+#include "base/status_macros.h"
 #include "bench/cpu/wire.h"
 #include "bench/peer.h"
-#include "status/macros.h"
-#include "tuner/descriptor.h"
 
 namespace hone::bench {
 namespace {
@@ -87,18 +87,7 @@ class PeerProcess final : public PeerRun {
     }
     socket_ = Descriptor(ends[0]);
     const Descriptor theirs(ends[1]);
-    char* arguments[] = {program.data(), variant.data(), nullptr};
-    // The first of two settings of one name counts.
-    std::vector<char*> environment;
-    for (std::string& setting : settings) environment.push_back(setting.data());
-    for (char** entry = environ; *entry != nullptr; ++entry) environment.push_back(*entry);
-    environment.push_back(nullptr);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
-    const int error =
-        posix_spawn(&pid_, program.c_str(), &actions, nullptr, arguments, environment.data());
-    posix_spawn_file_actions_destroy(&actions);
+    const int error = Spawn({{program, variant}, {{STDIN_FILENO, theirs.get()}}, settings}, pid_);
     return absl::ErrnoToStatus(error, program);
   }
 

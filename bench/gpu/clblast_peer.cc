@@ -1,12 +1,12 @@
 // CLBlast's f32 matmul as it is shipped, on hone's own context and queue.
 
-#include "kernels/opencl/runtime/burst.h"
+#include "kernels/backends/opencl/runtime/burst.h"
 // The OpenCL version is chosen above.
 #include <clblast.h>
 
+#include "base/status_macros.h"
 #include "bench/gpu/peers.h"
-#include "kernels/opencl/runtime/opencl_buffer.h"
-#include "status/macros.h"
+#include "kernels/backends/opencl/runtime/opencl_buffer.h"
 #include "tuner/stopwatch.h"
 
 namespace hone::bench {

@@ -1,16 +1,16 @@
 // Talks to torch_peer.py, which has the conversation.
 
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "base/descriptor.h"
+#include "base/spawn.h"
+#include "base/status_macros.h"
 #include "bench/cpu/wire.h"
 #include "bench/gpu/peers.h"
-#include "status/macros.h"
-#include "tuner/descriptor.h"
 #include "tuner/stopwatch.h"
 
 namespace hone::bench {
@@ -27,12 +27,7 @@ class Python {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return;
     socket_ = Descriptor(ends[0]);
     const Descriptor theirs(ends[1]);
-    const char* arguments[] = {"python3", "-c", kTorchScript, nullptr};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
-    posix_spawnp(&pid_, arguments[0], &actions, nullptr, const_cast<char**>(arguments), environ);
-    posix_spawn_file_actions_destroy(&actions);
+    Spawn({{"python3", "-c", kTorchScript}, {{STDIN_FILENO, theirs.get()}}}, pid_);
   }
 
   ~Python() {

@@ -12,8 +12,8 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "base/status_macros.h"
 #include "client/client.h"
-#include "status/macros.h"
 
 namespace hone::bench {
 namespace {

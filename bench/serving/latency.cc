@@ -11,9 +11,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "base/status_macros.h"
 #include "client/client.h"
 #include "client/tensor.h"
-#include "status/macros.h"
 
 namespace hone::bench {
 namespace {

@@ -7,7 +7,7 @@ hone_unity(hone-soak)
 # messages and workers are the ordinary build's.
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog REQUIRED)
-set(shared_code hone_db hone_tuner hone_engine hone_handlers honed)
+set(shared_code hone_db hone_tuner hone_server_engine hone_handlers honed)
 add_executable(honed-tsan EXCLUDE_FROM_ALL)
 foreach(target IN LISTS shared_code)
   get_target_property(folder ${target} SOURCE_DIR)

@@ -4,7 +4,7 @@
 #include <future>
 
 #include "absl/strings/str_cat.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
 
 namespace hone::soak {
 namespace {

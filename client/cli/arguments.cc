@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "base/utf8.h"
 #include "client/cli/commands.h"
-#include "client/cli/json.h"
 
 namespace hone::cli {
 namespace {

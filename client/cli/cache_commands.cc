@@ -8,6 +8,8 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/utf8.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/json.h"
@@ -16,7 +18,6 @@
 #include "client/cli/table.h"
 #include "client/files.h"
 #include "proto/limits.h"
-#include "status/macros.h"
 
 namespace hone::cli {
 namespace {

@@ -7,11 +7,11 @@
 #include <optional>
 #include <random>
 
+#include "base/status_macros.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/stated_problem.h"
 #include "client/files.h"
 #include "client/tensor.h"
-#include "status/macros.h"
 
 namespace hone::cli {
 namespace {

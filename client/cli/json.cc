@@ -75,6 +75,4 @@ std::string WrittenFileJson(const std::string& file, const std::string& unit, in
   return Dump({{"file", file}, {unit, count}});
 }
 
-std::string ValidUtf8(const std::string& text) { return Json::parse(Dump(text)); }
-
 }  // namespace hone::cli

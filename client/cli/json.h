@@ -19,9 +19,6 @@ std::string ToJson(const google::protobuf::Message& message);
 // For a command whose result is a file: {"file": …, `unit`: `count`}.
 std::string WrittenFileJson(const std::string& file, const std::string& unit, int64_t count);
 
-// The text with U+FFFD for each byte that is not UTF-8, which JSON and Protobuf both refuse.
-std::string ValidUtf8(const std::string& text);
-
 }  // namespace hone::cli
 
 #endif  // HONE_CLIENT_CLI_JSON_H_

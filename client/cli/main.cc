@@ -5,10 +5,10 @@
 #include <new>
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 #include "client/cli/arguments.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/session.h"
-#include "status/macros.h"
 
 namespace hone::cli {
 namespace {

@@ -3,13 +3,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/status_macros.h"
 #include "client/cli/commands.h"
 #include "client/cli/file_call.h"
 #include "client/cli/session.h"
 #include "client/cli/stated_problem.h"
 #include "client/cli/table.h"
 #include "client/files.h"
-#include "status/macros.h"
 
 namespace hone::cli {
 namespace {

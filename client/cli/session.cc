@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "base/status_macros.h"
 #include "client/cli/json.h"
-#include "status/macros.h"
 
 namespace hone::cli {
 namespace {

@@ -1,10 +1,10 @@
 #include "client/cli/stated_problem.h"
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 #include "client/cli/session.h"
 #include "client/files.h"
 #include "client/tensor.h"
-#include "status/macros.h"
 
 namespace hone::cli {
 namespace {

@@ -3,6 +3,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/utf8.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/json.h"
@@ -12,7 +14,6 @@
 #include "client/cli/table.h"
 #include "client/files.h"
 #include "proto/limits.h"
-#include "status/macros.h"
 
 namespace hone::cli {
 namespace {

@@ -13,6 +13,6 @@ add_custom_command(
 # Apart from hone_proto, so that a client may link Triton's own messages of these names.
 add_library(hone_inference_proto STATIC ${outputs})
 target_include_directories(hone_inference_proto SYSTEM PUBLIC ${generated})
-target_link_libraries(hone_inference_proto PUBLIC hone_status protobuf::libprotobuf gRPC::grpc++)
+target_link_libraries(hone_inference_proto PUBLIC hone_base protobuf::libprotobuf gRPC::grpc++)
 target_compile_options(hone_inference_proto PRIVATE -O1)
 set_target_properties(hone_inference_proto PROPERTIES UNITY_BUILD ON)

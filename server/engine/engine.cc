@@ -3,20 +3,21 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/catalog.h"
-#include "server/engine/chooser.h"
-#include "server/engine/core.h"
-#include "server/engine/miss_log.h"
-#include "server/engine/runner.h"
-#include "server/engine/scheduler.h"
-#include "server/engine/vetter.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
+#include "kernels/core/catalog.h"
+#include "server/engine/cache/miss_log.h"
+#include "server/engine/context.h"
+#include "server/engine/jobs/scheduler.h"
+#include "server/engine/serving/chooser.h"
+#include "server/engine/serving/config_checker.h"
+#include "server/engine/serving/runner.h"
 
 namespace hone {
 namespace {
 
 // What the request names, unless resident operands settle it.
-absl::StatusOr<std::string> DeviceOfChain(const ChainRequest& request, const Stations& stations) {
+absl::StatusOr<std::string> DeviceOfChain(const ChainRequest& request,
+                                          const ManagedDevices& devices) {
   std::string device = request.device;
   const char* reason = "the call asks for ";
   for (size_t index = 0; index < request.steps.size(); ++index) {
@@ -28,8 +29,8 @@ absl::StatusOr<std::string> DeviceOfChain(const ChainRequest& request, const Sta
       if (IsAuto(device)) {
         reason = "an earlier operand is resident on ";
       } else if (device != home) {
-        HONE_ASSIGN_OR_RETURN(const Station* asked, stations.Find(device));
-        const Station* holder = *stations.Find(home);
+        HONE_ASSIGN_OR_RETURN(const ManagedDevice* asked, devices.Find(device));
+        const ManagedDevice* holder = *devices.Find(home);
         if (device != "gpu" || !holder->info().is_gpu) {
           return InStep(absl::InvalidArgumentError(absl::StrCat(
                             step.problem.op_name(), ": ", step.problem.inputs()[i].name,
@@ -53,21 +54,22 @@ absl::string_view FirstOf(const std::vector<std::string>& families) {
 struct Engine::Parts {
   // The decision that would serve, if the problem is small enough for `use`.
   absl::StatusOr<std::shared_ptr<const Decision>> Propose(const Problem& problem,
-                                                          const Request& request, Core::Use use) {
+                                                          const Request& request,
+                                                          EngineContext::Use use) {
     HONE_ASSIGN_OR_RETURN(auto decision, chooser.Propose(problem, request));
-    HONE_RETURN_IF_ERROR(core.CheckSize(problem, *decision->station, use));
+    HONE_RETURN_IF_ERROR(context.CheckSize(problem, *decision->managed, use));
     return decision;
   }
 
-  // Makes a proposal fit to run: vets it, records a miss and, if asked to, tunes.
+  // Makes a proposal fit to run: checks it, records a miss and, if asked to, tunes.
   absl::Status Settle(Engine& engine, const Problem& problem, const Request& request,
                       std::shared_ptr<const Decision>& decision, Served& served) {
-    if (!decision->vetted) {
+    if (!decision->checked) {
       HONE_ASSIGN_OR_RETURN(decision, chooser.Decide(problem, request));
     }
     if (decision->is_miss() && !problem.empty()) {
       served.tuning_queued =
-          misses.Add(problem, *decision->station, request.tune == TuneMode::kBackground);
+          misses.Add(problem, *decision->managed, request.tune == TuneMode::kBackground);
       if (request.tune == TuneMode::kNow) {
         HONE_RETURN_IF_ERROR(
             engine.Tune(problem, request.device, {.resume = true, .cancelled = request.cancelled})
@@ -79,15 +81,15 @@ struct Engine::Parts {
     return absl::OkStatus();
   }
 
-  Core core;
-  Memory memory{core};
-  Vetter vetter{core};
-  Chooser chooser{core, vetter};
-  Runner runner{core, memory};
-  Scheduler scheduler{core};
-  MissLog misses{core, scheduler};
-  Jobs jobs{core, scheduler, misses, vetter};
-  Cache cache{core, vetter, chooser, misses};
+  EngineContext context;
+  Memory memory{context};
+  ConfigChecker checker{context};
+  Chooser chooser{context, checker};
+  Runner runner{context, memory};
+  Scheduler scheduler{context};
+  MissLog misses{context, scheduler};
+  Jobs jobs{context, scheduler, misses, checker};
+  Cache cache{context, checker, chooser, misses};
 };
 
 Engine::Engine(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
@@ -97,29 +99,30 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(EngineOptions options) {
   HONE_ASSIGN_OR_RETURN(
       auto store, db::Store::Open(options.cache_file, options.read_only ? db::Access::kReadOnly
                                                                         : db::Access::kReadWrite));
-  HONE_ASSIGN_OR_RETURN(Stations stations, Stations::Discover(options.tuner, options.cpu_only));
+  HONE_ASSIGN_OR_RETURN(ManagedDevices devices,
+                        ManagedDevices::Discover(options.tuner, options.cpu_only));
   std::unique_ptr<Parts> parts(
-      new Parts{.core = {std::move(options), std::move(store), std::move(stations)}});
+      new Parts{.context = {std::move(options), std::move(store), std::move(devices)}});
   return std::unique_ptr<Engine>(new Engine(std::move(parts)));
 }
 
 void Engine::Shutdown() {
-  parts_->core.stopping = true;
+  parts_->context.stopping = true;
   parts_->scheduler.Join();
   parts_->misses.Flush();
 }
 
 std::vector<DeviceInfo> Engine::devices() const {
   std::vector<DeviceInfo> devices;
-  for (const auto& station : parts_->core.stations.all()) devices.push_back(station->info());
+  for (const auto& managed : parts_->context.devices.all()) devices.push_back(managed->info());
   return devices;
 }
 
 const std::vector<std::string>& Engine::device_notes() const {
-  return parts_->core.stations.notes();
+  return parts_->context.devices.notes();
 }
 
-std::vector<std::string> Engine::DevicesDown() const { return parts_->core.stations.Down(); }
+std::vector<std::string> Engine::DevicesDown() const { return parts_->context.devices.Down(); }
 
 Jobs& Engine::jobs() { return parts_->jobs; }
 Cache& Engine::cache() { return parts_->cache; }
@@ -127,7 +130,8 @@ Memory& Engine::memory() { return parts_->memory; }
 
 absl::StatusOr<Choice> Engine::Explain(const Problem& problem, const Request& request) {
   parts_->chooser.Refresh();
-  HONE_ASSIGN_OR_RETURN(const auto decision, parts_->Propose(problem, request, Core::Use::kServe));
+  HONE_ASSIGN_OR_RETURN(const auto decision,
+                        parts_->Propose(problem, request, EngineContext::Use::kServe));
   return decision->choice;
 }
 
@@ -149,12 +153,12 @@ absl::StatusOr<ChainResult> Engine::ExecuteChain(const ChainRequest& request) {
     HONE_RETURN_IF_ERROR(InStep(CheckSources(request.steps, i), i, count));
   }
   Request each = {.tune = request.tune, .cancelled = request.cancelled};
-  HONE_ASSIGN_OR_RETURN(each.device, DeviceOfChain(request, parts_->core.stations));
+  HONE_ASSIGN_OR_RETURN(each.device, DeviceOfChain(request, parts_->context.devices));
 
   std::vector<std::shared_ptr<const Decision>> decisions;
   for (const Step& step : request.steps) {
     each.config = step.config;
-    auto proposal = parts_->Propose(step.problem, each, Core::Use::kServe);
+    auto proposal = parts_->Propose(step.problem, each, EngineContext::Use::kServe);
     HONE_RETURN_IF_ERROR(InStep(proposal.status(), decisions.size(), count));
     each.device = decisions.emplace_back(*std::move(proposal))->choice.device;
   }
@@ -166,7 +170,7 @@ absl::StatusOr<ChainResult> Engine::ExecuteChain(const ChainRequest& request) {
         InStep(parts_->Settle(*this, step.problem, each, decisions[i], result.steps[i]), i, count));
   }
   HONE_RETURN_IF_ERROR(parts_->runner.Run(request, decisions, result));
-  if (const auto& on_served = parts_->core.options.on_served) {
+  if (const auto& on_served = parts_->context.options.on_served) {
     for (const Served& served : result.steps) on_served(served);
   }
   return result;
@@ -174,14 +178,15 @@ absl::StatusOr<ChainResult> Engine::ExecuteChain(const ChainRequest& request) {
 
 absl::StatusOr<Served> Engine::Bench(const Problem& problem, const Request& request) {
   parts_->chooser.Refresh();
-  HONE_ASSIGN_OR_RETURN(auto decision, parts_->Propose(problem, request, Core::Use::kMeasure));
-  // Timing verifies too. Only a config that could give way to another needs vetting first.
-  if (!decision->vetted && request.config.empty()) {
+  HONE_ASSIGN_OR_RETURN(auto decision,
+                        parts_->Propose(problem, request, EngineContext::Use::kMeasure));
+  // Timing verifies too. Only a config that could give way to another needs checking first.
+  if (!decision->checked && request.config.empty()) {
     HONE_ASSIGN_OR_RETURN(decision, parts_->chooser.Decide(problem, request));
   }
   HONE_ASSIGN_OR_RETURN(
       const double kernel_us,
-      parts_->vetter.Time(problem, *decision->station, decision->config, request.cancelled));
+      parts_->checker.Time(problem, *decision->managed, decision->config, request.cancelled));
   return Served{decision->choice, kernel_us};
 }
 
@@ -191,20 +196,20 @@ absl::StatusOr<ConfigList> Engine::Configs(const Problem& problem, absl::string_
     return absl::InvalidArgumentError(
         absl::StrCat("--sample is ", query.sample, ", which is negative"));
   }
-  HONE_ASSIGN_OR_RETURN(const Station* station,
-                        parts_->chooser.PickStation(problem, device, FirstOf(query.families)));
-  std::vector<const Family*> families = FamiliesFor(problem, station->info());
+  HONE_ASSIGN_OR_RETURN(const ManagedDevice* managed,
+                        parts_->chooser.PickDevice(problem, device, FirstOf(query.families)));
+  std::vector<const Family*> families = FamiliesFor(problem, managed->info());
   for (const std::string& name : query.families) {
-    HONE_RETURN_IF_ERROR(FamilyFor(name, problem, station->info()).status());
+    HONE_RETURN_IF_ERROR(FamilyFor(name, problem, managed->info()).status());
   }
   std::erase_if(families, [&](const Family* family) {
     return !query.families.empty() && std::ranges::count(query.families, family->name()) == 0;
   });
 
-  ConfigList list = {.device = station->info().id};
+  ConfigList list = {.device = managed->info().id};
   std::mt19937_64 random(query.seed);
   for (const Family* family : families) {
-    const Space space = family->SpaceFor(problem, station->info());
+    const Space space = family->SpaceFor(problem, managed->info());
     const int64_t room = query.limit - std::ssize(list.configs);
     list.total += space.Count();
     if (room <= 0) continue;
@@ -224,24 +229,24 @@ absl::StatusOr<ConfigList> Engine::Configs(const Problem& problem, absl::string_
 
 absl::StatusOr<Tuned> Engine::Tune(const Problem& problem, absl::string_view device,
                                    TuneOptions options) {
-  Core& core = parts_->core;
-  HONE_RETURN_IF_ERROR(core.CheckWritable());
+  EngineContext& context = parts_->context;
+  HONE_RETURN_IF_ERROR(context.CheckWritable());
   HONE_ASSIGN_OR_RETURN(
-      const Station* station,
-      parts_->chooser.PickStation(problem, device, FirstOf(options.budget.families)));
-  HONE_RETURN_IF_ERROR(core.CheckSize(problem, *station, Core::Use::kMeasure));
+      const ManagedDevice* managed,
+      parts_->chooser.PickDevice(problem, device, FirstOf(options.budget.families)));
+  HONE_RETURN_IF_ERROR(context.CheckSize(problem, *managed, EngineContext::Use::kMeasure));
   const Cancelled by_caller = std::move(options.cancelled);
-  options.cancelled = core.OrStopping(by_caller);
+  options.cancelled = context.OrStopping(by_caller);
 
   const Scheduler::Urgency urgency = parts_->scheduler.Urgent();
   absl::StatusOr<TuneResult> result =
-      Tuner(station->info(), core.options.tuner).Tune(problem, *core.store, options);
-  if (!result.ok()) return core.Attribute(result.status());
+      Tuner(managed->info(), context.options.tuner).Tune(problem, *context.store, options);
+  if (!result.ok()) return context.Attribute(result.status());
   parts_->chooser.Refresh();
 
-  const db::Key key = station->KeyOf(problem);
-  HONE_ASSIGN_OR_RETURN(const std::optional<db::Entry> entry, core.store->Find(key));
-  return Tuned{station->info().id, key.Id(), *std::move(result),
+  const db::Key key = managed->KeyOf(problem);
+  HONE_ASSIGN_OR_RETURN(const std::optional<db::Entry> entry, context.store->Find(key));
+  return Tuned{managed->info().id, key.Id(), *std::move(result),
                entry && entry->pin ? entry->pin->config : ""};
 }
 

@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <functional>
 
-#include "kernels/shape.h"
+#include "kernels/core/shape.h"
 #include "server/engine/request.h"
 #include "tuner/tuner.h"
 

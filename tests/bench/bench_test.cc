@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "bench/race.h"
-#include "kernels/cpu/backend.h"
+#include "kernels/discovery.h"
 #include "tests/kernels/harness.h"
 
 namespace hone::bench {
@@ -48,7 +48,7 @@ TEST(Race, NeitherAWrongPeerNorAYardstickIsARival) {
   const std::unique_ptr<Peer> peers[] = {std::make_unique<WrongPeer>(false),
                                          std::make_unique<WrongPeer>(true)};
   for (const char* words : {"softmax --shape 5x30", "matmul --shape 9x10x11"}) {
-    const Row row = RaceAgainst(words, *cpu::OpenDevice(), peers);
+    const Row row = RaceAgainst(words, *OpenDevice("cpu", {}).value(), peers);
     ASSERT_EQ(row.timings.size(), 3);
     EXPECT_GT(row.Hone().microseconds, 0);
     EXPECT_NE(row.timings[1].fault.find("element"), std::string::npos);
@@ -58,7 +58,7 @@ TEST(Race, NeitherAWrongPeerNorAYardstickIsARival) {
 }
 
 TEST(FullRace, EveryPeerThatWasBuiltIsCalledRightly) {
-  const auto device = cpu::OpenDevice();
+  const auto device = OpenDevice("cpu", {}).value();
   const auto peers = MakeCpuPeers(device->info());
   if (peers.empty()) GTEST_SKIP() << "no peer was built";
   for (const char* words :

@@ -9,9 +9,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/status_macros.h"
 #include "client/files.h"
 #include "gtest/gtest.h"
-#include "status/macros.h"
 #include "tests/client/scratch.h"
 
 namespace hone::client {

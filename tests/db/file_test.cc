@@ -10,8 +10,8 @@
 
 #include "db/connection.h"
 #include "db/database.h"
+#include "db/integrity_note.h"
 #include "db/schema.h"
-#include "db/seal.h"
 #include "tests/db/samples.h"
 
 namespace hone::db {
@@ -32,7 +32,7 @@ class FileTest : public testing::Test {
   void Grow(Store& store) {
     Must(store.database().Write([](Connection& c) {
       return c.Run("INSERT OR REPLACE INTO peaks VALUES ('large', 'f32', zeroblob(?), 0)",
-                   {Seal::kSmallBytes});
+                   {IntegrityNote::kSmallBytes});
     }));
   }
 
@@ -94,21 +94,21 @@ TEST_F(FileTest, RefusesDamageInTheMiddle) {
 
 TEST_F(FileTest, ALargeFileIsCheckedOnlyIfSomethingElseHasWrittenToIt) {
   Fill();
-  EXPECT_FALSE(Seal(file_).Intact());
+  EXPECT_FALSE(IntegrityNote(file_).Intact());
   {
     const auto store = Must(Store::Open(file_));
     Grow(*store);
-    EXPECT_TRUE(Seal(file_).Intact());  // as a kill would leave it
+    EXPECT_TRUE(IntegrityNote(file_).Intact());  // as a kill would leave it
     Win(*store, Sample({99}));
   }
-  EXPECT_TRUE(Seal(file_).Intact());
+  EXPECT_TRUE(IntegrityNote(file_).Intact());
 
   const std::string copy = folder_ / "copy.db";
   std::filesystem::copy(file_, copy);
   std::filesystem::copy(file_ + "-checked", copy + "-checked");
-  EXPECT_FALSE(Seal(copy).Intact());
+  EXPECT_FALSE(IntegrityNote(copy).Intact());
   Must(Store::Open(copy));
-  EXPECT_TRUE(Seal(copy).Intact());
+  EXPECT_TRUE(IntegrityNote(copy).Intact());
 
   {
     const auto store = Must(Store::Open(file_));
@@ -117,11 +117,11 @@ TEST_F(FileTest, ALargeFileIsCheckedOnlyIfSomethingElseHasWrittenToIt) {
   ExpectRefused("corrupt");
 }
 
-TEST_F(FileTest, DamageUnderTheSealStopsAllWritingOnceItIsMet) {
+TEST_F(FileTest, DamageUnderAnIntactNoteStopsAllWritingOnceItIsMet) {
   Fill();
   Grow(*Must(Store::Open(file_)));
   Damage();
-  Seal(file_).Renew();  // as if the disk had done it
+  IntegrityNote(file_).Renew();  // as if the disk had done it
   const std::string before = FileText(file_);
   {
     const auto store = Must(Store::Open(file_));

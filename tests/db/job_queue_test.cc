@@ -84,7 +84,7 @@ TEST_F(JobQueueTest, EachJobIsClaimedOnce) {
 TEST_F(JobQueueTest, ADeadOwnersJobIsFreeAgainWithItsProgress) {
   const int64_t id = Must(queue_.AddSweep(Work("sweep"), 10));
   Must(queue_.SaveTask(id, 0, {.state = TaskState::kTuned, .config = "f:a=1"}));
-  std::optional<Claim> claim = Must(queue_.ClaimNext(Any));
+  std::optional<ClaimedJob> claim = Must(queue_.ClaimNext(Any));
   const pid_t owner = fork();
   while (owner == 0) pause();
   claim.reset();  // the child now holds the only copy of the lock

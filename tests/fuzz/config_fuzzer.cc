@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
-#include "kernels/catalog.h"
+#include "kernels/backends/opencl/recipe.h"
+#include "kernels/core/catalog.h"
+#include "kernels/core/problem_text.h"
 #include "kernels/discovery.h"
-#include "kernels/opencl/recipe.h"
-#include "kernels/problem_text.h"
 #include "tests/fuzz/property.h"
 
 namespace hone::fuzz {

@@ -3,9 +3,9 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "base/utf8.h"
 #include "db/exchange.h"
-#include "db/utf8.h"
-#include "server/engine/import_checks.h"
+#include "server/engine/cache/import_checks.h"
 #include "tests/fuzz/property.h"
 
 namespace hone::fuzz {
@@ -73,7 +73,7 @@ void CheckImport(absl::string_view text) {
   if (!dry.ok()) {
     const absl::string_view message = dry.status().message();
     RequireRefusal(dry.status(), "in.json");
-    Require(db::ValidUtf8(message) == message, "an error is UTF-8", message);
+    Require(ValidUtf8(message) == message, "an error is UTF-8", message);
     Require(Merge(*store, text).status() == dry.status(), "a dry run foresees the error");
   }
   Require(Contents(*store) == before, "a dry run or a refused import changes nothing");

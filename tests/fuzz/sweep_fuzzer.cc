@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "db/utf8.h"
-#include "kernels/problem_text.h"
+#include "base/utf8.h"
+#include "kernels/core/problem_text.h"
 #include "tests/fuzz/property.h"
 #include "tuner/sweep/shard.h"
 #include "tuner/sweep/sweep_file.h"
@@ -31,11 +31,11 @@ void CheckSweep(absl::string_view text) {
   const absl::StatusOr<std::vector<SweepRow>> rows = ReadSweep(text, "s.csv");
   if (!rows.ok()) {
     const absl::string_view message = rows.status().message();
-    Require(db::ValidUtf8(message) == message, "an error is UTF-8", message);
+    Require(ValidUtf8(message) == message, "an error is UTF-8", message);
     return RequireRefusal(rows.status(), "s.csv");
   }
   for (const SweepRow& row : *rows) {
-    Require(db::ValidUtf8(row.name) == row.name && db::ValidUtf8(row.device) == row.device,
+    Require(ValidUtf8(row.name) == row.name && ValidUtf8(row.device) == row.device,
             "a row's text is UTF-8");
   }
   const std::string written = WriteSweep(*rows);

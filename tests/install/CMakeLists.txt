@@ -1,6 +1,6 @@
 find_package(spdlog REQUIRED)
 
-hone_test(library_test SOURCES library_test.cc LIBS hone-engine hone_status spdlog::spdlog)
+hone_test(library_test SOURCES library_test.cc LIBS hone-engine hone_base spdlog::spdlog)
 
 foreach(library client engine)
   add_test(NAME outside_${library}

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "kernels/shape.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
+#include "kernels/core/shape.h"
 
 namespace hone::testing {
 namespace {

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/problem_text.h"
-#include "kernels/reference.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
+#include "kernels/core/problem_text.h"
+#include "kernels/core/reference.h"
 #include "tests/kernels/guarded_buffer.h"
 
 namespace hone::testing {

@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
-#include "kernels/catalog.h"
+#include "kernels/core/catalog.h"
 
 namespace hone::testing {
 

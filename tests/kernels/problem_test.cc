@@ -1,11 +1,11 @@
-#include "kernels/problem.h"
+#include "kernels/core/problem.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 #include <set>
 
-#include "kernels/problem_text.h"
+#include "kernels/core/problem_text.h"
 #include "tests/kernels/harness.h"
 
 namespace hone {

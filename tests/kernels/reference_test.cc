@@ -1,6 +1,6 @@
 // The reference and the conversions, against values worked out without them.
 
-#include "kernels/reference.h"
+#include "kernels/core/reference.h"
 
 #include <gtest/gtest.h>
 

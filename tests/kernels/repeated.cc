@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/reference.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
+#include "kernels/core/reference.h"
 #include "tests/kernels/harness.h"
 
 namespace hone::testing {

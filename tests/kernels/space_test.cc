@@ -1,10 +1,10 @@
-#include "kernels/space.h"
+#include "kernels/core/space.h"
 
 #include <gtest/gtest.h>
 
 #include <set>
 
-#include "kernels/catalog.h"
+#include "kernels/core/catalog.h"
 #include "kernels/discovery.h"
 #include "tests/kernels/harness.h"
 

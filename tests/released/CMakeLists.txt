@@ -8,7 +8,7 @@ target_compile_definitions(released_problems_test PRIVATE
   HONE_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
 
 hone_test(released_libraries_test SOURCES client_test.cc engine_test.cc LIBS hone_client hone-engine)
-target_include_directories(released_libraries_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(released_libraries_test PRIVATE ${PROJECT_SOURCE_DIR}/client/include)
 target_compile_definitions(released_libraries_test PRIVATE HONE_DAEMON="$<TARGET_FILE:honed>")
 add_dependencies(released_libraries_test honed hone-worker)
 

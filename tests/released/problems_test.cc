@@ -9,8 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "db/records.h"
-#include "kernels/catalog.h"
-#include "kernels/problem_text.h"
+#include "kernels/core/catalog.h"
+#include "kernels/core/problem_text.h"
 
 namespace hone {
 namespace {
@@ -138,8 +138,6 @@ TEST(ReleasedProblems, KeepTheirDefaults) {
 }
 
 TEST(ReleasedProblems, KeepTheirMatmulDefaultsForAvx512) {
-  // The rules learn which tiles an instruction set has by calling code that is compiled for it.
-  if (!__builtin_cpu_supports("avx512vl")) GTEST_SKIP() << "this processor lacks AVX-512";
   ExpectChoices("matmul", Intel(2), 5);
   ExpectChoices("matmul", Intel(16), 6);
 }

@@ -8,8 +8,8 @@
 #include <functional>
 #include <utility>
 
-#include "kernels/catalog.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
+#include "kernels/core/catalog.h"
 
 namespace hone {
 namespace {
@@ -37,7 +37,7 @@ class ScriptedPlan : public Plan {
 
 class InjectedFamily : public Family {
  public:
-  Backend backend() const override { return Backend::kCpu; }
+  explicit InjectedFamily(const char* name) : Family(name, Backend::kCpu) {}
   std::string Digest() const override { return Variable("HONE_TEST_DIGEST"); }
   Shape Tile(const Config&) const override { return {1, 1}; }
 
@@ -66,7 +66,8 @@ bool FellIntoTrap() {
 }
 
 class Scripted : public InjectedFamily {
-  absl::string_view name() const override { return "scripted"; }
+ public:
+  Scripted() : InjectedFamily("scripted") {}
   int Rank(const Problem&, const DeviceInfo&) const override { return 1001; }
 
   Space SpaceFor(const Problem&, const DeviceInfo&) const override {
@@ -88,7 +89,8 @@ class Scripted : public InjectedFamily {
 };
 
 class Faulty : public InjectedFamily {
-  absl::string_view name() const override { return "faulty"; }
+ public:
+  Faulty() : InjectedFamily("faulty") {}
   int Rank(const Problem&, const DeviceInfo&) const override { return 1000; }
 
   Space SpaceFor(const Problem&, const DeviceInfo&) const override {

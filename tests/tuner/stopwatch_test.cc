@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
+#include "kernels/core/problem_text.h"
 #include "kernels/discovery.h"
-#include "kernels/problem_text.h"
 #include "tests/db/scratch.h"
 
 namespace hone {

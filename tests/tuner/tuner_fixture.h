@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "db/store.h"
-#include "kernels/problem_text.h"
+#include "kernels/core/problem_text.h"
 #include "tests/db/scratch.h"
 #include "tests/tuner/injected_families.h"
 #include "tuner/cache_keys.h"

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "kernels/catalog.h"
+#include "kernels/core/catalog.h"
 #include "tests/tuner/tuner_fixture.h"
 #include "tuner/measure.h"
 

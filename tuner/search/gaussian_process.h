@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/space.h"
+#include "kernels/core/space.h"
 #include "tuner/search/search.h"
 
 namespace hone {

@@ -11,7 +11,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
 #include "tuner/search/replay.h"
 
 namespace hone {

@@ -14,8 +14,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "kernels/config.h"
-#include "kernels/space.h"
+#include "kernels/core/config.h"
+#include "kernels/core/space.h"
 
 namespace hone {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/problem.h"
+#include "kernels/core/problem.h"
 #include "tuner/sweep/sweep_file.h"
 
 namespace hone {

@@ -13,8 +13,8 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "db/utf8.h"
-#include "kernels/problem_text.h"
+#include "base/utf8.h"
+#include "kernels/core/problem_text.h"
 #include "tuner/sweep/cell.h"
 #include "tuner/sweep/csv.h"
 
@@ -113,7 +113,7 @@ class RowReader {
   void Fault(absl::string_view text) {
     if (++faults_ > kFaultsShown) return;
     absl::StrAppend(&report_, report_.empty() ? "" : "\n", file_name_, ": ",
-                    db::ValidUtf8(text.substr(0, kMaxFaultBytes)));
+                    ValidUtf8(text.substr(0, kMaxFaultBytes)));
   }
 
   absl::StatusOr<std::vector<SweepRow>> Finish() && {
@@ -201,7 +201,7 @@ absl::StatusOr<std::vector<SweepRow>> ReadSweep(absl::string_view text,
     return refuse("it is not UTF-8 text, but perhaps UTF-16 or a workbook; save it as CSV UTF-8");
   }
   const std::string plain =
-      absl::StrReplaceAll(db::ValidUtf8(text), {{"\ufeff", ""}, {"\r\n", "\n"}, {"\r", "\n"}});
+      absl::StrReplaceAll(ValidUtf8(text), {{"\ufeff", ""}, {"\r\n", "\n"}, {"\r", "\n"}});
   const std::vector<absl::string_view> lines = absl::StrSplit(plain, '\n');
   const std::optional<Header> header = FindHeader(lines);
   if (!header) {

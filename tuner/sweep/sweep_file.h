@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
-#include "kernels/problem.h"
+#include "kernels/core/problem.h"
 
 namespace hone {
 

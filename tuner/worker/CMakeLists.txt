@@ -1,5 +1,5 @@
 add_library(hone_worker_protocol STATIC protocol.cc)
-target_link_libraries(hone_worker_protocol PUBLIC hone_status)
+target_link_libraries(hone_worker_protocol PUBLIC hone_base)
 
 add_library(hone_worker STATIC serve.cc)
 target_link_libraries(hone_worker PUBLIC hone_stopwatch PRIVATE hone_worker_protocol)

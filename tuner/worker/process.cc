@@ -1,9 +1,7 @@
 #include "tuner/worker/process.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
-#include <spawn.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -20,39 +18,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "status/macros.h"
+#include "base/spawn.h"
+#include "base/status_macros.h"
 #include "tuner/clock.h"
 
 namespace hone::worker {
 namespace {
 
 using std::chrono::milliseconds;
-
-// Returns 0 or an errno value.
-int Spawn(const Launch& launch, int socket, pid_t* pid) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, socket, kSocket);
-  posix_spawn_file_actions_addclosefrom_np(&files, kSocket + 1);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-
-  // In a group of its own, it never dies before its parent of a signal that was meant for both.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-
-  const char* words[] = {launch.program.c_str(), launch.device_id.c_str(),
-                         launch.program_cache.c_str(), nullptr};
-  const int error =
-      posix_spawn(pid, words[0], &files, &attributes, const_cast<char**>(words), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  return error;
-}
 
 // The worker has one thread at this point, and the later ones inherit from it.
 void SetPriority(pid_t pid, Priority priority) {
@@ -118,7 +91,13 @@ Process::~Process() {
 // The kernel sends the parent-death signal when the thread that spawned a process ends, so each
 // worker gets a thread that lasts as long as it should.
 void Process::Keep(const std::stop_token& stop, int socket, std::promise<int> spawned) {
-  spawned.set_value(Spawn(launch_, socket, &pid_));
+  // In a group of its own, it never dies before its parent of a signal that was meant for both.
+  spawned.set_value(Spawn({.words = {launch_.program, launch_.device_id, launch_.program_cache},
+                           .descriptors = {{kSocket, socket},
+                                           {STDIN_FILENO, Child::kDevNull},
+                                           {STDOUT_FILENO, Child::kDevNull}},
+                           .flags = POSIX_SPAWN_SETPGROUP},
+                          pid_));
   if (launch_.pause) return PauseWhileServing(stop);
   std::mutex mutex;
   std::unique_lock lock(mutex);

@@ -13,7 +13,7 @@
 #include <thread>
 
 #include "absl/status/statusor.h"
-#include "tuner/descriptor.h"
+#include "base/descriptor.h"
 #include "tuner/lease.h"
 #include "tuner/worker/protocol.h"
 

@@ -3,12 +3,10 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <iostream>
-#include <list>
 #include <memory>
 #include <new>
 #include <optional>
@@ -16,11 +14,12 @@
 #include <string>
 #include <utility>
 
-#include "kernels/catalog.h"
+#include "base/lru_cache.h"
+#include "base/status_macros.h"
+#include "kernels/core/catalog.h"
+#include "kernels/core/problem_text.h"
+#include "kernels/core/verify/verifier.h"
 #include "kernels/discovery.h"
-#include "kernels/problem_text.h"
-#include "kernels/verify/verifier.h"
-#include "status/macros.h"
 #include "tuner/stopwatch.h"
 #include "tuner/worker/protocol.h"
 
@@ -34,7 +33,8 @@ class Workload {
 
   Reply Answer(const Request& request) {
     if (request.verb == Request::kLoad) return Load(request.calls > 0);
-    HONE_ASSIGN_OR_RETURN(Plan * plan, PlanFor(request.text));
+    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Plan> plan,
+                          plans_.Get(request.text, [&] { return Build(request.text); }));
     if (request.verb == Request::kBuild) return 0;
     if (request.verb == Request::kVerify) return verifier_->Check(*plan);
     if (timed_ != plan) HONE_RETURN_IF_ERROR(stopwatch_->Use(*plan));
@@ -54,27 +54,17 @@ class Workload {
     }
   }
 
-  absl::StatusOr<Plan*> PlanFor(const std::string& text) {
-    const auto kept = std::ranges::find(plans_, text, &Built::first);
-    if (kept != plans_.end()) {
-      plans_.splice(plans_.begin(), plans_, kept);
-      return kept->second.get();
-    }
+  absl::StatusOr<std::shared_ptr<Plan>> Build(const std::string& text) {
     HONE_ASSIGN_OR_RETURN(const Config config, Config::Parse(text));
-    HONE_ASSIGN_OR_RETURN(std::unique_ptr<Plan> plan, MakePlan(problem_, config, device_));
-    timed_ = nullptr;
-    if (plans_.size() == kKeptPlans) plans_.pop_back();
-    return plans_.emplace_front(text, std::move(plan)).second.get();
+    return MakePlan(problem_, config, device_);
   }
-
-  using Built = std::pair<std::string, std::unique_ptr<Plan>>;
 
   const Problem problem_;
   Device& device_;
-  std::list<Built> plans_;  // the latest used first
+  LruCache<Plan> plans_{kKeptPlans};
   std::unique_ptr<Verifier> verifier_;
   std::unique_ptr<Stopwatch> stopwatch_;
-  const Plan* timed_ = nullptr;
+  std::shared_ptr<Plan> timed_;
 };
 
 class Server {

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "kernels/config.h"
+#include "kernels/core/config.h"
 #include "server/engine/report/text.h"
 
 namespace hone::report {

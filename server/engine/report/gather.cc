@@ -2,11 +2,11 @@
 #include <map>
 
 #include "absl/time/clock.h"
-#include "kernels/problem_text.h"
-#include "server/engine/entry_view.h"
-#include "server/engine/peaks.h"
+#include "base/status_macros.h"
+#include "kernels/core/problem_text.h"
+#include "server/engine/cache/entry_view.h"
+#include "server/engine/cache/peaks.h"
 #include "server/engine/report/report.h"
-#include "status/macros.h"
 
 namespace hone {
 namespace {
@@ -16,10 +16,10 @@ constexpr size_t kMaxRows = 2000;
 constexpr size_t kMaxCharted = 200;
 
 // Times under different stamps are not comparable.
-absl::StatusOr<std::vector<db::Trial>> SearchOf(const Core& core, const db::Entry& entry,
-                                                const CacheEntry& view) {
-  HONE_ASSIGN_OR_RETURN(std::vector<db::Trial> trials, core.store->Trials(entry.subject.key));
-  const db::IsCurrent is_current = CurrentFor(core, entry);
+absl::StatusOr<std::vector<db::Trial>> SearchOf(const EngineContext& context,
+                                                const db::Entry& entry, const CacheEntry& view) {
+  HONE_ASSIGN_OR_RETURN(std::vector<db::Trial> trials, context.store->Trials(entry.subject.key));
+  const db::IsCurrent is_current = CurrentFor(context, entry);
   std::erase_if(trials, [&](const db::Trial& trial) {
     return trial.purpose != db::Purpose::kSearch || trial.stamp.driver != view.driver ||
            (!view.stale && !is_current(trial.config, trial.stamp));
@@ -28,13 +28,13 @@ absl::StatusOr<std::vector<db::Trial>> SearchOf(const Core& core, const db::Entr
 }
 
 // Local hardware is measured again, since it may have been busy the last time.
-absl::StatusOr<std::optional<db::Peak>> BestPeak(Core& core, const std::string& model,
+absl::StatusOr<std::optional<db::Peak>> BestPeak(EngineContext& context, const std::string& model,
                                                  DType dtype) {
   std::optional<db::Peak> fresh;
-  if (Station* station = core.stations.WithModel(model)) {
-    if (auto measured = MeasurePeak(core, *station, dtype); measured.ok()) fresh = *measured;
+  if (ManagedDevice* managed = context.devices.WithModel(model)) {
+    if (auto measured = MeasurePeak(context, *managed, dtype); measured.ok()) fresh = *measured;
   }
-  HONE_ASSIGN_OR_RETURN(const std::vector<db::Peak> known, core.store->Peaks());
+  HONE_ASSIGN_OR_RETURN(const std::vector<db::Peak> known, context.store->Peaks());
   for (const db::Peak& peak : known) {
     if (peak.model == model && peak.dtype == NameOf(dtype)) return peak;
   }
@@ -56,11 +56,11 @@ double ProblemReport::ShareOfLimit() const {
   return std::max(flops / peak->flops, bytes / peak->bytes_per_second) / (entry.kernel_us * 1e-6);
 }
 
-absl::StatusOr<ReportData> GatherReport(Core& core, const db::Filter& filter,
+absl::StatusOr<ReportData> GatherReport(EngineContext& context, const db::Filter& filter,
                                         const Cancelled& cancelled) {
   std::map<std::pair<std::string, DType>, std::optional<db::Peak>> peaks;
   ReportData data = {.at = absl::Now()};
-  HONE_RETURN_IF_ERROR(ForEachEntry(core, filter, [&](const db::Entry& entry) -> absl::Status {
+  HONE_RETURN_IF_ERROR(ForEachEntry(context, filter, [&](const db::Entry& entry) -> absl::Status {
     HONE_RETURN_IF_ERROR(Cancellation(cancelled));
     if (data.problems.size() == kMaxRows) {
       ++data.left_out;
@@ -68,17 +68,17 @@ absl::StatusOr<ReportData> GatherReport(Core& core, const db::Filter& filter,
     }
     HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem(entry.subject.problem));
     ProblemReport& report = data.problems.emplace_back();
-    HONE_ASSIGN_OR_RETURN(report.entry, Describe(core, entry));
+    HONE_ASSIGN_OR_RETURN(report.entry, Describe(context, entry));
     report.flops = problem.flops();
     report.bytes = problem.bytes_moved();
 
     const std::pair key(entry.subject.key.model, PeakDType(problem));
     if (!peaks.contains(key)) {
-      HONE_ASSIGN_OR_RETURN(peaks[key], BestPeak(core, key.first, key.second));
+      HONE_ASSIGN_OR_RETURN(peaks[key], BestPeak(context, key.first, key.second));
     }
     report.peak = peaks[key];
     if (data.problems.size() > kMaxCharted) return absl::OkStatus();
-    HONE_ASSIGN_OR_RETURN(report.trials, SearchOf(core, entry, report.entry));
+    HONE_ASSIGN_OR_RETURN(report.trials, SearchOf(context, entry, report.entry));
     return absl::OkStatus();
   }));
   // Each dtype's peak has its own measurement of the same memory.

@@ -11,8 +11,8 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "db/store.h"
-#include "server/engine/cache.h"
-#include "server/engine/core.h"
+#include "server/engine/cache/cache.h"
+#include "server/engine/context.h"
 
 namespace hone {
 
@@ -39,7 +39,7 @@ struct ReportData {
 };
 
 // Measures the limits of this machine's devices on the way.
-absl::StatusOr<ReportData> GatherReport(Core& core, const db::Filter& filter,
+absl::StatusOr<ReportData> GatherReport(EngineContext& context, const db::Filter& filter,
                                         const Cancelled& cancelled);
 
 std::string RenderReport(const ReportData& data);

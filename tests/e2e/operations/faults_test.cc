@@ -8,10 +8,10 @@
 #include <csignal>
 #include <thread>
 
+#include "base/descriptor.h"
 #include "nlohmann/json.hpp"
 #include "tests/e2e/operations/fixture.h"
 #include "tests/e2e/raw_call.h"
-#include "tuner/descriptor.h"
 
 namespace hone::testing {
 namespace {

@@ -9,9 +9,9 @@
 #include <fstream>
 #include <thread>
 
-#include "kernels/cpu/backend.h"
-#include "kernels/cpu/host.h"
-#include "kernels/cpu/thread_pool.h"
+#include "kernels/backends/cpu/runtime/host.h"
+#include "kernels/backends/cpu/thread_pool.h"
+#include "kernels/discovery.h"
 #include "tests/kernels/harness.h"
 
 namespace hone::cpu {
@@ -79,7 +79,7 @@ TEST_F(Host, ReadsTheModelAndItsDataCaches) {
 }
 
 TEST(Buffers, SlicesShareBytesAndRangesAreChecked) {
-  const auto device = OpenDevice();
+  const auto device = OpenDevice("cpu", {}).value();
   const auto buffer = device->Allocate(8192).value();
   const auto slice = buffer->Slice(4096, 2).value();
   Bytes bytes = {std::byte{1}, std::byte{2}};
@@ -92,7 +92,7 @@ TEST(Buffers, SlicesShareBytesAndRangesAreChecked) {
 }
 
 TEST(Device, PlansRunFromSeveralThreadsAtOnce) {
-  const auto device = OpenDevice();
+  const auto device = OpenDevice("cpu", {}).value();
   std::vector<std::jthread> callers;
   for (const char* words : {"softmax --shape 40x700", "matmul --shape 50x60x70 --dtype f16",
                             "matmul --shape 1x600x70"}) {
@@ -106,7 +106,7 @@ TEST(Device, PlansRunFromSeveralThreadsAtOnce) {
 }
 
 TEST(FullDevice, MeasuresLimits) {
-  const DeviceLimits limits = OpenDevice()->MeasureLimits(DType::kBf16).value();
+  const DeviceLimits limits = OpenDevice("cpu", {}).value()->MeasureLimits(DType::kBf16).value();
   EXPECT_GT(limits.bytes_per_second, 1e6);
   EXPECT_LT(limits.bytes_per_second, 1e13);
   EXPECT_GT(limits.flops, 1e6);

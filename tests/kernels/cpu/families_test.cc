@@ -6,9 +6,9 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/cpu/cpu_device.h"
-#include "kernels/cpu/host.h"
-#include "kernels/problem_text.h"
+#include "kernels/backends/cpu/runtime/cpu_device.h"
+#include "kernels/backends/cpu/runtime/host.h"
+#include "kernels/core/problem_text.h"
 #include "tests/kernels/harness.h"
 
 namespace hone::cpu {

@@ -2,15 +2,15 @@
 
 #include <gtest/gtest.h>
 
-#include "kernels/cpu/backend.h"
+#include "kernels/discovery.h"
 #include "tests/kernels/harness.h"
 
 namespace hone::cpu {
 namespace {
 
 void CheckRepeated(absl::string_view small, absl::string_view large) {
-  const absl::Status status = testing::CheckRepeated(*OpenDevice(), testing::MakeProblem(small),
-                                                     testing::MakeProblem(large));
+  const absl::Status status = testing::CheckRepeated(
+      *OpenDevice("cpu", {}).value(), testing::MakeProblem(small), testing::MakeProblem(large));
   if (absl::IsResourceExhausted(status)) GTEST_SKIP() << status;
   EXPECT_EQ(status, absl::OkStatus());
 }

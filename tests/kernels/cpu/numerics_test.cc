@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/cpu/cpu_device.h"
-#include "kernels/cpu/host.h"
+#include "kernels/backends/cpu/runtime/cpu_device.h"
+#include "kernels/backends/cpu/runtime/host.h"
 #include "tests/kernels/harness.h"
 
 namespace hone::cpu {

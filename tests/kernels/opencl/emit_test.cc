@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_replace.h"
-#include "kernels/opencl/runtime/api.h"
-#include "kernels/reference.h"
+#include "kernels/backends/opencl/runtime/api.h"
+#include "kernels/core/reference.h"
 #include "tests/kernels/harness.h"
 #include "tests/kernels/opencl/test_device.h"
 

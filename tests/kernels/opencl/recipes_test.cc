@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "kernels/opencl/recipe_family.h"
-#include "kernels/problem_text.h"
+#include "kernels/backends/opencl/recipe_family.h"
+#include "kernels/core/problem_text.h"
 #include "tests/kernels/harness.h"
 #include "tests/kernels/opencl/test_device.h"
 

@@ -1,1 +1,1 @@
-hone_test(verify_test SOURCES verifier_test.cc LIBS hone_harness hone_verify)
+hone_test(verify_test SOURCES verifier_test.cc LIBS hone_harness)

@@ -1,4 +1,4 @@
-#include "kernels/verify/verifier.h"
+#include "kernels/core/verify/verifier.h"
 
 #include <gtest/gtest.h>
 
@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "base/status_macros.h"
+#include "kernels/core/problem_text.h"
 #include "kernels/discovery.h"
-#include "kernels/problem_text.h"
-#include "status/macros.h"
 #include "tests/kernels/harness.h"
 
 namespace hone {

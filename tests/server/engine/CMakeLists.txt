@@ -2,7 +2,7 @@ find_package(nlohmann_json REQUIRED)
 
 hone_test(engine_test
   SOURCES cache_test.cc fixture.cc jobs_test.cc memory_test.cc serving_test.cc workers_test.cc
-  LIBS hone_engine nlohmann_json::nlohmann_json)
+  LIBS hone_server_engine nlohmann_json::nlohmann_json)
 target_compile_definitions(engine_test PRIVATE
   HONE_RELEASED="${PROJECT_SOURCE_DIR}/tests/db/released")
 hone_unity(engine_test)

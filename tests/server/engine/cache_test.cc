@@ -4,7 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "db/job_queue.h"
-#include "kernels/catalog.h"
+#include "kernels/core/catalog.h"
 #include "server/engine/report/report.h"
 #include "tests/server/engine/fixture.h"
 #include "tuner/cache_keys.h"

@@ -1,10 +1,10 @@
 #include "tests/server/engine/fixture.h"
 
 #include "absl/time/clock.h"
-#include "kernels/catalog.h"
-#include "kernels/problem_text.h"
-#include "kernels/reference.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
+#include "kernels/core/catalog.h"
+#include "kernels/core/problem_text.h"
+#include "kernels/core/reference.h"
 #include "tests/server/engine/wrong_family.h"
 #include "tuner/cache_keys.h"
 

@@ -1,8 +1,8 @@
 #include <unistd.h>
 
 #include "absl/strings/match.h"
-#include "kernels/reference.h"
-#include "status/macros.h"
+#include "base/status_macros.h"
+#include "kernels/core/reference.h"
 #include "tests/server/engine/fixture.h"
 
 namespace hone {

@@ -4,9 +4,9 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/catalog.h"
-#include "kernels/reference.h"
-#include "server/engine/memo.h"
+#include "base/lru_cache.h"
+#include "kernels/core/catalog.h"
+#include "kernels/core/reference.h"
 #include "tests/server/engine/fixture.h"
 #include "tuner/cache_keys.h"
 
@@ -265,7 +265,7 @@ TEST_F(ServingTest, ShutdownEndsTuningButNotServing) {
 }
 
 TEST(MemoTest, KeepsTheMostRecentlyUsedAndNoError) {
-  Memo<int> memo(2);
+  LruCache<int> memo(2);
   int made = 0;
   const auto make = [&] { return std::make_shared<int>(++made); };
   const std::shared_ptr<int> a = Must(memo.Get("a", make));
@@ -277,7 +277,7 @@ TEST(MemoTest, KeepsTheMostRecentlyUsedAndNoError) {
 }
 
 TEST(MemoTest, ASlowValueBlocksOnlyItsOwnKey) {
-  Memo<int> memo(4);
+  LruCache<int> memo(4);
   std::promise<void> started, release;
   auto slow = std::async(std::launch::async, [&] {
     return memo.Get("slow", [&] {

@@ -1,4 +1,4 @@
-#include "kernels/catalog.h"
+#include "kernels/core/catalog.h"
 #include "tests/server/engine/wrong_family.h"
 #include "tuner/worker/serve.h"
 

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "kernels/family.h"
+#include "kernels/core/family.h"
 
 namespace hone {
 
@@ -17,8 +17,7 @@ class WrongFamily : public Family {
  public:
   static constexpr int kWidth = 77;
 
-  absl::string_view name() const override { return "wrong"; }
-  Backend backend() const override { return Backend::kCpu; }
+  WrongFamily() : Family("wrong", Backend::kCpu) {}
   std::string Digest() const override { return "1"; }
   int Rank(const Problem&, const DeviceInfo&) const override { return -1000; }
   Shape Tile(const Config&) const override { return {1, 1}; }

@@ -3,7 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "kernels/problem_text.h"
+#include "kernels/core/problem_text.h"
 #include "tests/db/scratch.h"
 #include "tuner/sweep/shard.h"
 #include "tuner/sweep/sweep_file.h"

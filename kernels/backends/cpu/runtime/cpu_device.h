@@ -1,0 +1,41 @@
+// The host's cores as a device.
+
+#ifndef HONE_KERNELS_BACKENDS_CPU_RUNTIME_CPU_DEVICE_H_
+#define HONE_KERNELS_BACKENDS_CPU_RUNTIME_CPU_DEVICE_H_
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "kernels/backends/cpu/cpu_plan.h"
+#include "kernels/core/device.h"
+
+namespace hone::cpu {
+
+class CpuDevice final : public Device {
+ public:
+  // `info` may claim any number of threads and any cache sizes, but only usable instruction sets.
+  explicit CpuDevice(DeviceInfo info) : info_(std::move(info)) {}
+
+  const DeviceInfo& info() const override { return info_; }
+  absl::StatusOr<std::unique_ptr<Buffer>> Allocate(int64_t bytes) override;
+  absl::StatusOr<DeviceLimits> MeasureLimits(DType dtype) override;
+
+  // Starts threads and grows the scratch, so that Use does neither.
+  absl::Status Reserve(const Needs& needs);
+
+  // Runs `work` alone on the device, and returns its time in microseconds. `needs` were reserved.
+  double Use(const Needs& needs, absl::FunctionRef<void(const Workspace&)> work);
+
+ private:
+  const DeviceInfo info_;
+  std::mutex mutex_;
+  ThreadPool pool_;
+  std::unique_ptr<Buffer> scratch_;
+};
+
+}  // namespace hone::cpu
+
+#endif  // HONE_KERNELS_BACKENDS_CPU_RUNTIME_CPU_DEVICE_H_

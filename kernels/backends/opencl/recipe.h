@@ -1,0 +1,88 @@
+// Everything needed to run a config through OpenCL, as plain data. A family writes a recipe; the
+// runtime runs it, and `hone cache show --emit` writes it out.
+
+#ifndef HONE_KERNELS_BACKENDS_OPENCL_RECIPE_H_
+#define HONE_KERNELS_BACKENDS_OPENCL_RECIPE_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "kernels/core/device.h"
+#include "kernels/core/problem.h"
+
+namespace hone::opencl {
+
+// Words of DeviceInfo::features.
+inline constexpr char kSubGroups[] = "sub-groups";
+inline constexpr char kPtx[] = "ptx";      // inline PTX: shuffles and fences
+inline constexpr char kMma[] = "mma";      // also cp.async, ldmatrix and mma.sync
+inline constexpr char kWgmma[] = "wgmma";  // also Hopper's warpgroup instructions
+
+// Scratch for sums and statistics stays under this, whatever the problem.
+inline constexpr int64_t kMaxPartialBytes = 32 << 20;
+
+enum class Memory {
+  kInput0,
+  kInput1,
+  kInput2,
+  kOutput,
+  kPackedA,
+  kPackedB,
+  kPartials,
+  kZeroed,  // all zero before a call, and left so by it
+};
+
+struct Argument {
+  std::string name;
+  // The array is a struct of longs, passed by value. Memory that the call lacks is a null pointer.
+  std::variant<Memory, int32_t, int64_t, float, std::vector<int64_t>> value;
+};
+
+// Launches are one-dimensional.
+struct Launch {
+  std::string kernel;
+  std::vector<Argument> arguments;
+  int64_t groups = 1;
+  int64_t group_size = 1;
+  // If not empty, it writes kPackedB from the constant input alone, and this with its numeric
+  // arguments decides every byte.
+  std::string constant_layout;
+
+  bool constant() const { return !constant_layout.empty(); }
+};
+
+struct Recipe {
+  Recipe() = default;
+  // Starts the source with element.cl, set up for the problem's dtype and sizes.
+  Recipe(const Problem& problem, const DeviceInfo& device);
+
+  Recipe& Define(absl::string_view name, const absl::AlphaNum& value);
+  Recipe& Append(absl::string_view text);
+  std::string Source() const { return definitions + body; }
+
+  // An argument of the kernels' type Index.
+  Argument Index(std::string name, int64_t value) const;
+
+  bool wide_index = false;
+  std::string definitions;
+  std::string body;
+  std::map<Memory, int64_t> scratch_bytes;
+  std::vector<Launch> launches;
+};
+
+// Build options of every program.
+inline constexpr char kBuildOptions[] = "-cl-std=CL1.2 -w";
+
+// Replacements to make in the program's binary, which is then built again; usually none. NVIDIA's
+// compiler cannot target sm_90a, so a source comments out the instructions that need it with
+// "//90a ", and these edits restore them in the PTX text.
+std::vector<std::pair<std::string, std::string>> BinaryEdits(absl::string_view source);
+
+}  // namespace hone::opencl
+
+#endif  // HONE_KERNELS_BACKENDS_OPENCL_RECIPE_H_

@@ -1,0 +1,19 @@
+// Finds the OpenCL devices.
+
+#ifndef HONE_KERNELS_BACKENDS_OPENCL_RUNTIME_DISCOVERY_H_
+#define HONE_KERNELS_BACKENDS_OPENCL_RUNTIME_DISCOVERY_H_
+
+#include <memory>
+
+#include "kernels/discovery.h"
+
+namespace hone::opencl {
+
+Discovery DiscoverDevices(const DeviceOptions& options);
+
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(absl::string_view id,
+                                                   const DeviceOptions& options);
+
+}  // namespace hone::opencl
+
+#endif  // HONE_KERNELS_BACKENDS_OPENCL_RUNTIME_DISCOVERY_H_

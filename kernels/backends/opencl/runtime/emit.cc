@@ -1,0 +1,86 @@
+#include "kernels/backends/opencl/runtime/emit.h"
+
+#include <nlohmann/json.hpp>
+
+#include "kernels/core/problem_text.h"
+
+namespace hone::opencl {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Empty for memory that this call does not have.
+std::string BufferName(const Problem& problem, const Recipe& recipe, Memory memory) {
+  constexpr const char* kNames[] = {"output", "packed_a", "packed_b", "partials", "zeroed"};
+  const auto index = static_cast<size_t>(memory);
+  if (memory < Memory::kOutput) {
+    return index < problem.inputs().size() ? problem.inputs()[index].name : "";
+  }
+  if (memory > Memory::kOutput && !recipe.scratch_bytes.contains(memory)) return "";
+  return kNames[index - static_cast<size_t>(Memory::kOutput)];
+}
+
+Json ArgumentJson(const Problem& problem, const Recipe& recipe, const Argument& argument) {
+  constexpr const char* kTypes[] = {"buffer", "int", "long", "float", "long[]"};
+  Json json = {{"name", argument.name}, {"type", kTypes[argument.value.index()]}};
+  std::visit(
+      [&]<typename T>(const T& value) {
+        if constexpr (std::is_same_v<T, Memory>) {
+          const std::string name = BufferName(problem, recipe, value);
+          json["value"] = name.empty() ? Json() : Json(name);
+        } else {
+          json["value"] = value;
+        }
+      },
+      argument.value);
+  return json;
+}
+
+Json BuffersJson(const Problem& problem, const Recipe& recipe) {
+  Json buffers = Json::array();
+  for (const Input& input : problem.inputs()) {
+    buffers.push_back(
+        {{"name", input.name}, {"role", "input"}, {"bytes", input.bytes}, {"shape", input.shape}});
+  }
+  buffers.push_back({{"name", "output"},
+                     {"role", "output"},
+                     {"bytes", problem.output_bytes()},
+                     {"shape", problem.output_shape()}});
+  for (const auto& [memory, bytes] : recipe.scratch_bytes) {
+    buffers.push_back({{"name", BufferName(problem, recipe, memory)},
+                       {"role", memory == Memory::kZeroed ? "zeroed" : "scratch"},
+                       {"bytes", bytes}});
+  }
+  return buffers;
+}
+
+}  // namespace
+
+SourceFiles EmitRecipe(const Problem& problem, const Config& config, const Recipe& recipe) {
+  const std::string source = recipe.Source();
+  Json json = {{"version", 1},
+               {"problem", FormatProblem(problem)},
+               {"config", config.ToString()},
+               {"source", "kernel.cl"},
+               {"build_options", kBuildOptions},
+               {"binary_edits", Json::array()},
+               {"buffers", BuffersJson(problem, recipe)},
+               {"launches", Json::array()}};
+  for (const auto& [from, to] : BinaryEdits(source)) {
+    json["binary_edits"].push_back({{"replace", from}, {"with", to}});
+  }
+  for (const Launch& launch : recipe.launches) {
+    Json arguments = Json::array();
+    for (const Argument& argument : launch.arguments) {
+      arguments.push_back(ArgumentJson(problem, recipe, argument));
+    }
+    json["launches"].push_back({{"kernel", launch.kernel},
+                                {"global_size", launch.groups * launch.group_size},
+                                {"local_size", launch.group_size},
+                                {"once", launch.constant()},
+                                {"arguments", arguments}});
+  }
+  return {{"kernel.cl", source}, {"launch.json", json.dump(2) + "\n"}};
+}
+
+}  // namespace hone::opencl

@@ -1,0 +1,70 @@
+#include "kernels/backends/opencl/runtime/peaks.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/status_macros.h"
+#include "kernels/backends/opencl/runtime/recipe_plan.h"
+
+namespace hone::opencl {
+namespace {
+
+constexpr char kLimitsSource[] =
+#include "kernels/backends/opencl/runtime/peaks.cl.inc"
+    ;
+constexpr char kWgmmaLimitSource[] =
+#include "kernels/backends/opencl/runtime/peak_wgmma.cl.inc"
+    ;
+
+absl::StatusOr<double> BestSeconds(Device& device, absl::string_view source, Launch launch,
+                                   const Operands& operands) {
+  Recipe recipe;
+  recipe.Define("HAS_MMA", device.info().features.contains(kMma)).Append(source);
+  recipe.launches = {std::move(launch)};
+  HONE_ASSIGN_OR_RETURN(const auto plan, MakeRecipePlan(std::move(recipe), device));
+  double best = INFINITY;
+  for (int run = 0; run < 5; ++run) {
+    HONE_ASSIGN_OR_RETURN(const double microseconds, plan->Run(operands));
+    best = std::min(best, microseconds / 1e6);
+  }
+  return best;
+}
+
+}  // namespace
+
+absl::StatusOr<DeviceLimits> MeasureLimits(Device& device, DType dtype) {
+  const DeviceInfo& info = device.info();
+  const int64_t group = std::min<int64_t>(128, info.max_work_group);
+  const int64_t bytes =
+      std::min<int64_t>(info.is_gpu ? 512 << 20 : 128 << 20, info.max_buffer_bytes);
+  HONE_ASSIGN_OR_RETURN(const auto from, device.Allocate(bytes));
+  HONE_ASSIGN_OR_RETURN(const auto to, device.Allocate(bytes));
+  HONE_RETURN_IF_ERROR(from->Fill(0, bytes, std::byte{0x3c}));
+  const Operands operands = {.inputs = {from.get()}, .output = to.get()};
+
+  const Launch copy = {
+      "copy", {{"from", Memory::kInput0}, {"to", Memory::kOutput}}, bytes / 16 / group, group};
+  HONE_ASSIGN_OR_RETURN(const double copy_seconds,
+                        BestSeconds(device, kLimitsSource, copy, operands));
+
+  struct Unit {
+    const char* source;
+    const char* kernel;
+    double flops_an_item;  // in one round
+  };
+  Unit unit = {kLimitsSource, "multiply_add", 2 * 64};
+  if (dtype != DType::kF32 && info.features.contains(kWgmma)) {
+    unit = {kWgmmaLimitSource, "multiply_wgmma", 8 * 2.0 * 64 * 64 * 16 / 128};
+  } else if (dtype != DType::kF32 && info.features.contains(kMma)) {
+    unit = {kLimitsSource, "multiply_mma", 8 * 2.0 * 16 * 8 * 16 / 32};
+  }
+  constexpr int kRounds = 1000;
+  const Launch arithmetic = {
+      unit.kernel, {{"rounds", kRounds}, {"to", Memory::kOutput}}, info.compute_units * 32, group};
+  HONE_ASSIGN_OR_RETURN(const double seconds,
+                        BestSeconds(device, unit.source, arithmetic, operands));
+  return DeviceLimits{.bytes_per_second = 32.0 * copy.groups * group / copy_seconds,
+                      .flops = unit.flops_an_item * kRounds * arithmetic.groups * group / seconds};
+}
+
+}  // namespace hone::opencl

@@ -1,0 +1,221 @@
+#include "kernels/backends/opencl/runtime/recipe_plan.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <mutex>
+
+#include "base/status_macros.h"
+#include "kernels/backends/opencl/runtime/burst.h"
+#include "kernels/backends/opencl/runtime/opencl_buffer.h"
+
+namespace hone::opencl {
+namespace {
+
+// The buffer behind each Memory that one call has.
+using Bindings = std::map<Memory, cl::Buffer>;
+
+absl::StatusOr<Bindings> Bind(const Operands& operands, const Context& context) {
+  const std::pair<Memory, const Buffer*> given[] = {{Memory::kInput0, operands.inputs[0]},
+                                                    {Memory::kInput1, operands.inputs[1]},
+                                                    {Memory::kInput2, operands.inputs[2]},
+                                                    {Memory::kOutput, operands.output},
+                                                    {Memory::kPackedB, operands.prepared}};
+  Bindings buffers;
+  for (const auto& [memory, buffer] : given) {
+    if (buffer == nullptr) continue;
+    HONE_ASSIGN_OR_RETURN(buffers[memory], OpenClBuffer::MemoryOf(*buffer, context));
+  }
+  return buffers;
+}
+
+cl_int SetArgument(cl::Kernel& kernel, cl_uint index, const Argument& argument, Bindings& buffers) {
+  return std::visit(
+      [&]<typename T>(const T& value) {
+        if constexpr (std::is_same_v<T, Memory>) {
+          return kernel.setArg(index, buffers[value]);
+        } else if constexpr (std::is_arithmetic_v<T>) {
+          return kernel.setArg(index, value);
+        } else {
+          return kernel.setArg(index, value.size() * sizeof(int64_t), value.data());
+        }
+      },
+      argument.value);
+}
+
+Plan::Preparation PreparationOf(const Recipe& recipe) {
+  const auto launch = std::ranges::find_if(recipe.launches, &Launch::constant);
+  if (launch == recipe.launches.end()) return {};
+  std::string layout = launch->constant_layout;
+  for (const Argument& argument : launch->arguments) {
+    std::visit(
+        [&]<typename T>(const T& value) {
+          if constexpr (std::is_arithmetic_v<T>) absl::StrAppend(&layout, " ", value);
+        },
+        argument.value);
+  }
+  return {std::move(layout), recipe.scratch_bytes.at(Memory::kPackedB)};
+}
+
+using Kernels = std::vector<cl::Kernel>;  // one for each launch
+
+// Launches a recipe's kernels, and has the context to itself meanwhile.
+class Launcher {
+ public:
+  Launcher(Context& context, const Recipe& recipe, Kernels& kernels)
+      : context_(context), recipe_(recipe), kernels_(kernels), lock_(context.run_mutex()) {}
+
+  absl::StatusOr<double> RunInBursts(absl::Span<const Operands> calls) {
+    absl::StatusOr<double> total =
+        TimeInBursts(context_, std::ssize(calls), std::ssize(kernels_),
+                     [&](int64_t i) { return EnqueueCall(calls[i], nullptr); });
+    HONE_RETURN_IF_ERROR(Finish(total.status()));
+    return total;
+  }
+
+  absl::StatusOr<double> Run(absl::Span<const Operands> calls) {
+    std::vector<cl::Event> events;
+    absl::Status status;
+    for (size_t i = 0; i < calls.size() && status.ok(); ++i)
+      status = EnqueueCall(calls[i], &events);
+    HONE_RETURN_IF_ERROR(Finish(status));
+    double total = 0;
+    for (const cl::Event& event : events) {
+      HONE_ASSIGN_OR_RETURN(
+          const double time,
+          MicrosecondsBetween(event, CL_PROFILING_COMMAND_START, event, CL_PROFILING_COMMAND_END));
+      total += time;
+    }
+    return total;
+  }
+
+  absl::Status RunOne(size_t launch, const Operands& operands) {
+    HONE_ASSIGN_OR_RETURN(Bindings buffers, Bind(operands, context_));
+    return Finish(Enqueue(launch, buffers, nullptr));
+  }
+
+ private:
+  absl::Status EnqueueCall(const Operands& operands, std::vector<cl::Event>* events) {
+    HONE_ASSIGN_OR_RETURN(Bindings buffers, Bind(operands, context_));
+    for (const auto& [memory, bytes] : recipe_.scratch_bytes) {
+      if (buffers.contains(memory)) continue;
+      HONE_ASSIGN_OR_RETURN(buffers[memory], context_.Scratch(memory, bytes));
+    }
+    for (size_t i = 0; i < kernels_.size(); ++i) {
+      if (recipe_.launches[i].constant() && operands.prepared != nullptr) continue;
+      HONE_RETURN_IF_ERROR(Enqueue(i, buffers, events ? &events->emplace_back() : nullptr));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Enqueue(size_t index, Bindings& buffers, cl::Event* event) {
+    const Launch& launch = recipe_.launches[index];
+    cl_int error = CL_SUCCESS;
+    for (cl_uint i = 0; i < launch.arguments.size() && error == CL_SUCCESS; ++i) {
+      error = SetArgument(kernels_[index], i, launch.arguments[i], buffers);
+    }
+    if (error == CL_SUCCESS) {
+      error = context_.queue().enqueueNDRangeKernel(kernels_[index], cl::NullRange,
+                                                    launch.groups * launch.group_size,
+                                                    launch.group_size, nullptr, event);
+    }
+    return error == CL_SUCCESS ? absl::OkStatus() : StatusOf(error, "launching " + launch.kernel);
+  }
+
+  // Waits even after a failure, since the caller may then free buffers that are in use.
+  absl::Status Finish(absl::Status status) {
+    status.Update(context_.Finish("running a kernel"));
+    if (!status.ok()) context_.DropScratch();
+    return status;
+  }
+
+  Context& context_;
+  const Recipe& recipe_;
+  Kernels& kernels_;
+  const std::lock_guard<std::mutex> lock_;
+};
+
+class RecipePlan : public Plan {
+ public:
+  RecipePlan(OpenClDevice& device, Recipe recipe)
+      : device_(device), recipe_(std::move(recipe)), preparation_(PreparationOf(recipe_)) {}
+
+  absl::Status Build() {
+    return device_.Use([&](Context& context) { return KernelsIn(context).status(); });
+  }
+
+  absl::StatusOr<double> RunAll(absl::Span<const Operands> calls) override {
+    for (const auto& [memory, bytes] : recipe_.scratch_bytes) {
+      HONE_RETURN_IF_ERROR(device_.CheckBufferSize(bytes));
+    }
+    absl::StatusOr<double> total;
+    HONE_RETURN_IF_ERROR(Launching([&](Launcher& launcher) {
+      const bool bursts = device_.info().is_gpu && calls.size() > 1;
+      total = bursts ? launcher.RunInBursts(calls) : launcher.Run(calls);
+      return total.status();
+    }));
+    return total;
+  }
+
+  absl::StatusOr<std::unique_ptr<Buffer>> Prepare(const Operands& operands) override {
+    const auto launch = std::ranges::find_if(recipe_.launches, &Launch::constant);
+    if (launch == recipe_.launches.end()) return std::unique_ptr<Buffer>();
+    HONE_ASSIGN_OR_RETURN(auto packed, device_.Allocate(preparation_.bytes));
+    Operands with_packed = operands;
+    with_packed.prepared = packed.get();
+    HONE_RETURN_IF_ERROR(Launching([&](Launcher& launcher) {
+      return launcher.RunOne(launch - recipe_.launches.begin(), with_packed);
+    }));
+    return packed;
+  }
+
+  Preparation preparation() const override { return preparation_; }
+
+ private:
+  using KeptKernels = Context::Kept<Kernels>;
+
+  // Builds them again if the plan's were lost with an earlier context.
+  absl::StatusOr<std::shared_ptr<const KeptKernels>> KernelsIn(Context& context) {
+    const std::lock_guard lock(mutex_);
+    if (kernels_ && kernels_->In(context)) return kernels_;
+    HONE_ASSIGN_OR_RETURN(const cl::Program program, context.programs().Get(recipe_.Source()));
+    Kernels kernels;
+    for (const Launch& launch : recipe_.launches) {
+      cl_int error;
+      kernels.emplace_back(program, launch.kernel.c_str(), &error);
+      HONE_RETURN_IF_ERROR(StatusOf(error, "creating the kernel " + launch.kernel));
+    }
+    return kernels_ = std::make_shared<const KeptKernels>(context, std::move(kernels));
+  }
+
+  absl::Status Launching(absl::FunctionRef<absl::Status(Launcher&)> work) {
+    return device_.Use([&](Context& context) -> absl::Status {
+      HONE_ASSIGN_OR_RETURN(const std::shared_ptr<const KeptKernels> kernels, KernelsIn(context));
+      Launcher launcher(context, recipe_, *kernels->In(context));
+      return work(launcher);
+    });
+  }
+
+  OpenClDevice& device_;
+  const Recipe recipe_;
+  const Preparation preparation_;
+  std::mutex mutex_;
+  std::shared_ptr<const KeptKernels> kernels_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Plan>> MakeRecipePlan(Recipe recipe, Device& device) {
+  for (const Launch& launch : recipe.launches) {
+    if (launch.groups > std::numeric_limits<int32_t>::max()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("this config needs ", launch.groups,
+                       " work groups, and the limit is 2^31 - 1; give each group more work"));
+    }
+  }
+  auto plan = std::make_unique<RecipePlan>(static_cast<OpenClDevice&>(device), std::move(recipe));
+  HONE_RETURN_IF_ERROR(plan->Build());
+  return plan;
+}
+
+}  // namespace hone::opencl

@@ -1,0 +1,48 @@
+// The registered families, and the way from a problem to a plan.
+
+#ifndef HONE_KERNELS_CORE_CATALOG_H_
+#define HONE_KERNELS_CORE_CATALOG_H_
+
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "kernels/core/family.h"
+
+namespace hone {
+
+const std::vector<std::unique_ptr<Family>>& AllFamilies();
+
+// Adds a family to the built-in ones. Call it before other threads start.
+void RegisterFamily(std::unique_ptr<Family> family);
+
+// Null if there is none. Names are unique across back ends.
+const Family* FindFamily(absl::string_view name);
+
+// The family of that name if it can run the problem there; else INVALID_ARGUMENT says why not.
+absl::StatusOr<const Family*> FamilyFor(absl::string_view name, const Problem& problem,
+                                        const DeviceInfo& device);
+
+// The families that can run the problem there, highest rank first. Never empty.
+std::vector<const Family*> FamiliesFor(const Problem& problem, const DeviceInfo& device);
+
+// The family's suggestions as distinct valid configs, its default first.
+std::vector<Config> Guesses(const Family& family, const Problem& problem, const DeviceInfo& device);
+
+// What serves the problem when nothing is tuned.
+Config DefaultConfig(const Problem& problem, const DeviceInfo& device);
+
+// Parses a config into the space's order. Parameters that it leaves out take the valid values that
+// are nearest to the family's default. INVALID_ARGUMENT names the family, parameter, value or
+// constraint at fault.
+absl::StatusOr<Config> ResolveConfig(absl::string_view text, const Problem& problem,
+                                     const DeviceInfo& device);
+
+// Checks the config against its space and builds it. An empty problem's plan does nothing.
+absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem& problem, const Config& config,
+                                               Device& device);
+
+}  // namespace hone
+
+#endif  // HONE_KERNELS_CORE_CATALOG_H_

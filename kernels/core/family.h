@@ -1,0 +1,80 @@
+// One kernel design for one back end.
+
+#ifndef HONE_KERNELS_CORE_FAMILY_H_
+#define HONE_KERNELS_CORE_FAMILY_H_
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "kernels/core/config.h"
+#include "kernels/core/device.h"
+#include "kernels/core/plan.h"
+#include "kernels/core/problem.h"
+#include "kernels/core/space.h"
+
+namespace hone {
+
+// File names and their text.
+using SourceFiles = std::map<std::string, std::string>;
+
+// Stateless, so safe from any thread. Methods after Supports are called only where it holds, and
+// with configs of the space. Supports and SpaceFor depend on no more of a problem than its key.
+class Family {
+ public:
+  // `file` is the source file that defines the family.
+  Family(std::string name, Backend backend, absl::string_view file = __builtin_FILE());
+  virtual ~Family() = default;
+
+  const std::string& name() const { return name_; }
+  Backend backend() const { return backend_; }
+
+  // A hash of what the family builds from (cmake/Digests.cmake). A change makes trials stale.
+  virtual std::string Digest() const { return digest_; }
+
+  // OK, or the reason that a user will see.
+  virtual absl::Status Supports(const Problem& problem, const DeviceInfo& device) const = 0;
+
+  // Never empty. Every config in it computes the right result.
+  virtual Space SpaceFor(const Problem& problem, const DeviceInfo& device) const = 0;
+
+  // Good configs by rule, the default first; at least one. A search tries them before any other.
+  // They may be wishes: Guesses (catalog.h) moves each to the nearest valid config.
+  virtual std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const = 0;
+
+  // An untuned problem is served by the family that ranks highest here.
+  virtual int Rank(const Problem& /*problem*/, const DeviceInfo& /*device*/) const { return 0; }
+
+  // The block of work at whose edges the code changes path: {rows, columns} for softmax and
+  // {m, n, k} for matmul. Tests derive their sizes from it.
+  virtual Shape Tile(const Config& config) const = 0;
+
+  // Builds the code and runs nothing. The problem is not empty.
+  virtual absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem& problem,
+                                                         const Config& config,
+                                                         Device& device) const = 0;
+
+  // What a program without hone needs to run this config.
+  virtual absl::StatusOr<SourceFiles> Emit(const Problem& /*problem*/, const Config& /*config*/,
+                                           const DeviceInfo& /*device*/) const {
+    return absl::InvalidArgumentError("only OpenCL kernels can be emitted as source");
+  }
+
+ protected:
+  // For Supports.
+  static absl::Status Need(bool holds, absl::string_view reason) {
+    return holds ? absl::OkStatus() : absl::InvalidArgumentError(reason);
+  }
+
+ private:
+  std::string name_;
+  Backend backend_;
+  std::string digest_;
+};
+
+}  // namespace hone
+
+#endif  // HONE_KERNELS_CORE_FAMILY_H_

@@ -1,0 +1,52 @@
+// A config compiled for one problem on one device.
+
+#ifndef HONE_KERNELS_CORE_PLAN_H_
+#define HONE_KERNELS_CORE_PLAN_H_
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "kernels/core/device.h"
+
+namespace hone {
+
+// Buffers of the plan's device, at least as large as the problem says. The output overlaps none.
+struct Operands {
+  std::array<const Buffer*, 3> inputs = {};  // in the order of Problem::inputs()
+  Buffer* output = nullptr;
+  const Buffer* prepared = nullptr;  // from Plan::Prepare on the same constant input, or null
+};
+
+// Safe from any thread, and must not outlive its device. A plan is small: scratch memory belongs to
+// the device. The same inputs give the same bits on every run.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+
+  // Runs the calls back to back, and returns when they are done. The result is their summed time
+  // in microseconds, over every kernel and packing step, by the device's own clock.
+  virtual absl::StatusOr<double> RunAll(absl::Span<const Operands> calls) = 0;
+
+  absl::StatusOr<double> Run(const Operands& operands) { return RunAll({&operands, 1}); }
+
+  // Does once the work that depends only on the input that the problem marks as constant. Null
+  // when there is no such work. The result is valid for every plan with an equal `preparation`.
+  virtual absl::StatusOr<std::unique_ptr<Buffer>> Prepare(const Operands& /*operands*/) {
+    return std::unique_ptr<Buffer>();
+  }
+
+  // What Prepare would make. The layout is empty if that is nothing.
+  struct Preparation {
+    std::string layout;
+    int64_t bytes = 0;
+  };
+  virtual Preparation preparation() const { return {}; }
+};
+
+}  // namespace hone
+
+#endif  // HONE_KERNELS_CORE_PLAN_H_

@@ -1,0 +1,54 @@
+// Checks plans of one problem at its real size, at little more than the cost of running them.
+
+#ifndef HONE_KERNELS_CORE_VERIFY_VERIFIER_H_
+#define HONE_KERNELS_CORE_VERIFY_VERIFIER_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "kernels/core/device.h"
+#include "kernels/core/plan.h"
+#include "kernels/core/problem.h"
+#include "kernels/core/verify/case.h"
+
+namespace hone {
+
+// For one thread at a time. Must not outlive its device.
+class Verifier {
+ public:
+  // Draws the inputs, leaves them on the device, and works out what the results must be. The
+  // problem is not empty.
+  static absl::StatusOr<std::unique_ptr<Verifier>> Create(const Problem& problem, Device& device,
+                                                          uint64_t seed);
+
+  // Runs the plan on every case and returns its shortest time in microseconds. DATA_LOSS says how
+  // it is wrong: in a value, by skipping one, or by writing outside its output. After that the
+  // inputs may be damaged, so make a new verifier.
+  absl::StatusOr<double> Check(Plan& plan);
+
+ private:
+  struct Loaded {
+    verify::Case test;
+    std::vector<std::unique_ptr<Buffer>> originals;  // copies of the inputs, which no plan sees
+    std::unique_ptr<Buffer> accepted;                // a right output, if the case has just one
+  };
+
+  explicit Verifier(Device& device) : device_(device) {}
+
+  absl::StatusOr<std::unique_ptr<Buffer>> Clone(const Buffer& buffer);
+  absl::StatusOr<double> Run(Plan& plan, const Operands& operands, Loaded& loaded);
+  absl::Status CheckSurroundings(const Loaded& loaded) const;
+  absl::Status CheckOutput(Loaded& loaded);
+
+  Device& device_;
+  std::vector<Loaded> cases_;
+  std::unique_ptr<Buffer> guard_;   // what must still lie on each side of the output
+  std::unique_ptr<Buffer> arena_;   // guard, output, guard
+  std::unique_ptr<Buffer> output_;  // a slice of the arena
+};
+
+}  // namespace hone
+
+#endif  // HONE_KERNELS_CORE_VERIFY_VERIFIER_H_

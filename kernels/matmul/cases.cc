@@ -1,0 +1,105 @@
+// Matmul is checked twice: every element on small integers, which finds misplaced and missing
+// terms, and a sample on real values, which finds lost precision.
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/status_macros.h"
+#include "kernels/core/reference.h"
+#include "kernels/core/verify/bounds.h"
+#include "kernels/core/verify/case.h"
+#include "kernels/core/verify/elements.h"
+#include "kernels/matmul/integer_product.h"
+
+namespace hone::verify {
+namespace {
+
+// Elements of the result, in runs that each take one read.
+struct Sample {
+  absl::Status Check(const Buffer& output) const {
+    Bytes run(length * SizeOf(dtype));
+    for (size_t i = 0; i < starts.size(); ++i) {
+      HONE_RETURN_IF_ERROR(output.Read(starts[i] * SizeOf(dtype), absl::MakeSpan(run)));
+      for (int64_t j = 0; j < length; ++j) {
+        const Expected& want = expected[i * length + j];
+        const double got = LoadElement(dtype, run.data(), j);
+        if (!want.Accepts(got)) return WrongElement(starts[i] + j, got, want.value);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  DType dtype;
+  int64_t length = 0;
+  std::vector<int64_t> starts;
+  std::vector<Expected> expected;
+};
+
+Sample DrawSample(const Problem& problem, const std::vector<Bytes>& inputs,
+                  std::mt19937_64& random) {
+  constexpr int64_t kRuns = 24;
+  constexpr int64_t kProducts = 1 << 21;
+  const int64_t k = problem.matmul()->k;
+  const int64_t total = ElementCount(problem.output_shape());
+  const int64_t count = std::clamp<int64_t>(kProducts / (k + 1), 4 * kRuns, 8192);
+
+  Sample sample{.dtype = problem.dtype(), .length = total, .starts = {0}};
+  if (count < total) {
+    sample.length = count / kRuns;
+    const int64_t last = total - sample.length;
+    sample.starts.push_back(last);
+    while (sample.starts.size() < kRuns) sample.starts.push_back(random() % last);
+  }
+  sample.expected.resize(sample.starts.size() * sample.length);
+  ParallelRanges(sample.expected.size(), 10.0 * k, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t index = sample.starts[i / sample.length] + i % sample.length;
+      sample.expected[i] = ReferenceMatmulElement(problem, inputs, index);
+    }
+  });
+  return sample;
+}
+
+// Scaled so that results are of order one, where activations bend.
+std::vector<Bytes> DrawReals(const Problem& problem, std::mt19937_64& random) {
+  const Matmul& matmul = *problem.matmul();
+  const double gain = std::abs(matmul.alpha) * std::sqrt(matmul.k);
+  const double spread = std::clamp(std::sqrt(6 / gain), 0.05, 4.0);
+  std::vector<Bytes> inputs;
+  for (const Input& input : problem.inputs()) {
+    inputs.push_back(UniformElements(problem.dtype(), ElementCount(input.shape),
+                                     inputs.size() < 2 ? spread : 1, random));
+  }
+  return inputs;
+}
+
+absl::Status Upload(const std::vector<Bytes>& inputs, Device& device, Case& test) {
+  for (const Bytes& input : inputs) {
+    HONE_ASSIGN_OR_RETURN(test.inputs.emplace_back(), device.Upload(input));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Case>> MatmulCases(const Problem& problem, Device& device,
+                                              std::mt19937_64& random) {
+  const bool nan_is_right = problem.matmul()->activation.kind == Activation::kSqrt;
+  const std::byte poison = nan_is_right ? kFinitePoison : kNanPoison;
+
+  std::vector<Case> cases(2);
+  HONE_ASSIGN_OR_RETURN(IntegerProduct product, DrawIntegerProduct(problem, random));
+  cases[0] = {
+      .name = "small integers", .poison = poison, .exact = true, .check = std::move(product.check)};
+  HONE_RETURN_IF_ERROR(Upload(std::exchange(product.inputs, {}), device, cases[0]));
+
+  const std::vector<Bytes> reals = DrawReals(problem, random);
+  cases[1] = {.name = "real values",
+              .poison = poison,
+              .check = std::bind_front(&Sample::Check, DrawSample(problem, reals, random))};
+  HONE_RETURN_IF_ERROR(Upload(reals, device, cases[1]));
+  return cases;
+}
+
+}  // namespace hone::verify

@@ -1,0 +1,66 @@
+#include "kernels/matmul/cpu/matmul_plan.h"
+
+namespace hone::cpu {
+namespace {
+
+SourceBlock BlockOf(const std::byte* data, int64_t element_bytes, bool along_k, int64_t stride,
+                    Range extent, Range depth) {
+  const int64_t first =
+      along_k ? extent.begin * stride + depth.begin : depth.begin * stride + extent.begin;
+  return {data + first * element_bytes, extent.size(), depth.size(), along_k, stride};
+}
+
+}  // namespace
+
+MatmulPlan::MatmulPlan(const Problem& problem, Isa isa)
+    : matmul_(*problem.matmul()),
+      element_bytes_(SizeOf(problem.dtype())),
+      sums_are_results_(problem.dtype() == DType::kF32 && matmul_.alpha == 1 &&
+                        matmul_.bias == Matmul::Bias::kNone &&
+                        matmul_.activation.kind == Activation::kIdentity),
+      pack_(PackKernelsFor(isa, problem.dtype())),
+      results_(EpilogueKernelsFor(isa, problem.dtype())),
+      epilogue_{.alpha = static_cast<float>(matmul_.alpha),
+                .beta = static_cast<float>(matmul_.beta),
+                .activation = matmul_.activation.kind,
+                .a = static_cast<float>(matmul_.activation.a),
+                .b = static_cast<float>(matmul_.activation.b)} {}
+
+MatmulPlan::Product MatmulPlan::ProductAt(const Operands& operands, int64_t index) const {
+  const Matmul& p = matmul_;
+  const Matmul::Offsets at = p.OffsetsOf(index);
+  const bool has_bias = p.bias != Matmul::Bias::kNone;
+  return {.a = operands.inputs[0]->host_data() + at.a * p.m * p.k * element_bytes_,
+          .b = operands.inputs[1]->host_data() + at.b * p.k * p.n * element_bytes_,
+          .bias = has_bias ? operands.inputs[2]->host_data() + at.bias * element_bytes_ : nullptr,
+          .out = operands.output->host_data() + index * p.m * p.n * element_bytes_,
+          .b_index = at.b};
+}
+
+// A single row or column is contiguous along k however it is stored.
+SourceBlock MatmulPlan::BlockOfA(const std::byte* a, Range rows, Range depth) const {
+  const bool along_k = !matmul_.transpose_a || matmul_.m == 1;
+  return BlockOf(a, element_bytes_, along_k, along_k ? matmul_.k : matmul_.m, rows, depth);
+}
+
+SourceBlock MatmulPlan::BlockOfB(const std::byte* b, Range columns, Range depth) const {
+  const bool along_k = matmul_.transpose_b || matmul_.n == 1;
+  return BlockOf(b, element_bytes_, along_k, along_k ? matmul_.k : matmul_.n, columns, depth);
+}
+
+ResultBlock MatmulPlan::ResultsOf(const Product& product, Range rows, Range columns,
+                                  const float* sums, int64_t sums_stride) const {
+  const Matmul& p = matmul_;
+  const int64_t bias_at = rows.begin * p.bias_row_stride + columns.begin * p.bias_column_stride;
+  return {.rows = rows.size(),
+          .columns = columns.size(),
+          .sums = sums,
+          .sums_stride = sums_stride,
+          .bias = product.bias != nullptr ? product.bias + bias_at * element_bytes_ : nullptr,
+          .bias_row_stride = p.bias_row_stride,
+          .bias_column_stride = p.bias_column_stride,
+          .out = product.out + (rows.begin * p.n + columns.begin) * element_bytes_,
+          .out_stride = p.n};
+}
+
+}  // namespace hone::cpu

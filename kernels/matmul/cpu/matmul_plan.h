@@ -1,0 +1,71 @@
+// What every matmul plan does alike: find blocks of the operands, and finish blocks of the result.
+
+#ifndef HONE_KERNELS_MATMUL_CPU_MATMUL_PLAN_H_
+#define HONE_KERNELS_MATMUL_CPU_MATMUL_PLAN_H_
+
+#include <algorithm>
+#include <cstdint>
+
+#include "kernels/backends/cpu/cpu_plan.h"
+#include "kernels/core/problem.h"
+#include "kernels/matmul/cpu/epilogue.h"
+#include "kernels/matmul/cpu/pack_kernels.h"
+
+namespace hone::cpu {
+
+struct Range {
+  int64_t size() const { return end - begin; }
+
+  // The part of at most `length` that starts at `first`.
+  Range From(int64_t first, int64_t length) const { return {first, std::min(end, first + length)}; }
+
+  // One of `count` parts that are about equal and start at multiples of `unit`. It may be empty.
+  Range Part(int64_t index, int64_t count, int64_t unit) const {
+    if (count == 1) return *this;
+    const int64_t units = CeilDiv(size(), unit);
+    return {begin + units * index / count * unit,
+            std::min(end, begin + units * (index + 1) / count * unit)};
+  }
+
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+// Splitting k gives each thread sums for the whole result, which may be at most this many floats.
+inline constexpr int64_t kMaxSplitSums = 1 << 18;
+
+class MatmulPlan : public CpuPlan {
+ protected:
+  // One product of the batch.
+  struct Product {
+    const std::byte* a;
+    const std::byte* b;
+    const std::byte* bias;
+    std::byte* out;
+    int64_t b_index;
+  };
+
+  MatmulPlan(const Problem& problem, Isa isa);
+
+  Product ProductAt(const Operands& operands, int64_t index) const;
+  SourceBlock BlockOfA(const std::byte* a, Range rows, Range depth) const;
+  SourceBlock BlockOfB(const std::byte* b, Range columns, Range depth) const;
+
+  // The results that these sums give. Pass it to Finish.
+  ResultBlock ResultsOf(const Product& product, Range rows, Range columns, const float* sums,
+                        int64_t sums_stride) const;
+  void Finish(const ResultBlock& block) const { results_.finish(epilogue_, block); }
+
+  const Matmul matmul_;
+  const int64_t element_bytes_;
+  const bool sums_are_results_;  // so that Finish would only copy them
+  const PackKernels pack_;
+  const EpilogueKernels results_;
+
+ private:
+  const Epilogue epilogue_;
+};
+
+}  // namespace hone::cpu
+
+#endif  // HONE_KERNELS_MATMUL_CPU_MATMUL_PLAN_H_

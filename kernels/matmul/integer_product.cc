@@ -1,0 +1,239 @@
+#include "kernels/matmul/integer_product.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "kernels/core/reference.h"
+#include "kernels/core/verify/bounds.h"
+#include "kernels/core/verify/elements.h"
+
+namespace hone::verify {
+namespace {
+
+// Arithmetic is modulo 2^32, so nothing rounds and nothing overflows.
+using Vector = std::vector<uint32_t>;
+
+uint32_t Wrap(float integer) { return static_cast<uint32_t>(static_cast<int32_t>(integer)); }
+
+// A view of a matrix that is stored as rows x columns.
+struct Matrix {
+  Matrix Transposed() const { return {dtype, data, rows, columns, !transposed}; }
+
+  Vector operator*(const Vector& vector) const {
+    Vector product(transposed ? columns : rows);
+    std::mutex mutex;
+    ParallelRanges(rows, columns, [&](int64_t begin, int64_t end) {
+      std::vector<float> row(columns);
+      Vector part(transposed ? columns : 0);
+      for (int64_t i = begin; i < end; ++i) {
+        if (transposed && vector[i] == 0) continue;
+        Decode(dtype, data + i * columns * SizeOf(dtype), absl::MakeSpan(row));
+        if (transposed) {
+          for (size_t j = 0; j < row.size(); ++j) part[j] += Wrap(row[j]) * vector[i];
+        } else {
+          uint32_t sum = 0;
+          for (size_t j = 0; j < row.size(); ++j) sum += Wrap(row[j]) * vector[j];
+          product[i] = sum;
+        }
+      }
+      const std::lock_guard lock(mutex);
+      for (size_t j = 0; j < part.size(); ++j) product[j] += part[j];
+    });
+    return product;
+  }
+
+  Vector Row(int64_t i) const {
+    Vector row(transposed ? rows : columns);
+    for (size_t j = 0; j < row.size(); ++j) {
+      row[j] = Wrap(LoadElement(dtype, data, transposed ? j * columns + i : i * columns + j));
+    }
+    return row;
+  }
+
+  DType dtype;
+  const std::byte* data;
+  int64_t rows;
+  int64_t columns;
+  bool transposed;
+};
+
+// The operands of one product of the batch: A as m x k and B as k x n.
+struct Factors {
+  Factors(const Problem& problem, const std::vector<Bytes>& inputs, int64_t batch_index)
+      : matmul(*problem.matmul()),
+        offsets(matmul.OffsetsOf(batch_index)),
+        a(View(problem.dtype(), inputs[0], offsets.a, matmul.m, matmul.k, matmul.transpose_a)),
+        b(View(problem.dtype(), inputs[1], offsets.b, matmul.k, matmul.n, matmul.transpose_b)),
+        bias(matmul.bias == Matmul::Bias::kNone ? nullptr : inputs[2].data()) {}
+
+  static Matrix View(DType dtype, const Bytes& bytes, int64_t index, int64_t rows, int64_t columns,
+                     bool transposed) {
+    const std::byte* data = bytes.data() + index * rows * columns * SizeOf(dtype);
+    return {dtype, data, transposed ? columns : rows, transposed ? rows : columns, transposed};
+  }
+
+  double Bias(int64_t i, int64_t j) const {
+    if (!bias) return 0;
+    return LoadElement(a.dtype, bias,
+                       offsets.bias + i * matmul.bias_row_stride + j * matmul.bias_column_stride);
+  }
+
+  const Matmul& matmul;
+  Matmul::Offsets offsets;
+  Matrix a;
+  Matrix b;
+  const std::byte* bias;
+};
+
+// Sparse enough that a sum of k products has a standard deviation of at most `deviation`.
+std::vector<Bytes> DrawSigns(const Problem& problem, double deviation, std::mt19937_64& random) {
+  const double density = std::min(0.75, deviation / std::sqrt(problem.matmul()->k + 1.0));
+  std::vector<Bytes> inputs;
+  for (const Input& input : problem.inputs()) {
+    const double share = inputs.size() < 2 ? density : 0.75;
+    double owed = 0;  // spaces the non-zero values evenly, so that their share is exact
+    double sign = 1;
+    inputs.push_back(DrawElements(problem.dtype(), ElementCount(input.shape), random, [&] {
+      if ((owed += share) < 1) return 0.0;
+      owed -= 1;
+      return sign = -sign;
+    }));
+  }
+  return inputs;
+}
+
+Vector ProjectProduct(const Factors& factors, const Vector& direction) {
+  const Matmul& matmul = factors.matmul;
+  Vector projections = factors.a * (factors.b * direction);
+  if (!factors.bias) return projections;
+  uint32_t bias = 0;
+  for (int64_t i = 0; i < matmul.m; ++i) {
+    if (i == 0 || matmul.bias_row_stride != 0) {
+      bias = 0;
+      for (int64_t j = 0; j < matmul.n; ++j) bias += Wrap(factors.Bias(i, j)) * direction[j];
+    }
+    projections[i] += bias;
+  }
+  return projections;
+}
+
+absl::Status CheckProjection(int64_t row, absl::Span<const float> values, const Vector& direction,
+                             uint32_t want) {
+  uint32_t got = 0;
+  for (size_t j = 0; j < values.size(); ++j) {
+    const float value = values[j];
+    if (!(std::abs(value) <= 0x1p24F) || static_cast<int32_t>(value) != value) {
+      return absl::DataLossError(absl::StrCat("element ", row * values.size() + j, " is ", value,
+                                              ", not a small integer"));
+    }
+    got += Wrap(value) * direction[j];
+  }
+  if (got == want) return absl::OkStatus();
+  return absl::DataLossError(absl::StrCat("row ", row, " of the result is wrong"));
+}
+
+IntegerProduct Projected(const Problem& problem, std::mt19937_64& random) {
+  const Matmul& matmul = *problem.matmul();
+  const DType dtype = problem.dtype();
+
+  // The largest integer up to which the output type has them all lies twelve deviations out.
+  const double exact_up_to = dtype == DType::kF32 ? 0x1p24 : dtype == DType::kF16 ? 2048 : 256;
+  std::vector<Bytes> inputs = DrawSigns(problem, exact_up_to / 12, random);
+
+  // Odd weights are invertible, so a row with one wrong element cannot pass.
+  Vector direction(matmul.n);
+  for (uint32_t& weight : direction) weight = static_cast<uint32_t>(random()) | 1;
+  Vector want;
+  for (int64_t index = 0; index < matmul.batch; ++index) {
+    const Vector projections = ProjectProduct(Factors(problem, inputs, index), direction);
+    want.insert(want.end(), projections.begin(), projections.end());
+  }
+  return {std::move(inputs), [dtype, direction, want](const Buffer& output) {
+            return CheckRows(output, dtype, want.size(), direction.size(),
+                             [&](int64_t row, absl::Span<const float> values) {
+                               return CheckProjection(row, values, direction, want[row]);
+                             });
+          }};
+}
+
+// In a tensor of [groups, rows, row_bytes], makes row r of each group a copy of row r % period.
+void RepeatRows(Bytes& tensor, int64_t rows, int64_t row_bytes, int64_t period) {
+  if (row_bytes == 0) return;
+  for (size_t group = 0; group < tensor.size(); group += rows * row_bytes) {
+    for (int64_t row = period; row < rows; row += period) {
+      std::memcpy(&tensor[group + row * row_bytes], &tensor[group],
+                  std::min(period, rows - row) * row_bytes);
+    }
+  }
+}
+
+// The reference's epilogue on known sums: a product of k = 3 whose rows are {sum, c, -c}. The pair
+// stands for the terms that cancelled, which a kernel may have scaled and rounded one by one.
+absl::StatusOr<std::vector<Expected>> Epilogue(const Problem& problem, const Factors& factors,
+                                               int64_t row, const Vector& sums) {
+  constexpr double kCancelled = 128;
+  const Matmul& matmul = factors.matmul;
+  const DType dtype = problem.dtype();
+  HONE_ASSIGN_OR_RETURN(Problem reduced,
+                        Problem::Create({dtype, MatmulSpec{.a_shape = {matmul.n, 3},
+                                                           .b_shape = {3, 1},
+                                                           .bias_shape = Shape{matmul.n, 1},
+                                                           .alpha = matmul.alpha,
+                                                           .beta = matmul.beta,
+                                                           .activation = matmul.activation}}));
+  const int size = SizeOf(dtype);
+  std::vector<Bytes> inputs = {Bytes(3 * matmul.n * size), Bytes(3 * size), Bytes(matmul.n * size)};
+  for (int j = 0; j < 3; ++j) StoreElement(dtype, 1, inputs[1].data(), j);
+  for (int64_t j = 0; j < matmul.n; ++j) {
+    StoreElement(dtype, static_cast<int32_t>(sums[j]), inputs[0].data(), 3 * j);
+    StoreElement(dtype, kCancelled, inputs[0].data(), 3 * j + 1);
+    StoreElement(dtype, -kCancelled, inputs[0].data(), 3 * j + 2);
+    StoreElement(dtype, factors.Bias(row, j), inputs[2].data(), j);
+  }
+  return Reference(reduced, inputs);
+}
+
+absl::StatusOr<IntegerProduct> Repeated(const Problem& problem, std::mt19937_64& random) {
+  const Matmul& matmul = *problem.matmul();
+  const int64_t size = SizeOf(problem.dtype());
+  const int64_t period = std::min<int64_t>(matmul.m, 13);
+
+  // Small sums fit every dtype, and keep more results off an activation's flat parts.
+  std::vector<Bytes> inputs = DrawSigns(problem, /*deviation=*/12, random);
+  RepeatRows(inputs[0], matmul.m, matmul.transpose_a ? size : matmul.k * size, period);
+  if (matmul.bias != Matmul::Bias::kNone) {
+    RepeatRows(inputs[2], matmul.m, matmul.bias_row_stride * size, period);
+  }
+
+  auto bounds = std::make_shared<Bounds>(problem.dtype(),
+                                         Bounds::Layout{matmul.batch, matmul.m, matmul.n, period});
+  int64_t next = 0;
+  for (int64_t index = 0; index < matmul.batch; ++index) {
+    const Factors factors(problem, inputs, index);
+    for (int64_t row = 0; row < period; ++row) {
+      const Vector sums = factors.b.Transposed() * factors.a.Row(row);
+      HONE_ASSIGN_OR_RETURN(const auto expected, Epilogue(problem, factors, row, sums));
+      for (const Expected& element : expected) bounds->Set(next++, element);
+    }
+  }
+  return IntegerProduct{std::move(inputs),
+                        [bounds](const Buffer& output) { return bounds->Check(output); }};
+}
+
+}  // namespace
+
+absl::StatusOr<IntegerProduct> DrawIntegerProduct(const Problem& problem, std::mt19937_64& random) {
+  const Matmul& matmul = *problem.matmul();
+  const bool integral = matmul.activation.kind == Activation::kIdentity && matmul.alpha == 1 &&
+                        (matmul.bias == Matmul::Bias::kNone || matmul.beta == 1);
+  if (integral) return Projected(problem, random);
+  return Repeated(problem, random);
+}
+
+}  // namespace hone::verify

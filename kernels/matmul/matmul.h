@@ -1,0 +1,81 @@
+// Matmul as a user states it, and as a kernel sees it.
+
+#ifndef HONE_KERNELS_MATMUL_MATMUL_H_
+#define HONE_KERNELS_MATMUL_MATMUL_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "kernels/core/dtype.h"
+#include "kernels/core/shape.h"
+#include "kernels/matmul/activation.h"
+
+namespace hone {
+
+struct MatmulSpec {
+  Shape a_shape;  // as stored, before any transpose
+  Shape b_shape;
+  std::optional<Shape> bias_shape;
+  double alpha = 1;
+  double beta = 1;
+  bool transpose_a = false;
+  bool transpose_b = false;
+  Activation activation;
+  bool input_3d = false;
+  std::optional<int64_t> output_depth;
+  bool tf32 = false;
+  bool constant_b = false;
+};
+
+// A batch of m x k by k x n products, written densely to [batch, m, n]. Vectors and the 3-D forms
+// are gone, and a batch that shares B is folded into m where the layout allows. k may be 0.
+struct Matmul {
+  // Which operands one product of the batch uses, or the step from one product to the next.
+  struct Offsets {
+    int64_t a = 0;     // in whole matrices
+    int64_t b = 0;     // in whole matrices
+    int64_t bias = 0;  // in elements
+  };
+  struct BatchDim {
+    int64_t size = 1;
+    Offsets stride;  // 0 where an operand is broadcast
+  };
+  static constexpr int kMaxBatchDims = 5;
+
+  // What the bias varies with, inside one product. kNone also stands for beta = 0.
+  enum class Bias { kNone, kScalar, kPerColumn, kPerRow, kFull };
+
+  static absl::StatusOr<Matmul> From(DType dtype, const MatmulSpec& spec);
+
+  Offsets OffsetsOf(int64_t batch_index) const;
+
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  bool transpose_a = false;  // A is stored k x m
+  bool transpose_b = false;  // B is stored n x k
+
+  int64_t batch = 1;
+  int64_t a_matrices = 1;
+  int64_t b_matrices = 1;
+  std::vector<BatchDim> batch_dims;  // outermost first; empty when batch is 1
+
+  // The bias of (i, j) is at OffsetsOf(…).bias + i * bias_row_stride + j * bias_column_stride.
+  Bias bias = Bias::kNone;
+  int64_t bias_row_stride = 0;
+  int64_t bias_column_stride = 0;  // 0 or 1
+
+  double alpha = 1;
+  double beta = 1;
+  Activation activation;
+  bool tf32 = false;        // a permission: exact f32 is always right too
+  bool constant_b = false;  // B may be packed once, by Plan::Prepare
+
+  Shape output_shape;  // as the user sees it
+};
+
+}  // namespace hone
+
+#endif  // HONE_KERNELS_MATMUL_MATMUL_H_

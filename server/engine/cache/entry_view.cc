@@ -1,0 +1,221 @@
+#include "server/engine/cache/entry_view.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "kernels/core/catalog.h"
+#include "kernels/core/problem_text.h"
+#include "server/engine/serving/chooser.h"
+
+namespace hone {
+namespace {
+
+constexpr int kMaxPageSize = 1000;
+constexpr absl::string_view kOperators[] = {"softmax", "matmul"};
+
+// The query's shape as a problem of each operator that it could be meant for.
+absl::StatusOr<std::vector<Problem>> ProblemsOfShape(const CacheQuery& query,
+                                                     const db::Filter& filter) {
+  std::vector<Problem> problems;
+  absl::Status refusal;
+  for (const absl::string_view op : kOperators) {
+    if (!filter.op.empty() && filter.op != op) continue;
+    absl::StatusOr<Problem> problem =
+        ProblemFromOptions({{"op", std::string(op)},
+                            {"shape", query.shape},
+                            {"batch", query.batch == 1 ? "" : absl::StrCat(query.batch)}});
+    refusal.Update(problem.status());
+    if (problem.ok()) problems.push_back(*std::move(problem));
+  }
+  if (problems.empty()) return refusal;
+  return problems;
+}
+
+double Distance(const Problem& problem, const db::Key& key) {
+  const std::vector<double> weights = SizeWeights(problem);
+  const auto scale = [](int64_t size) { return std::log2(std::max<int64_t>(size, 1)); };
+  double sum = 0;
+  for (size_t i = 0; i < key.sizes.size() && i < weights.size(); ++i) {
+    sum += std::pow(weights[i] * (scale(key.sizes[i]) - scale(problem.key().sizes[i])), 2);
+  }
+  return sum;
+}
+
+// A strided softmax's key cannot be told from its shape alone, so it is looked up along each axis.
+std::vector<std::vector<int64_t>> SizesOfShape(const Problem& problem) {
+  std::vector<std::vector<int64_t>> sizes = {problem.key().sizes};
+  if (!problem.softmax()) return sizes;
+  ProblemSpec spec = problem.spec();
+  for (int axis = 0; axis + 1 < std::ssize(problem.output_shape()); ++axis) {
+    std::get<SoftmaxSpec>(spec.op).axis = axis;
+    const absl::StatusOr<Problem> along = Problem::Create(spec);
+    if (along.ok() && std::ranges::count(sizes, along->key().sizes) == 0)
+      sizes.push_back(along->key().sizes);
+  }
+  return sizes;
+}
+
+absl::StatusOr<std::vector<db::Entry>> Candidates(const EngineContext& context,
+                                                  const Problem& problem, db::Key key, bool nearest,
+                                                  int count) {
+  key.sizes = problem.key().sizes;
+  if (nearest) return context.store->Nearest(key, count, SizeWeights(problem));
+  std::vector<db::Entry> found;
+  for (const std::vector<int64_t>& sizes : SizesOfShape(problem)) {
+    key.sizes = sizes;
+    HONE_ASSIGN_OR_RETURN(std::optional<db::Entry> entry, context.store->Find(key));
+    if (entry && (entry->pin || !entry->verdicts.empty())) found.push_back(*std::move(entry));
+  }
+  return found;
+}
+
+// There are few matches, so a page token is just a position among them.
+absl::StatusOr<db::Page> PageByShape(const EngineContext& context, const CacheQuery& query,
+                                     db::Filter filter, int count) {
+  int skip = 0;
+  if (!query.page_token.empty() &&
+      (!absl::SimpleAtoi(query.page_token, &skip) || skip < 0 || skip > 100 * kMaxPageSize)) {
+    return absl::InvalidArgumentError("the page token is not one that a listing gave");
+  }
+  HONE_ASSIGN_OR_RETURN(const std::vector<Problem> problems, ProblemsOfShape(query, filter));
+  std::multimap<double, db::Entry> by_distance;
+  for (const Problem& problem : problems) {
+    filter.op = std::string(problem.op_name());
+    HONE_ASSIGN_OR_RETURN(const std::vector<db::Key> kinds, context.store->Kinds(filter));
+    for (const db::Key& kind : kinds) {
+      HONE_ASSIGN_OR_RETURN(const auto entries,
+                            Candidates(context, problem, kind, query.nearest, count));
+      for (const db::Entry& entry : entries)
+        by_distance.emplace(Distance(problem, entry.subject.key), entry);
+    }
+  }
+  db::Page page;
+  int position = 0;
+  for (auto& [distance, entry] : by_distance) {
+    if (position >= skip && position < skip + count) page.entries.push_back(std::move(entry));
+    ++position;
+  }
+  if (!query.nearest && position > skip + count) page.next = absl::StrCat(skip + count);
+  return page;
+}
+
+}  // namespace
+
+db::IsCurrent CurrentFor(const EngineContext& context, const db::Entry& entry) {
+  if (const ManagedDevice* managed = context.devices.WithModel(entry.subject.key.model)) {
+    return managed->is_current;
+  }
+  return [](absl::string_view config, const db::Stamp& stamp) {
+    const Family* family = FindFamily(config.substr(0, config.find(':')));
+    return family && family->Digest() == stamp.digest;
+  };
+}
+
+absl::StatusOr<CacheEntry> Describe(const EngineContext& context, const db::Entry& entry) {
+  const ManagedDevice* managed = context.devices.WithModel(entry.subject.key.model);
+  CacheEntry view = {.id = entry.id,
+                     .device = managed ? managed->info().id : "",
+                     .device_name = entry.subject.device_name,
+                     .device_model = entry.subject.key.model,
+                     .problem = entry.subject.problem,
+                     .pinned = entry.pin.has_value(),
+                     .tuned_at = entry.pin ? entry.pin->at : absl::UnixEpoch()};
+  const db::IsCurrent is_current = CurrentFor(context, entry);
+  if (const db::Verdict* winner = entry.Winner(is_current)) {
+    view.config = winner->config;
+    view.kernel_us = winner->kernel_us;
+    view.default_config = winner->default_config;
+    view.default_us = winner->default_us;
+    view.driver = winner->stamp.driver;
+    view.stale = !is_current(winner->config, winner->stamp);
+    view.tuned_at = winner->at;
+  }
+  if (!entry.pin || entry.pin->config == view.config) return view;
+  view.config = entry.pin->config;
+  view.kernel_us = 0;
+  HONE_ASSIGN_OR_RETURN(const std::vector<db::Trial> trials,
+                        context.store->Trials(entry.subject.key));
+  for (const db::Trial& trial : trials) {
+    if (trial.config == view.config && trial.kernel_us > 0) view.kernel_us = trial.kernel_us;
+  }
+  return view;
+}
+
+TunedState TunedStateOf(const EngineContext& context, ConfigChecker& checker,
+                        const Problem& problem, const db::Entry& entry) {
+  const ManagedDevice* managed = context.devices.WithModel(entry.subject.key.model);
+  const auto usable = [&](const std::string& text) -> absl::Status {
+    if (!managed) return absl::OkStatus();
+    HONE_ASSIGN_OR_RETURN(const Config config, ResolveConfig(text, problem, managed->info()));
+    return checker.Standing(problem, *managed, config).value_or(absl::OkStatus());
+  };
+  const db::IsCurrent is_current = CurrentFor(context, entry);
+  const db::Verdict* winner = entry.Winner(is_current);
+  absl::Status fault;
+  if (entry.pin && (fault = usable(entry.pin->config)).ok()) {
+    return {entry.pin->config, winner && winner->config == entry.pin->config ? winner : nullptr};
+  }
+  if (winner && !is_current(winner->config, winner->stamp)) {
+    return {.why_not = "stale: the driver or the kernel has changed since it was tuned"};
+  }
+  if (winner && (fault = usable(winner->config)).ok()) return {winner->config, winner};
+  return {.why_not = std::string(fault.message())};
+}
+
+absl::StatusOr<db::Filter> StoreFilter(const EngineContext& context, const CacheFilter& filter) {
+  db::Filter result = {.op = absl::AsciiStrToLower(filter.op),
+                       .dtype = absl::AsciiStrToLower(filter.dtype)};
+  if (!result.op.empty() && std::ranges::count(kOperators, result.op) == 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("unknown operator '", filter.op, "'; choose softmax or matmul"));
+  }
+  if (!result.dtype.empty()) HONE_RETURN_IF_ERROR(ParseDType(result.dtype).status());
+  if (IsAuto(filter.device)) return result;
+
+  const absl::StatusOr<ManagedDevice*> local = context.devices.Find(filter.device);
+  if (local.ok()) {
+    result.models = {(*local)->model};
+    return result;
+  }
+  HONE_ASSIGN_OR_RETURN(result.models, context.store->Models());
+  for (const auto& managed : context.devices.all()) result.models.push_back(managed->model);
+  std::erase_if(result.models, [&](const std::string& model) {
+    return !absl::StrContains(absl::AsciiStrToLower(model), absl::AsciiStrToLower(filter.device));
+  });
+  if (!result.models.empty()) return result;
+  return absl::NotFoundError(absl::StrCat(local.status().message(),
+                                          "; and no hardware in the cache has that in its name"));
+}
+
+absl::Status ForEachEntry(const EngineContext& context, const db::Filter& filter,
+                          absl::FunctionRef<absl::Status(const db::Entry&)> visit) {
+  db::Page page;
+  do {
+    HONE_ASSIGN_OR_RETURN(page, context.store->List(filter, kMaxPageSize, page.next));
+    for (const db::Entry& entry : page.entries) HONE_RETURN_IF_ERROR(visit(entry));
+  } while (!page.next.empty());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<CachePage> QueryEntries(const EngineContext& context, const CacheQuery& query) {
+  if (query.nearest && query.shape.empty()) {
+    return absl::InvalidArgumentError("--nearest needs a --shape to be near to");
+  }
+  HONE_ASSIGN_OR_RETURN(const db::Filter filter, StoreFilter(context, query.filter));
+  const int count = std::clamp(query.page_size, 1, kMaxPageSize);
+  HONE_ASSIGN_OR_RETURN(const db::Page page,
+                        query.shape.empty() ? context.store->List(filter, count, query.page_token)
+                                            : PageByShape(context, query, filter, count));
+  CachePage result = {.next_page_token = page.next};
+  for (const db::Entry& entry : page.entries) {
+    HONE_ASSIGN_OR_RETURN(result.entries.emplace_back(), Describe(context, entry));
+  }
+  return result;
+}
+
+}  // namespace hone

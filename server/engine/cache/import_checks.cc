@@ -1,0 +1,24 @@
+#include "server/engine/cache/import_checks.h"
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "kernels/core/config.h"
+#include "kernels/core/problem_text.h"
+
+namespace hone {
+namespace {
+
+absl::Status CheckImported(const db::Subject& subject) {
+  HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem(subject.problem));
+  if (problem.key() == ProblemKey{subject.key.kind, subject.key.sizes}) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("its kind and sizes are not those of its problem, ", problem.key().ToString()));
+}
+
+}  // namespace
+
+db::ImportChecks ImportChecksOfThisBuild() {
+  return {CheckImported, [](absl::string_view config) { return Config::Parse(config).status(); }};
+}
+
+}  // namespace hone

@@ -1,0 +1,70 @@
+#include "server/engine/context.h"
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+
+namespace hone {
+namespace {
+
+absl::Status Stopping() { return absl::UnavailableError("hone is shutting down"); }
+
+}  // namespace
+
+Cancelled EngineContext::OrStopping(const Cancelled& cancelled) const {
+  return [this, &cancelled] { return stopping || (cancelled && cancelled()); };
+}
+
+absl::Status EngineContext::Interruption(const Cancelled& cancelled) const {
+  return stopping ? Stopping() : Cancellation(cancelled);
+}
+
+absl::Status EngineContext::Attribute(absl::Status status) const {
+  return absl::IsCancelled(status) && stopping ? Stopping() : status;
+}
+
+absl::Status EngineContext::CheckWritable() const {
+  if (!options.read_only) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "the cache is read-only: it serves, but nothing can be tuned or changed");
+}
+
+absl::Status EngineContext::CheckTensor(absl::string_view name, const Shape& shape, DType dtype,
+                                        const ManagedDevice& managed) const {
+  const EngineLimits& limits = options.limits;
+  if (std::ssize(shape) > limits.rank) {
+    return absl::InvalidArgumentError(absl::StrCat(name, " has rank ", shape.size(),
+                                                   ", and the limit on rank is ", limits.rank,
+                                                   " (--max-rank)"));
+  }
+  const DeviceInfo& device = managed.info();
+  const int64_t bytes = ElementCount(shape) * SizeOf(dtype);
+  if (bytes > limits.tensor_bytes) {
+    return absl::ResourceExhaustedError(absl::StrCat(name, " takes ", bytes,
+                                                     " bytes, and the limit on tensor bytes is ",
+                                                     limits.tensor_bytes, " (--max-tensor-bytes)"));
+  }
+  if (bytes <= device.max_buffer_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(name, " takes ", bytes,
+                                                   " bytes, and the largest buffer of ", device.id,
+                                                   " is ", device.max_buffer_bytes));
+}
+
+absl::Status EngineContext::CheckSize(const Problem& problem, const ManagedDevice& managed,
+                                      Use use) const {
+  const DeviceInfo& device = managed.info();
+  const auto check = [&](absl::string_view name, const Shape& shape) {
+    absl::Status fits = CheckTensor(name, shape, problem.dtype(), managed);
+    if (fits.ok()) return fits;
+    return absl::Status(fits.code(), absl::StrCat(problem.op_name(), ": ", fits.message()));
+  };
+  for (const Input& input : problem.inputs()) HONE_RETURN_IF_ERROR(check(input.name, input.shape));
+  HONE_RETURN_IF_ERROR(check("the result", problem.output_shape()));
+
+  const int64_t needed = problem.bytes_moved() * (use == Use::kMeasure ? 2 : 1);
+  if (needed <= device.memory_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      problem.op_name(), ": ", use == Use::kMeasure ? "checking and timing it" : "running it",
+      " takes ", needed, " bytes, and the memory of ", device.id, " is ", device.memory_bytes));
+}
+
+}  // namespace hone

@@ -1,0 +1,49 @@
+// What every part of one engine shares.
+
+#ifndef HONE_SERVER_ENGINE_CONTEXT_H_
+#define HONE_SERVER_ENGINE_CONTEXT_H_
+
+#include <atomic>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "db/store.h"
+#include "server/engine/managed_devices.h"
+#include "server/engine/options.h"
+
+namespace hone {
+
+inline absl::Status Cancellation(const Cancelled& cancelled) {
+  return cancelled && cancelled() ? absl::CancelledError("cancelled") : absl::OkStatus();
+}
+
+// Its end stops tuning and the watching of jobs. Other calls go on, so that they can drain.
+struct EngineContext {
+  // `cancelled`, or else the engine's end. It refers to both.
+  Cancelled OrStopping(const Cancelled& cancelled) const;
+
+  // OK, CANCELLED, or UNAVAILABLE once the engine is stopping.
+  absl::Status Interruption(const Cancelled& cancelled) const;
+
+  // Tells a cancellation that the engine's end caused from one that the caller asked for.
+  absl::Status Attribute(absl::Status status) const;
+
+  absl::Status CheckWritable() const;
+
+  // `shape` has passed CheckShape, and `name` labels the error.
+  absl::Status CheckTensor(absl::string_view name, const Shape& shape, DType dtype,
+                           const ManagedDevice& managed) const;
+
+  // A worker keeps copies of the operands, so a problem that can be served may not be measurable.
+  enum class Use { kServe, kMeasure };
+  absl::Status CheckSize(const Problem& problem, const ManagedDevice& managed, Use use) const;
+
+  const EngineOptions options;
+  const std::unique_ptr<db::Store> store;
+  const ManagedDevices devices;
+  std::atomic<bool> stopping = false;
+};
+
+}  // namespace hone
+
+#endif  // HONE_SERVER_ENGINE_CONTEXT_H_

@@ -1,0 +1,89 @@
+#include "server/engine/serving/config_checker.h"
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "tuner/cache_keys.h"
+#include "tuner/trial_runner.h"
+
+namespace hone {
+namespace {
+
+std::string MemoName(const db::Key& key, const Config& config) {
+  return absl::StrCat(key.Id(), config.ToString());
+}
+
+absl::Status StatusOf(const db::Trial& trial, const db::Key& key) {
+  if (trial.outcome == db::Outcome::kOk) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("the config ", trial.config, " failed on this problem: ", trial.reason,
+                   ". To try it again, delete the cache entry ", key.Id()));
+}
+
+}  // namespace
+
+std::optional<absl::Status> ConfigChecker::Standing(const Problem& problem,
+                                                    const ManagedDevice& managed,
+                                                    const Config& config) {
+  if (problem.empty()) return absl::OkStatus();
+  const db::Key key = managed.KeyOf(problem);
+  if (const auto kept = unsaved_.Find(MemoName(key, config))) return StatusOf(*kept, key);
+  const auto trial =
+      context_.store->LocalTrial(key, config.ToString(), StampOf(config, managed.info()));
+  if (trial.ok() && *trial) return StatusOf(**trial, key);
+  return std::nullopt;
+}
+
+bool ConfigChecker::HasPassed(const Problem& problem, const ManagedDevice& managed,
+                              const Config& config) {
+  return passed_.Find(MemoName({managed.model, problem.key().kind}, config)) != nullptr;
+}
+
+absl::Status ConfigChecker::Check(const Problem& problem, ManagedDevice& managed,
+                                  const Config& config, const Cancelled& cancelled) {
+  if (auto known = Standing(problem, managed, config)) return *known;
+  HONE_RETURN_IF_ERROR(context_.CheckSize(problem, managed, EngineContext::Use::kMeasure));
+  HONE_ASSIGN_OR_RETURN(
+      const auto turn,
+      workers_.Await(managed, problem, MemoName(managed.KeyOf(problem), config), cancelled));
+  if (auto known = Standing(problem, managed, config)) return *known;
+
+  const absl::Status passed =
+      turn->Run([&](Tuner& tuner) { return tuner.Verify(problem, config, cancelled); });
+  if (!passed.ok() && !absl::IsFailedPrecondition(passed)) return passed;
+  return Remember(problem, managed, config, passed);
+}
+
+absl::Status ConfigChecker::Remember(const Problem& problem, const ManagedDevice& managed,
+                                     const Config& config, const absl::Status& passed) {
+  const db::Trial trial = {
+      .config = config.ToString(),
+      .stamp = StampOf(config, managed.info()),
+      .purpose = db::Purpose::kCheck,
+      .outcome = passed.ok() ? db::Outcome::kOk : FaultOf(passed).value_or(db::Outcome::kWrong),
+      .reason = std::string(passed.message())};
+  const db::Subject subject = SubjectOf(problem, managed.info());
+  if (!context_.store->Record(subject, trial).ok() || !Standing(problem, managed, config)) {
+    unsaved_.Put(MemoName(subject.key, config), trial);
+  }
+  if (!passed.ok()) ++failures_;
+  if (passed.ok()) passed_.Put(MemoName({managed.model, problem.key().kind}, config), trial);
+  return StatusOf(trial, subject.key);
+}
+
+absl::StatusOr<double> ConfigChecker::Time(const Problem& problem, ManagedDevice& managed,
+                                           const Config& config, const Cancelled& cancelled) {
+  if (problem.empty()) return 0.0;
+  // Two timings at once would spoil each other.
+  HONE_ASSIGN_OR_RETURN(const auto turn, workers_.Await(managed, problem, "timing", cancelled));
+  absl::StatusOr<double> time;
+  const absl::Status timed = turn->Run([&](Tuner& tuner) {
+    time = tuner.Time(problem, config, cancelled);
+    return time.status();
+  });
+  // A crash or a hang may be the machine's doing, and must not unseat a config that has passed.
+  if (FaultOf(timed) == db::Outcome::kWrong) return Remember(problem, managed, config, timed);
+  if (!timed.ok()) return timed;
+  return time;
+}
+
+}  // namespace hone

@@ -1,0 +1,136 @@
+#include "server/engine/serving/runner.h"
+
+#include <array>
+#include <cstdint>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "kernels/core/catalog.h"
+#include "kernels/core/problem_text.h"
+
+namespace hone {
+namespace {
+
+bool CanBorrow(const Decision& decision, const std::byte* data, DType dtype) {
+  return decision.managed->info().backend == Backend::kCpu &&
+         reinterpret_cast<uintptr_t>(data) % SizeOf(dtype) == 0;
+}
+
+// For each step, the last one that reads its result, or else itself.
+std::vector<size_t> LastUses(absl::Span<const Step> steps) {
+  std::vector<size_t> last(steps.size());
+  for (size_t i = 0; i < steps.size(); ++i) {
+    last[i] = i;
+    for (const Source& source : steps[i].inputs) {
+      if (const auto* earlier = std::get_if<StepResult>(&source)) last[earlier->index] = i;
+    }
+  }
+  return last;
+}
+
+}  // namespace
+
+absl::StatusOr<double> Runner::RunPlan(const Problem& problem, const Decision& decision,
+                                       Operands operands, const ResidentTensor* constant) {
+  // A plan holds the values that a cache key leaves out, so it belongs to the whole problem.
+  std::string key = IdentityOf(problem);
+  absl::StrAppend(&key, decision.choice.device, " ", decision.choice.config);
+  const auto make = [&]() -> absl::StatusOr<std::shared_ptr<KeptPlan>> {
+    // A GPU's compiler runs on the cores that a CPU tuning is timing.
+    const Lease::Hold cores = context_.devices.cpu().lease->Serve();
+    auto made = std::make_shared<KeptPlan>();
+    HONE_ASSIGN_OR_RETURN(made->plan,
+                          MakePlan(problem, decision.config, *decision.managed->device));
+    made->preparation = made->plan->preparation();
+    return made;
+  };
+  HONE_ASSIGN_OR_RETURN(const std::shared_ptr<KeptPlan> kept, plans_.Get(key, make));
+
+  absl::StatusOr<std::shared_ptr<const Buffer>> packed = nullptr;
+  if (constant != nullptr && !kept->preparation.layout.empty()) {
+    packed = constant->PackedFor(*kept->plan, kept->preparation, operands);
+  }
+  if (packed.ok()) operands.prepared = packed->get();
+  absl::StatusOr<double> time = packed.ok() ? kept->plan->Run(operands) : packed.status();
+  // The plan may belong to a context that the error has ended.
+  if (!time.ok()) plans_.Forget(key);
+  return time;
+}
+
+absl::StatusOr<double> Runner::RunStep(const Step& step, const Decision& decision,
+                                       const Results& earlier, Buffer& output) {
+  if (step.problem.empty()) return 0.0;
+  Operands operands = {.output = &output};
+  const ResidentTensor* resident_b = nullptr;
+  std::array<std::shared_ptr<Buffer>, 3> from_host;
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    const Source& source = step.inputs[i];
+    if (const auto* result = std::get_if<StepResult>(&source)) {
+      operands.inputs[i] = &earlier[result->index]->buffer();
+    } else if (const auto* tensor = std::get_if<std::shared_ptr<const ResidentTensor>>(&source)) {
+      operands.inputs[i] = &(*tensor)->buffer();
+      if (i == 1) resident_b = tensor->get();
+    } else {
+      const HostBytes bytes = std::get<HostBytes>(source);
+      if (CanBorrow(decision, bytes.data(), step.problem.dtype())) {
+        from_host[i] =
+            std::make_shared<HostView>(const_cast<std::byte*>(bytes.data()), bytes.size());
+      } else {
+        HONE_ASSIGN_OR_RETURN(from_host[i],
+                              memory_.Of(decision.choice.device).Allocate(std::ssize(bytes)));
+        HONE_RETURN_IF_ERROR(from_host[i]->Write(0, bytes));
+      }
+      operands.inputs[i] = from_host[i].get();
+    }
+  }
+  return RunPlan(step.problem, decision, operands, resident_b);
+}
+
+absl::StatusOr<double> Runner::RunToHost(const Step& step, const Decision& decision,
+                                         const Results& earlier, std::byte* output) {
+  const int64_t bytes = step.problem.output_bytes();
+  if (CanBorrow(decision, output, step.problem.dtype())) {
+    HostView view(output, bytes);
+    return RunStep(step, decision, earlier, view);
+  }
+  HONE_ASSIGN_OR_RETURN(const auto buffer, memory_.Of(decision.choice.device).Allocate(bytes));
+  HONE_ASSIGN_OR_RETURN(const double kernel_us, RunStep(step, decision, earlier, *buffer));
+  HONE_RETURN_IF_ERROR(buffer->Read(0, absl::MakeSpan(output, bytes)));
+  return kernel_us;
+}
+
+absl::Status Runner::Run(const ChainRequest& request,
+                         absl::Span<const std::shared_ptr<const Decision>> decisions,
+                         ChainResult& result) {
+  const size_t count = request.steps.size();
+  const std::string& device = decisions[0]->choice.device;
+  const std::vector<size_t> last_uses = LastUses(request.steps);
+  const Lease::Hold hold = decisions[0]->managed->lease->Serve();
+  Results results(count);
+
+  const auto run = [&](size_t i) -> absl::StatusOr<double> {
+    const Step& step = request.steps[i];
+    const Problem& problem = step.problem;
+    if (i + 1 == count && request.output) {
+      return RunToHost(step, *decisions[i], results, request.output(problem.output_bytes()));
+    }
+    HONE_ASSIGN_OR_RETURN(const auto tensor,
+                          ResidentTensor::Create(memory_.Of(device), device, problem.dtype(),
+                                                 problem.output_shape()));
+    results[i] = tensor;
+    return RunStep(step, *decisions[i], results, tensor->buffer());
+  };
+  for (size_t i = 0; i < count; ++i) {
+    if (i > 0 && request.cancelled && request.cancelled()) return absl::CancelledError("cancelled");
+    const absl::StatusOr<double> kernel_us = run(i);
+    HONE_RETURN_IF_ERROR(InStep(kernel_us.status(), i, count));
+    result.steps[i].kernel_us = *kernel_us;
+    if (i + 1 == count) result.kept = results[i];
+    for (size_t j = 0; j <= i; ++j) {
+      if (last_uses[j] == i) results[j].reset();
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace hone

@@ -1,0 +1,54 @@
+// Builds and keeps plans, and runs them on the caller's data.
+
+#ifndef HONE_SERVER_ENGINE_SERVING_RUNNER_H_
+#define HONE_SERVER_ENGINE_SERVING_RUNNER_H_
+
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "base/lru_cache.h"
+#include "kernels/core/plan.h"
+#include "server/engine/context.h"
+#include "server/engine/memory/memory.h"
+#include "server/engine/serving/chain.h"
+#include "server/engine/serving/chooser.h"
+
+namespace hone {
+
+// Safe from any thread.
+class Runner {
+ public:
+  Runner(EngineContext& context, Memory& memory)
+      : context_(context), memory_(memory), plans_(context.options.limits.plans) {}
+
+  // Pre-empts tuning while it works. Every step has passed CheckSources, and has a decision for the
+  // device that holds its operands. Sets each step's time in `result`, and what is kept.
+  absl::Status Run(const ChainRequest& request,
+                   absl::Span<const std::shared_ptr<const Decision>> decisions,
+                   ChainResult& result);
+
+ private:
+  using Results = std::vector<std::shared_ptr<const ResidentTensor>>;
+  struct KeptPlan {
+    std::unique_ptr<Plan> plan;
+    Plan::Preparation preparation;
+  };
+
+  // These return the kernel's time in microseconds.
+  absl::StatusOr<double> RunToHost(const Step& step, const Decision& decision,
+                                   const Results& earlier, std::byte* output);
+  absl::StatusOr<double> RunStep(const Step& step, const Decision& decision, const Results& earlier,
+                                 Buffer& output);
+  absl::StatusOr<double> RunPlan(const Problem& problem, const Decision& decision,
+                                 Operands operands, const ResidentTensor* constant);
+
+  EngineContext& context_;
+  Memory& memory_;
+  LruCache<KeptPlan> plans_;
+};
+
+}  // namespace hone
+
+#endif  // HONE_SERVER_ENGINE_SERVING_RUNNER_H_

@@ -1,0 +1,95 @@
+#include "tuner/trial_history.h"
+
+#include <algorithm>
+
+#include "base/status_macros.h"
+#include "kernels/core/catalog.h"
+#include "tuner/cache_keys.h"
+#include "tuner/trial_runner.h"
+
+namespace hone {
+
+TrialHistory::TrialHistory(const Problem& problem, const DeviceInfo& device, db::Store& store)
+    : device_(&device), store_(&store), subject_(SubjectOf(problem, device)) {}
+
+absl::StatusOr<TrialHistory> TrialHistory::Read(const Problem& problem, const DeviceInfo& device,
+                                                db::Store& store) {
+  std::vector<Space> spaces;
+  for (const Family* family : FamiliesFor(problem, device)) {
+    spaces.push_back(family->SpaceFor(problem, device));
+  }
+  const db::IsCurrent is_current = CurrentOn(device);
+  const auto usable = [&](const std::string& text,
+                          const db::Stamp& stamp) -> std::optional<Config> {
+    const auto config = Config::Parse(text);
+    if (!config.ok() || !is_current(text, stamp)) return std::nullopt;
+    const auto space = std::ranges::find(spaces, config->family(), &Space::family);
+    if (space == spaces.end() || !space->Check(*config).ok()) return std::nullopt;
+    return space->Nearest(*config);  // itself, with its settings in the space's order
+  };
+
+  TrialHistory history(problem, device, store);
+  HONE_ASSIGN_OR_RETURN(const std::vector<db::Trial> trials, store.Trials(history.subject_.key));
+  for (const db::Trial& trial : trials) {
+    if (const auto config = usable(trial.config, trial.stamp)) history.Note(*config, trial);
+  }
+  HONE_ASSIGN_OR_RETURN(const std::optional<db::Entry> entry, store.Find(history.subject_.key));
+  if (const db::Verdict* verdict = entry ? entry->Winner(is_current) : nullptr) {
+    const auto config = usable(verdict->config, verdict->stamp);
+    if (config && !history.Failed(*config)) {
+      history.verdict_ = *verdict;
+      history.incumbent_ = config;
+    }
+  }
+  return history;
+}
+
+absl::Status TrialHistory::Record(const Config& config, const absl::StatusOr<double>& time,
+                                  db::Purpose purpose, double seconds) {
+  const db::Trial trial{.config = config.ToString(),
+                        .stamp = StampOf(config, *device_),
+                        .purpose = purpose,
+                        .outcome = FaultOf(time.status()).value_or(db::Outcome::kOk),
+                        .reason = std::string(time.status().message()),
+                        .kernel_us = time.value_or(0),
+                        .seconds = seconds};
+  HONE_RETURN_IF_ERROR(store_->Record(subject_, trial));
+  Note(config, trial);
+  return absl::OkStatus();
+}
+
+absl::Status TrialHistory::Conclude(const Config& winner, db::Verdict verdict) {
+  verdict.config = winner.ToString();
+  verdict.stamp = StampOf(winner, *device_);
+  return store_->Conclude(subject_, verdict, CurrentOn(*device_));
+}
+
+const TrialHistory::Result* TrialHistory::Find(const Config& config) const {
+  const auto found = positions_.find(config.ToString());
+  return found == positions_.end() ? nullptr : &results_[found->second];
+}
+
+bool TrialHistory::Failed(const Config& config) const {
+  const Result* result = Find(config);
+  return result && !result->kernel_us;
+}
+
+std::vector<const TrialHistory::Result*> TrialHistory::Ranking() const {
+  std::vector<const Result*> ranking;
+  for (const Result& result : results_) {
+    if (result.kernel_us) ranking.push_back(&result);
+  }
+  std::ranges::stable_sort(ranking, {}, &Result::kernel_us);
+  return ranking;
+}
+
+void TrialHistory::Note(const Config& config, const db::Trial& trial) {
+  const bool passed = trial.outcome == db::Outcome::kOk;
+  if (passed && (trial.purpose != db::Purpose::kSearch || trial.kernel_us <= 0)) return;
+  seconds_ += trial.seconds;
+  const auto [position, is_new] = positions_.emplace(config.ToString(), results_.size());
+  if (is_new) results_.push_back({config, trial.kernel_us});
+  if (!passed) results_[position->second].kernel_us.reset();
+}
+
+}  // namespace hone

@@ -1,0 +1,211 @@
+#include "tuner/trial_runner.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/cord.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "kernels/core/problem_text.h"
+#include "tuner/clock.h"
+#include "tuner/statistics.h"
+
+namespace hone {
+namespace {
+
+using worker::Request;
+
+constexpr absl::string_view kOutcomeUrl = "hone/outcome";
+
+absl::Status Fault(db::Outcome outcome, absl::string_view what, const absl::Status& cause) {
+  absl::Status status = absl::FailedPreconditionError(absl::StrCat(what, ": ", cause.message()));
+  status.SetPayload(kOutcomeUrl, absl::Cord(db::NameOf(outcome)));
+  return status;
+}
+
+// `failure` is the reply of a worker that lives, or else how the worker was lost.
+absl::Status Blame(Request::Verb verb, const absl::Status& failure, bool lost) {
+  using enum db::Outcome;
+  if (absl::IsCancelled(failure)) return failure;
+  if (lost && absl::IsUnavailable(failure)) {
+    return absl::AbortedError(absl::StrCat("the worker was lost: ", failure.message()));
+  }
+  if (verb == Request::kOpen || verb == Request::kLoad) {
+    const auto code =
+        absl::IsResourceExhausted(failure) ? failure.code() : absl::StatusCode::kInternal;
+    return {code, absl::StrCat("the worker cannot set the problem up: ", failure.message())};
+  }
+  if (lost && absl::IsAborted(failure)) return Fault(kCrashed, "crashed", failure);
+  if (lost) return Fault(kTimedOut, "hung", failure);
+  if (verb == Request::kBuild) return Fault(kBuildFailed, "failed to build", failure);
+  if (absl::IsDataLoss(failure)) return Fault(kWrong, "wrong result", failure);
+  return Fault(kLaunchFailed, "failed to run", failure);
+}
+
+// Far longer than any sane kernel, or the making of its test data, should take.
+double GenerousSeconds(const Problem& problem) {
+  return problem.flops() / 1e8 + problem.bytes_moved() / 1e7;
+}
+
+}  // namespace
+
+std::optional<db::Outcome> FaultOf(const absl::Status& status) {
+  const auto name = status.GetPayload(kOutcomeUrl);
+  return name ? db::OutcomeNamed(std::string(*name)) : std::nullopt;
+}
+
+bool WasKilled(const absl::Status& status) { return absl::IsAborted(status); }
+
+TrialRunner::TrialRunner(DeviceInfo device, TunerOptions options)
+    : device_(std::move(device)), options_(std::move(options)) {}
+
+absl::Status TrialRunner::Begin(const Problem& problem, Purpose purpose, Cancelled cancelled) {
+  if (device_.is_gpu && !host_lease_) {
+    HONE_ASSIGN_OR_RETURN(host_lease_, Lease::Open(options_.lease_directory, DeviceInfo()));
+  }
+  if (!lease_) {
+    HONE_ASSIGN_OR_RETURN(lease_, Lease::Open(options_.lease_directory, device_));
+  }
+  // A worker that pauses for requests cannot answer one.
+  if ((purpose == Purpose::kTuning) != (purpose_ == Purpose::kTuning)) Dismiss();
+  problem_ = problem;
+  purpose_ = purpose;
+  cancelled_ = std::move(cancelled);
+  loaded_ = false;
+  fastest_us_ = 0;
+
+  if (purpose == Purpose::kTuning && device_.is_gpu && !builders_ &&
+      !options_.device.program_cache.empty()) {
+    const worker::Launch launch{
+        options_.worker_program, device_.id, options_.device.program_cache,
+        options_.background ? worker::Priority::kIdle : worker::Priority::kLow};
+    builders_ = std::make_unique<BuildPool>(launch, BuildPool::SizeFor(device_), *host_lease_,
+                                            options_.build_timeout_seconds);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<TrialRunner::Turn> TrialRunner::TakeTurn() {
+  const double start = WorkSeconds();
+  Turn turn;
+  HONE_ASSIGN_OR_RETURN(turn.device, lease_->TakeTurn(Lease::Turn::kExclusive, cancelled_));
+  if (host_lease_) {
+    HONE_ASSIGN_OR_RETURN(turn.host, host_lease_->TakeTurn(Lease::Turn::kShared, cancelled_));
+  }
+  idle_seconds_ += WorkSeconds() - start;
+  return turn;
+}
+
+absl::StatusOr<TrialRunner::Timing> TrialRunner::Verify(const Config& config) {
+  HONE_RETURN_IF_ERROR(Load());
+  const std::string text = config.ToString();
+  HONE_RETURN_IF_ERROR(Ask({Request::kBuild, text}, options_.build_timeout_seconds).status());
+
+  // OpenCL drivers for CPUs finish compiling at the first launch.
+  const bool builds_late = device_.backend == Backend::kOpenCl && !device_.is_gpu;
+  const double seconds =
+      RunTimeout(fastest_us_) + (builds_late ? options_.build_timeout_seconds : 0);
+  HONE_ASSIGN_OR_RETURN(const Timing timing, Ask({Request::kVerify, text}, seconds));
+  if (fastest_us_ == 0 || timing.kernel_us < fastest_us_) fastest_us_ = timing.kernel_us;
+  return timing;
+}
+
+absl::StatusOr<double> TrialRunner::Time(const Config& config, double expected_us) {
+  // A GPU's clock is steady, but each launch costs the host more than a short kernel takes.
+  const double enough_us = device_.is_gpu ? 400 : 2000;
+  const double most_calls = device_.is_gpu ? 64 : 4096;
+  while (true) {
+    // A GPU's timestamps add microseconds to a lone launch, which a burst spreads out.
+    const double least_calls = device_.is_gpu && expected_us < 2000 ? 3 : 1;
+    const double calls = std::clamp(std::ceil(enough_us / expected_us), least_calls, most_calls);
+    const Request request{Request::kTime, config.ToString(), static_cast<int64_t>(calls)};
+    HONE_ASSIGN_OR_RETURN(expected_us, TimeUndisturbed(request, calls * expected_us));
+    constexpr double kClockTickUs = 1e-3;
+    if (calls == most_calls) return std::max(expected_us, kClockTickUs);
+    if (calls * expected_us >= enough_us / 3) return expected_us;
+  }
+}
+
+double TrialRunner::WorkSeconds() const {
+  return SteadySeconds() - idle_seconds_ - (worker_ ? worker_->paused_seconds() : 0);
+}
+
+worker::Launch TrialRunner::MakeLaunch() const {
+  worker::Launch launch{options_.worker_program, device_.id, options_.device.program_cache};
+  if (purpose_ != Purpose::kTuning) return launch;
+  launch.yields_to = lease_.get();
+  launch.pause = !device_.is_gpu;
+  if (options_.background && !device_.is_gpu) launch.priority = worker::Priority::kIdle;
+  return launch;
+}
+
+absl::Status TrialRunner::Load() {
+  if (loaded_) return absl::OkStatus();
+  if (!worker_) {
+    HONE_ASSIGN_OR_RETURN(worker_, worker::Process::Start(MakeLaunch(), cancelled_));
+  }
+  const double seconds = 60 + GenerousSeconds(*problem_);
+  HONE_RETURN_IF_ERROR(Ask({Request::kOpen, FormatProblem(*problem_)}, seconds).status());
+  const bool for_timing = purpose_ != Purpose::kVerifying;
+  HONE_RETURN_IF_ERROR(Ask({Request::kLoad, "", for_timing}, seconds).status());
+  loaded_ = true;
+  return absl::OkStatus();
+}
+
+absl::Status TrialRunner::AwaitQuiet() {
+  const double start = WorkSeconds();
+  while (true) {
+    if (cancelled_ && cancelled_()) return absl::CancelledError("tuning was cancelled");
+    if (purpose_ != Purpose::kTuning || !(lease_->serving() || worker_->paused())) break;
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  idle_seconds_ += WorkSeconds() - start;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<TrialRunner::Timing> TrialRunner::Ask(const Request& request, double seconds) {
+  HONE_RETURN_IF_ERROR(AwaitQuiet());
+  const uint32_t epoch = lease_->epoch();
+  const absl::StatusOr<worker::Reply> reply = worker_->Call(request, seconds, cancelled_);
+  if (reply.ok() && reply->ok()) {
+    const bool disturbed = lease_->epoch() != epoch || lease_->serving();
+    return Timing{**reply, purpose_ == Purpose::kTuning && disturbed};
+  }
+  // Code that ran and failed may have damaged the worker's memory or the device's context.
+  if (!reply.ok() || request.verb != Request::kBuild || absl::IsAborted(reply->status())) Dismiss();
+  return Blame(request.verb, reply.ok() ? reply->status() : reply.status(), !reply.ok());
+}
+
+absl::StatusOr<double> TrialRunner::TimeUndisturbed(const Request& request, double expected_us) {
+  // A kernel that is longer than the gaps between requests is disturbed every time. Then its times
+  // less the pauses have to do.
+  const size_t attempts = expected_us < 10e3 ? 25 : 3;
+  std::vector<double> net_times;
+  while (net_times.size() < attempts) {
+    HONE_RETURN_IF_ERROR(AwaitQuiet());
+    const double paused_before = worker_->paused_seconds();
+    HONE_ASSIGN_OR_RETURN(const Timing timing, Ask(request, RunTimeout(expected_us)));
+    if (!timing.disturbed) return timing.kernel_us;
+    const double paused_us = (worker_->paused_seconds() - paused_before) * 1e6 / request.calls;
+    net_times.push_back(timing.kernel_us - (paused_us < timing.kernel_us / 2 ? paused_us : 0));
+  }
+  return Median(net_times);
+}
+
+double TrialRunner::RunTimeout(double expected_us) const {
+  const double checking = problem_->bytes_moved() / 1e8;
+  const double running = expected_us > 0 ? 100 * expected_us / 1e6 : GenerousSeconds(*problem_);
+  return options_.run_timeout_seconds + checking + running;
+}
+
+void TrialRunner::Dismiss() {
+  if (worker_) idle_seconds_ += worker_->paused_seconds();
+  worker_ = nullptr;
+  loaded_ = false;
+}
+
+}  // namespace hone
