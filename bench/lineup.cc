@@ -48,7 +48,8 @@ absl::StatusOr<std::vector<Entrant>> Lineup(const Problem& problem, const Device
   }
   for (const std::string& text : options.configs) {
     HONE_ASSIGN_OR_RETURN(const Config given, Config::Parse(text));
-    if (FindFamily(given.family()) != nullptr && !Contains(usable, given.family())) continue;
+    const auto has_it = [&](const Operator& op) { return FindFamily(op, given.family()); };
+    if (std::ranges::any_of(AllOperators(), has_it) && !Contains(usable, given.family())) continue;
     HONE_ASSIGN_OR_RETURN(Config config, ResolveConfig(text, problem, device));
     entrants.push_back({"forced", config});
   }

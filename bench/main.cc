@@ -13,6 +13,7 @@
 #include "bench/lineup.h"
 #include "bench/report.h"
 #include "kernels/backends/cpu/runtime/cpu_device.h"
+#include "kernels/matmul/matmul.h"
 #include "tuner/sweep/shard.h"
 
 namespace hone::bench {
@@ -104,16 +105,16 @@ absl::Status Run(Options options) {
   for (const SweepRow& row : rows) {
     std::cerr << "[" << results.rows.size() + 1 << "/" << rows.size() << "] " << Label(row.problem)
               << "\n";
-    const DType dtype = row.problem.matmul() ? row.problem.dtype() : DType::kF32;
+    const DType dtype = row.problem.form<Matmul>() ? row.problem.dtype() : DType::kF32;
     if (!limits.contains(dtype)) {
       HONE_ASSIGN_OR_RETURN(limits[dtype], device->MeasureLimits(dtype));
     }
     HONE_ASSIGN_OR_RETURN(auto entrants,
                           Lineup(row.problem, device->info(), tuner, *store, options.lineup));
     if (row.name == kPlain) {
-      plain[row.problem.op_name()] = {kPlain, entrants.front().config, &row.problem};
-    } else if (plain.contains(row.problem.op_name())) {
-      entrants.insert(entrants.begin() + 1, plain[row.problem.op_name()]);
+      plain[row.problem.op().name] = {kPlain, entrants.front().config, &row.problem};
+    } else if (plain.contains(row.problem.op().name)) {
+      entrants.insert(entrants.begin() + 1, plain[row.problem.op().name]);
     }
     HONE_ASSIGN_OR_RETURN(auto timings,
                           Race(row.problem, *device, entrants, peers, options.rounds));

@@ -6,9 +6,10 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "kernels/core/catalog.h"
-#include "kernels/core/reference.h"
 #include "kernels/core/verify/elements.h"
 #include "kernels/core/verify/verifier.h"
+#include "kernels/matmul/reference.h"
+#include "kernels/softmax/reference.h"
 #include "tuner/statistics.h"
 #include "tuner/stopwatch.h"
 
@@ -27,11 +28,11 @@ class Sample {
  public:
   explicit Sample(const Problem& problem) : dtype_(problem.dtype()) {
     std::mt19937_64 random(1);
-    for (const Input& input : problem.inputs()) {
-      inputs_.push_back(verify::UniformElements(dtype_, ElementCount(input.shape), 4, random));
+    for (const TensorSpec& input : problem.inputs()) {
+      inputs_.push_back(verify::UniformElements(input, ElementCount(input.shape), 4, random));
     }
-    const Softmax* softmax = problem.softmax();
-    const int64_t count = softmax ? softmax->rows() : ElementCount(problem.output_shape());
+    const Softmax* softmax = problem.form<Softmax>();
+    const int64_t count = softmax ? softmax->rows() : ElementCount(problem.outputs()[0].shape);
     const int64_t draws = softmax ? std::clamp<int64_t>(200000 / softmax->width, 3, 1000) : 1000;
     for (int64_t draw = 0; draw < draws; ++draw) {
       const int64_t index = draw == 0 ? 0 : draw == 1 ? count - 1 : random() % count;

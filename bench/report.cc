@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "kernels/core/problem_text.h"
+#include "kernels/matmul/matmul.h"
 
 namespace hone::bench {
 namespace {
@@ -113,7 +114,8 @@ std::string FormatTables(const Results& results) {
   }
   std::map<DType, DeviceLimits> limits;
   for (const Row& row : results.rows) {
-    if (row.problem.matmul() || limits.empty()) limits.emplace(row.problem.dtype(), row.limits);
+    if (row.problem.form<Matmul>() || limits.empty())
+      limits.emplace(row.problem.dtype(), row.limits);
   }
   for (const auto& [dtype, limit] : limits) {
     absl::StrAppendFormat(&text, "Limits for %s: %.0f GFLOP/s, %.1f GB/s\n", NameOf(dtype),

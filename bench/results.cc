@@ -66,15 +66,15 @@ double Row::ShareOfLimit() const {
 std::vector<Summary> Results::Summaries() const {
   std::map<std::string, std::vector<const Row*>> groups;
   for (const Row& row : rows) {
-    groups[std::string(row.problem.op_name())].push_back(&row);
-    groups[absl::StrCat(row.problem.op_name(), " ", NameOf(row.problem.dtype()))].push_back(&row);
+    groups[std::string(row.problem.op().name)].push_back(&row);
+    groups[absl::StrCat(row.problem.op().name, " ", NameOf(row.problem.dtype()))].push_back(&row);
   }
   std::vector<std::string> peers = {kFastest};
   for (const auto& [name, version] : peer_versions) peers.push_back(name);
 
   std::vector<Summary> summaries;
   for (const auto& [group, members] : groups) {
-    const std::string op(members.front()->problem.op_name());
+    const std::string op(members.front()->problem.op().name);
     if (group != op && members == groups.at(op)) continue;
     for (const char* hone : {kTuned, kUntuned}) {
       for (const std::string& peer : peers) {

@@ -19,6 +19,7 @@ add_executable(hone
   cli/interrupts.cc
   cli/json.cc
   cli/main.cc
+  cli/operator_help.cc
   cli/progress_bar.cc
   cli/serving_commands.cc
   cli/session.cc

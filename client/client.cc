@@ -21,6 +21,10 @@ absl::StatusOr<v1::ListDevicesResponse> Client::ListDevices() const {
   return connection_->Call(&Stub::ListDevices, v1::ListDevicesRequest());
 }
 
+absl::StatusOr<v1::ListOperatorsResponse> Client::ListOperators() const {
+  return connection_->Call(&Stub::ListOperators, v1::ListOperatorsRequest());
+}
+
 absl::StatusOr<v1::ClearMissesResponse> Client::ClearMisses() const {
   return connection_->Call(&Stub::ClearMisses, v1::ClearMissesRequest());
 }

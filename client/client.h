@@ -62,6 +62,7 @@ class Client {
                                              const ClientOptions& options = {});
 
   absl::StatusOr<v1::ListDevicesResponse> ListDevices() const;
+  absl::StatusOr<v1::ListOperatorsResponse> ListOperators() const;
   absl::StatusOr<v1::ExecuteResponse> Execute(const v1::ExecuteRequest& request) const;
   absl::StatusOr<v1::ExecuteChainResponse> ExecuteChain(
       const v1::ExecuteChainRequest& request) const;

@@ -14,7 +14,7 @@
 
 namespace hone::client {
 
-enum class NpyType { kFloat16, kFloat32, kFloat64, kUint8, kInt8, kInt16, kInt32, kInt64 };
+enum class NpyType { kFloat16, kFloat32, kFloat64, kUint8, kInt8, kInt16, kInt32, kInt64, kBool };
 
 // NumPy's name, such as "float32".
 absl::string_view NameOf(NpyType type);

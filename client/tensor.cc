@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <optional>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -57,42 +59,52 @@ std::string MapElements(const std::string& data, Convert convert) {
   return result;
 }
 
+template <typename From, typename To>
+std::optional<std::string> Narrow(const std::string& data) {
+  bool fits = true;
+  std::string result = MapElements<From>(data, [&](From x) {
+    fits = fits && std::in_range<To>(x);
+    return static_cast<To>(x);
+  });
+  return fits ? std::optional(std::move(result)) : std::nullopt;
+}
+
+// Nothing if the conversion would lose more than rounding.
 template <typename From>
-std::string RoundElements(const std::string& data, v1::DType dtype) {
+std::optional<std::string> ConvertElements(const std::string& data, v1::DType dtype) {
+  if constexpr (std::is_integral_v<From>) {
+    if (dtype == v1::DTYPE_U8) return Narrow<From, uint8_t>(data);
+    if (dtype == v1::DTYPE_I8) return Narrow<From, int8_t>(data);
+    if (dtype == v1::DTYPE_I32) return Narrow<From, int32_t>(data);
+  }
   if (dtype == v1::DTYPE_F16) {
     return MapElements<From>(data, [](From x) { return RoundToHalf(static_cast<double>(x)); });
   }
   if (dtype == v1::DTYPE_BF16) {
     return MapElements<From>(data, [](From x) { return RoundToBf16(static_cast<float>(x)); });
   }
+  if (dtype != v1::DTYPE_F32) return std::nullopt;
   return MapElements<From>(data, [](From x) { return static_cast<float>(x); });
 }
 
-std::string RoundArray(const NpyArray& array, v1::DType dtype) {
+std::optional<std::string> ConvertArray(const NpyArray& array, v1::DType dtype) {
   // In the order of NpyType.
-  constexpr std::string (*kByType[])(const std::string&, v1::DType) = {
-      RoundElements<Half>,    RoundElements<float>,  RoundElements<double>,
-      RoundElements<uint8_t>, RoundElements<int8_t>, RoundElements<int16_t>,
-      RoundElements<int32_t>, RoundElements<int64_t>};
+  constexpr std::optional<std::string> (*kByType[])(const std::string&, v1::DType) = {
+      ConvertElements<Half>,    ConvertElements<float>,   ConvertElements<double>,
+      ConvertElements<uint8_t>, ConvertElements<int8_t>,  ConvertElements<int16_t>,
+      ConvertElements<int32_t>, ConvertElements<int64_t>, ConvertElements<uint8_t>};
   return kByType[static_cast<int>(array.type)](array.data, dtype);
 }
 
 }  // namespace
 
 NpyType StorageOf(v1::DType dtype) {
-  switch (dtype) {
-    case v1::DTYPE_F16:
-      return NpyType::kFloat16;
-    case v1::DTYPE_QASYMM8:
-      return NpyType::kUint8;
-    case v1::DTYPE_QASYMM8_SIGNED:
-    case v1::DTYPE_QS8:
-      return NpyType::kInt8;
-    case v1::DTYPE_QS16:
-      return NpyType::kInt16;
-    default:
-      return NpyType::kFloat32;
-  }
+  using enum NpyType;
+  // In the order of DType.
+  constexpr NpyType kStorage[] = {kFloat32, kFloat32, kFloat16, kFloat32, kUint8, kInt8,
+                                  kInt8,    kInt16,   kBool,    kUint8,   kInt8,  kInt32};
+  static_assert(std::size(kStorage) == v1::DType_ARRAYSIZE);
+  return v1::DType_IsValid(dtype) ? kStorage[dtype] : kFloat32;
 }
 
 absl::StatusOr<v1::Tensor> ToTensor(NpyArray array, v1::DType dtype) {
@@ -101,8 +113,8 @@ absl::StatusOr<v1::Tensor> ToTensor(NpyArray array, v1::DType dtype) {
   tensor.mutable_shape()->Assign(array.shape.begin(), array.shape.end());
   if (array.type == StorageOf(dtype) && dtype != v1::DTYPE_BF16) {
     tensor.set_data(std::move(array.data));
-  } else if (dtype == v1::DTYPE_F32 || dtype == v1::DTYPE_F16 || dtype == v1::DTYPE_BF16) {
-    tensor.set_data(RoundArray(array, dtype));
+  } else if (std::optional<std::string> converted = ConvertArray(array, dtype)) {
+    tensor.set_data(*std::move(converted));
   } else {
     return absl::InvalidArgumentError(absl::StrCat(v1::DType_Name(dtype), " needs an array of ",
                                                    NameOf(StorageOf(dtype)), ", not ",

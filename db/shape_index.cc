@@ -9,8 +9,7 @@
 namespace hone::db {
 namespace {
 
-constexpr int kAxes = 4;
-using Point = std::array<double, kAxes>;
+using Point = std::array<double, kIndexedSizes>;
 
 // The tree groups boxes by volume, so a point needs some. Kinds lie further apart than any two
 // shapes do, so that they share few nodes.
@@ -19,7 +18,7 @@ constexpr double kKindSpacing = 128;
 
 Point PointOf(absl::Span<const int64_t> sizes) {
   Point point = {};
-  for (int i = 0; i < kAxes && i < sizes.size(); ++i) {
+  for (int i = 0; i < kIndexedSizes && i < sizes.size(); ++i) {
     point[i] = std::log2(std::max<int64_t>(sizes[i], 1));
   }
   return point;
@@ -31,11 +30,11 @@ int ScoreBox(sqlite3_rtree_query_info* box) {
   const double kind = box->aParam[0];
   box->eWithin = kind < box->aCoord[0] || kind > box->aCoord[1] ? NOT_WITHIN : PARTLY_WITHIN;
   box->rScore = 0;
-  for (int i = 0; i < kAxes; ++i) {
+  for (int i = 0; i < kIndexedSizes; ++i) {
     const double at = box->aParam[1 + i];
     const double low = box->aCoord[2 + 2 * i];
     const double high = box->aCoord[3 + 2 * i] - kExtent;
-    const double gap = std::max({low - at, at - high, 0.0}) * box->aParam[1 + kAxes + i];
+    const double gap = std::max({low - at, at - high, 0.0}) * box->aParam[1 + kIndexedSizes + i];
     box->rScore += gap * gap;
   }
   return SQLITE_OK;

@@ -12,6 +12,8 @@
 
 namespace hone::db {
 
+inline constexpr int kIndexedSizes = 4;
+
 // `entry` and `kind` are rows of their tables throughout.
 
 absl::Status IndexShape(Connection& connection, int64_t entry, int64_t kind,
@@ -21,7 +23,7 @@ absl::Status UnindexShape(Connection& connection, int64_t entry);
 // Needed once on each connection that calls NearestShapes.
 void EnableNearestShapes(Connection& connection);
 
-// As Store::Nearest.
+// As Store::Nearest, by the first kIndexedSizes.
 absl::StatusOr<std::vector<int64_t>> NearestShapes(Connection& connection, int64_t kind,
                                                    absl::Span<const int64_t> sizes,
                                                    absl::Span<const double> weights, int count);

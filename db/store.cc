@@ -1,6 +1,7 @@
 #include "db/store.h"
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "absl/strings/ascii.h"
@@ -140,17 +141,39 @@ absl::StatusOr<std::optional<Trial>> Store::LocalTrial(const Key& key, absl::str
   });
 }
 
+double Distance(absl::Span<const int64_t> a, absl::Span<const int64_t> b,
+                absl::Span<const double> weights) {
+  double sum = 0;
+  for (size_t i = 0; i < a.size() && i < b.size(); ++i) {
+    const double ratio = std::max<double>(a[i], 1) / std::max<double>(b[i], 1);
+    sum += std::pow((i < weights.size() ? weights[i] : 1) * std::log2(ratio), 2);
+  }
+  return std::sqrt(sum);
+}
+
 absl::StatusOr<std::vector<Entry>> Store::Nearest(const Key& key, int count,
                                                   absl::Span<const double> weights) const {
   return database_->Read([&](Connection& c) -> absl::StatusOr<std::vector<Entry>> {
     std::vector<Entry> entries;
     HONE_ASSIGN_OR_RETURN(const std::optional<int64_t> kind, FindKindRow(c, key));
     if (!kind) return entries;
-    HONE_ASSIGN_OR_RETURN(const auto rows, NearestShapes(c, *kind, key.sizes, weights, count));
-    for (const int64_t row : rows) {
-      HONE_ASSIGN_OR_RETURN(entries.emplace_back(), ReadEntry(c, row));
+    const auto distance = [&](const Entry& entry, size_t axes = SIZE_MAX) {
+      return Distance(absl::MakeSpan(key.sizes).subspan(0, axes), entry.subject.key.sizes, weights);
+    };
+    // The index knows the first few sizes alone, so what it gives next is at least as far as that.
+    for (int wanted = count;; wanted *= 4) {
+      HONE_ASSIGN_OR_RETURN(const auto rows, NearestShapes(c, *kind, key.sizes, weights, wanted));
+      entries.clear();
+      for (const int64_t row : rows) {
+        HONE_ASSIGN_OR_RETURN(entries.emplace_back(), ReadEntry(c, row));
+      }
+      if (key.sizes.size() <= kIndexedSizes || entries.empty()) return entries;
+      const double unseen =
+          std::ssize(rows) < wanted ? HUGE_VAL : distance(entries.back(), kIndexedSizes);
+      std::ranges::stable_sort(entries, {}, distance);
+      entries.resize(std::min<size_t>(count, entries.size()));
+      if (distance(entries.back()) <= unseen) return entries;
     }
-    return entries;
   });
 }
 

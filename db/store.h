@@ -35,6 +35,10 @@ struct Page {
   std::string next;  // continues the listing; empty after the last page
 };
 
+// Euclidean over the logarithms of the sizes, each times its weight, which is 1 if none is given.
+double Distance(absl::Span<const int64_t> a, absl::Span<const int64_t> b,
+                absl::Span<const double> weights);
+
 // Safe from any thread, and any number of processes on one host may share the file. Each change is
 // atomic, and durable when it returns. Reading never waits for a writer. A change fails with
 // FAILED_PRECONDITION on a read-only store, and with RESOURCE_EXHAUSTED on a full disk.
@@ -72,8 +76,7 @@ class Store {
                                                   const Stamp& stamp) const;
 
   // Up to `count` entries of the key's model and kind that have a verdict or a pin, nearest first,
-  // the key's own included. Distance is Euclidean over the logarithms of the first four sizes,
-  // each times its weight (1 where none is given). Takes logarithmic time.
+  // the key's own included. Takes logarithmic time if keys have up to four sizes.
   absl::StatusOr<std::vector<Entry>> Nearest(const Key& key, int count,
                                              absl::Span<const double> weights = {}) const;
 

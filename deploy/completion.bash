@@ -19,7 +19,7 @@ _hone_options() {
 
 _hone() {
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
-  local command=("${COMP_WORDS[0]/#\~/$HOME}") help word choices='' option
+  local command=("${COMP_WORDS[0]/#\~/$HOME}") help word choices='' option operators
   help=$("${command[@]}" --help 2>/dev/null) || return
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
     _hone_commands <<<"$help" | grep -qxF -- "$word" || continue
@@ -28,16 +28,17 @@ _hone() {
   done
 
   option=$(_hone_options <<<"$help" | awk -F '\t' -v name="$previous " \
-    'index($1, name) == 1 && $1 != name { gsub(/ \(default\)/, ""); sub(/.*: /, "", $2); print "=" $2 }')
+    'index($1, name) == 1 && $1 != name { gsub(/ \(default[^)]*\)/, ""); sub(/.*: /, "", $2); print "=" $2; exit }')
+  operators=$(sed -n 's/ \[.*\.npy\] gives .*//p' <<<"$help" | paste -sd '|')
   if [[ -n $option ]]; then
     # A description that is a list, "a, b or c", gives the values. Otherwise file names are offered.
     if [[ $option =~ ^=([a-z0-9_]+,\ )*[a-z0-9_]+\ or\ [a-z0-9_]+$ ]]; then
       choices=$(sed 's/^=//; s/,//g; s/ or / /' <<<"$option")
     fi
   elif [[ $current == -* ]]; then
-    choices=$(_hone_options <<<"$help" | cut -d ' ' -f 1)
-  elif [[ $help == *'softmax [X.npy]'* && ! " ${COMP_WORDS[*]:0:COMP_CWORD} " =~ \ (softmax|matmul)\  ]]; then
-    choices='softmax matmul'
+    choices=$(_hone_options <<<"$help" | cut -d ' ' -f 1 | sort -u)
+  elif [[ -n $operators && ! " ${COMP_WORDS[*]:0:COMP_CWORD} " =~ \ ($operators)\  ]]; then
+    choices=${operators//|/ }
   else
     choices=$(_hone_commands <<<"$help")
   fi

@@ -29,17 +29,17 @@ Served Public(const Choice& choice, double kernel_us) {
 
 absl::Status Refuse(const hone::Problem& problem, const absl::AlphaNum& what,
                     absl::string_view why) {
-  return absl::InvalidArgumentError(absl::StrCat(problem.op_name(), ": ", what, " ", why));
+  return absl::InvalidArgumentError(absl::StrCat(problem.op().name, ": ", what, " ", why));
 }
 
-absl::Status CheckAddress(const hone::Problem& problem, absl::string_view name,
+absl::Status CheckAddress(const hone::Problem& problem, absl::string_view name, hone::DType dtype,
                           ConstMemory memory) {
   if (memory.bytes == 0) return absl::OkStatus();
   if (memory.data == nullptr) return Refuse(problem, name, "is a null pointer");
-  if (reinterpret_cast<uintptr_t>(memory.data) % SizeOf(problem.dtype()) == 0) {
+  if (reinterpret_cast<uintptr_t>(memory.data) % SizeOf(dtype) == 0) {
     return absl::OkStatus();
   }
-  return Refuse(problem, name, absl::StrCat("is not aligned for ", NameOf(problem.dtype())));
+  return Refuse(problem, name, absl::StrCat("is not aligned for ", NameOf(dtype)));
 }
 
 HostBytes BytesOf(auto memory) {
@@ -98,10 +98,10 @@ absl::StatusOr<ChainRequest> Engine::State::RequestFor(const Problem& stated,
                           .tune = options.tune_now ? TuneMode::kNow : on_miss};
   Step& step = request.steps.emplace_back(Step{problem, options.config});
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const Input& wanted = problem.inputs()[i];
+    const TensorSpec& wanted = problem.inputs()[i];
     if (!inputs[i].tensor_) {
       const ConstMemory memory = inputs[i].memory_;
-      HONE_RETURN_IF_ERROR(CheckAddress(problem, wanted.name, memory));
+      HONE_RETURN_IF_ERROR(CheckAddress(problem, wanted.name, wanted.dtype, memory));
       step.inputs.emplace_back(BytesOf(memory));
       continue;
     }
@@ -121,9 +121,9 @@ absl::StatusOr<Served> Engine::Run(const Problem& stated, const std::vector<Oper
                                    Memory output, const RunOptions& options) const {
   const hone::Problem& problem = stated.state_->problem;
   HONE_ASSIGN_OR_RETURN(ChainRequest request, state_->RequestFor(stated, inputs, options));
+  HONE_RETURN_IF_ERROR(CheckByteCount("the result", problem.outputs()[0], output.bytes));
   HONE_RETURN_IF_ERROR(
-      CheckByteCount("the result", problem.output_shape(), problem.dtype(), output.bytes));
-  HONE_RETURN_IF_ERROR(CheckAddress(problem, "the output", {output.data, output.bytes}));
+      CheckAddress(problem, "the output", problem.outputs()[0].dtype, {output.data, output.bytes}));
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (Overlap(BytesOf(inputs[i].memory_), BytesOf(output))) {
       return Refuse(problem, problem.inputs()[i].name, "overlaps the output");
@@ -138,7 +138,8 @@ absl::StatusOr<Kept> Engine::RunAndKeep(const Problem& problem, const std::vecto
                                         const RunOptions& options) const {
   HONE_ASSIGN_OR_RETURN(const ChainRequest request, state_->RequestFor(problem, inputs, options));
   HONE_ASSIGN_OR_RETURN(const ChainResult result, state_->engine->ExecuteChain(request));
-  return Kept{state_->Wrap(result.kept), Public(result.steps[0].choice, result.steps[0].kernel_us)};
+  return Kept{state_->Wrap(result.kept[0]),
+              Public(result.steps[0].choice, result.steps[0].kernel_us)};
 }
 
 absl::StatusOr<Served> Engine::Explain(const Problem& problem, const RunOptions& options) const {

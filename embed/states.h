@@ -15,7 +15,7 @@ template <typename To, typename From>
 constexpr To Counterpart(From value) {
   return static_cast<To>(value);
 }
-static_assert(Counterpart<hone::DType>(DType::kQs16) == hone::DType::kQs16);
+static_assert(Counterpart<hone::DType>(DType::kI32) == hone::DType::kI32);
 static_assert(Counterpart<hone::Origin>(Origin::kDefault) == hone::Origin::kDefault);
 static_assert(Counterpart<hone::Effort>(Effort::kExhaustive) == hone::Effort::kExhaustive);
 

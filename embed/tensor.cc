@@ -9,7 +9,7 @@ absl::Status CheckMemory(hone::DType dtype, const Shape& shape, ConstMemory memo
   if (memory.data == nullptr && memory.bytes > 0) {
     return absl::InvalidArgumentError("the tensor's memory is a null pointer");
   }
-  return CheckByteCount("the tensor", shape, dtype, memory.bytes);
+  return CheckByteCount("the tensor", {dtype, shape}, memory.bytes);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@ if(NOT HONE_OPENCL)
   list(FILTER files EXCLUDE REGEX "^backends/opencl/|/gpu/")
 endif()
 add_library(hone_kernels STATIC ${files})
-target_link_libraries(hone_kernels PUBLIC hone_base Threads::Threads PRIVATE hwy::hwy)
+target_link_libraries(hone_kernels PUBLIC hone_base absl::inlined_vector Threads::Threads PRIVATE hwy::hwy)
 
 # These targets would add compile time and no speed.
 target_compile_definitions(hone_kernels PRIVATE

@@ -10,6 +10,7 @@ add_library(hone_handlers STATIC
   handlers/execution.cc
   handlers/handlers.cc
   handlers/memory_handlers.cc
+  handlers/problem_messages.cc
   kserve/inference.cc
   kserve/inference_parameters.cc)
 target_link_libraries(hone_handlers PUBLIC hone_server_engine hone_inference_proto hone_proto)

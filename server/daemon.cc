@@ -19,6 +19,7 @@
 #include "server/engine/engine.h"
 #include "server/engine/user_folder.h"
 #include "server/grpc_server.h"
+#include "server/handlers/problem_messages.h"
 #include "server/monitoring/logging.h"
 #include "server/monitoring/metrics.h"
 #include "spdlog/spdlog.h"
@@ -169,6 +170,10 @@ absl::Status ServeUntilStopped(const DaemonOptions& options, const Descriptor& s
 }  // namespace
 
 absl::Status RunDaemon(const DaemonOptions& options) {
+  if (options.operators) {
+    DescribeOperators().SerializeToFileDescriptor(STDOUT_FILENO);
+    return absl::OkStatus();
+  }
   // Debian's abseil keeps a graph of every lock, which takes a tenth of gRPC's time.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const Descriptor signals = StopSignals();

@@ -33,6 +33,9 @@ struct DaemonOptions {
 
   // Serves the socket that is standard input instead of listening, and ends when that closes.
   bool is_private = false;
+
+  // Only writes a ListOperatorsResponse to standard output, for the help of `hone`.
+  bool operators = false;
 };
 
 // Serves until SIGTERM or SIGINT, or says on standard error why it cannot go on. Call it before any

@@ -131,7 +131,7 @@ void DeclareOptions(CLI::App& app, DaemonOptions& o) {
             {"debug", "info", "warning", "warn", "error"})
       .Word("--log-format", "FORMAT", o.log_format, "text (default), or json for JSON lines",
             {"text", "json"});
-  Flags(app, "").Switch("--private", o.is_private, "");
+  Flags(app, "").Switch("--private", o.is_private, "").Switch("--operators", o.operators, "");
 }
 
 }  // namespace
@@ -139,7 +139,7 @@ void DeclareOptions(CLI::App& app, DaemonOptions& o) {
 
 int main(int argc, char** argv) {
   hone::server::DaemonOptions options;
-  CLI::App app("Serves softmax and matmul over gRPC, and tunes them for this machine.", "honed");
+  CLI::App app("Serves kernels over gRPC, and tunes them for this machine.", "honed");
   app.set_version_flag("--version", "honed " HONE_VERSION);
   app.get_formatter()->column_width(24);
   app.option_defaults()->take_last();

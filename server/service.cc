@@ -31,6 +31,7 @@ class HoneService final : public v1::Hone::Service {
   }
 
   HONE_UNARY_RPC(ListDevices, kQuery)
+  HONE_UNARY_RPC(ListOperators, kQuery)
   HONE_UNARY_RPC(Explain, kQuery)
   HONE_UNARY_RPC(ListConfigs, kQuery)
   HONE_UNARY_RPC(CheckSweep, kQuery)

@@ -44,11 +44,14 @@ absl::Status Budget::Check() const {
     return absl::InvalidArgumentError(
         absl::StrCat("--seconds is ", *seconds, ", but it must be positive and finite"));
   }
+  std::vector<absl::string_view> known;
+  for (const Operator& op : AllOperators()) {
+    for (const Family* family : FamiliesOf(op)) known.push_back(family->name());
+  }
   for (const std::string& name : families) {
-    if (FindFamily(name)) continue;
-    const auto name_of = [](auto* out, auto& family) { absl::StrAppend(out, family->name()); };
-    return absl::InvalidArgumentError(absl::StrCat("family '", name, "' is unknown; use one of ",
-                                                   absl::StrJoin(AllFamilies(), ", ", name_of)));
+    if (std::ranges::count(known, name) > 0) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat("family '", name, "' is unknown; use one of ", absl::StrJoin(known, ", ")));
   }
   return search.empty() ? absl::OkStatus() : MakeSearch(search, {}, seed).status();
 }

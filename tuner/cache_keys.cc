@@ -13,15 +13,14 @@ db::Subject SubjectOf(const Problem& problem, const DeviceInfo& device) {
           .problem = FormatProblem(problem)};
 }
 
-db::Stamp StampOf(const Config& config, const DeviceInfo& device) {
-  const Family* family = FindFamily(config.family());
+db::Stamp StampOf(const Problem& problem, const Config& config, const DeviceInfo& device) {
+  const Family* family = FindFamily(problem.op(), config.family());
   return {device.driver, family ? family->Digest() : ""};
 }
 
 db::IsCurrent CurrentOn(const DeviceInfo& device) {
   return [driver = device.driver](absl::string_view config, const db::Stamp& stamp) {
-    const Family* family = FindFamily(config.substr(0, config.find(':')));
-    return family && stamp.driver == driver && stamp.digest == family->Digest();
+    return stamp.driver == driver && IsCurrentDigest(config, stamp.digest);
   };
 }
 

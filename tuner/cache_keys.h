@@ -13,7 +13,7 @@ namespace hone {
 db::Subject SubjectOf(const Problem& problem, const DeviceInfo& device);
 
 // The digest is empty for a family that this build lacks.
-db::Stamp StampOf(const Config& config, const DeviceInfo& device);
+db::Stamp StampOf(const Problem& problem, const Config& config, const DeviceInfo& device);
 
 // Owns what it needs. Nothing of an unknown family is current.
 db::IsCurrent CurrentOn(const DeviceInfo& device);

@@ -20,26 +20,28 @@ absl::StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::Create(const Problem& prob
   std::unique_ptr<Stopwatch> self(new Stopwatch);
   self->sets_.resize(SetsFor(problem, device.info()));
   std::mt19937_64 random(1);
-  for (const Input& input : problem.inputs()) {
+  for (const TensorSpec& input : problem.inputs()) {
     constexpr int64_t kTileElements = 262139;  // a prime, so that rows differ
     const Bytes tile = verify::UniformElements(
-        problem.dtype(), std::min(kTileElements, ElementCount(input.shape)), /*spread=*/2, random);
+        input, std::min(kTileElements, input.bytes() / SizeOf(input.dtype)), /*spread=*/2, random);
     const Buffer* first = nullptr;
     for (OperandSet& set : self->sets_) {
       std::unique_ptr<Buffer>& buffer = set.inputs.emplace_back();
-      if (first && input.bytes > 0) {
-        HONE_ASSIGN_OR_RETURN(buffer, device.Allocate(input.bytes));
-        HONE_RETURN_IF_ERROR(buffer->CopyFrom(0, *first, 0, input.bytes));
+      if (first && input.bytes() > 0) {
+        HONE_ASSIGN_OR_RETURN(buffer, device.Allocate(input.bytes()));
+        HONE_RETURN_IF_ERROR(buffer->CopyFrom(0, *first, 0, input.bytes()));
       } else {
-        HONE_ASSIGN_OR_RETURN(buffer, verify::UploadRepeated(device, tile, input.bytes));
+        HONE_ASSIGN_OR_RETURN(buffer, verify::UploadRepeated(device, tile, input.bytes()));
         first = buffer.get();
       }
     }
   }
   for (OperandSet& set : self->sets_) {
-    // Touched now, so that no timed call pays for mapping its pages.
-    HONE_ASSIGN_OR_RETURN(set.output, device.Allocate(problem.output_bytes()));
-    HONE_RETURN_IF_ERROR(set.output->Fill(0, problem.output_bytes(), std::byte{0}));
+    for (const TensorSpec& output : problem.outputs()) {
+      // Touched now, so that no timed call pays for mapping its pages.
+      HONE_ASSIGN_OR_RETURN(set.outputs.emplace_back(), device.Allocate(output.bytes()));
+      HONE_RETURN_IF_ERROR(set.outputs.back()->Fill(0, output.bytes(), std::byte{0}));
+    }
   }
   return self;
 }
@@ -63,8 +65,9 @@ absl::StatusOr<double> Stopwatch::Time(int64_t calls) {
 }
 
 Operands Stopwatch::OperandSet::View() const {
-  Operands operands{.output = output.get(), .prepared = prepared.get()};
-  std::ranges::transform(inputs, operands.inputs.begin(), [](auto& input) { return input.get(); });
+  Operands operands{.prepared = prepared.get()};
+  for (const auto& input : inputs) operands.inputs.push_back(input.get());
+  for (const auto& output : outputs) operands.outputs.push_back(output.get());
   return operands;
 }
 

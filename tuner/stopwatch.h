@@ -34,7 +34,7 @@ class Stopwatch {
  private:
   struct OperandSet {
     std::vector<std::unique_ptr<Buffer>> inputs;
-    std::unique_ptr<Buffer> output;
+    std::vector<std::unique_ptr<Buffer>> outputs;
     std::unique_ptr<Buffer> prepared;
 
     Operands View() const;

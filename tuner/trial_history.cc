@@ -10,7 +10,7 @@
 namespace hone {
 
 TrialHistory::TrialHistory(const Problem& problem, const DeviceInfo& device, db::Store& store)
-    : device_(&device), store_(&store), subject_(SubjectOf(problem, device)) {}
+    : problem_(problem), device_(&device), store_(&store), subject_(SubjectOf(problem, device)) {}
 
 absl::StatusOr<TrialHistory> TrialHistory::Read(const Problem& problem, const DeviceInfo& device,
                                                 db::Store& store) {
@@ -47,7 +47,7 @@ absl::StatusOr<TrialHistory> TrialHistory::Read(const Problem& problem, const De
 absl::Status TrialHistory::Record(const Config& config, const absl::StatusOr<double>& time,
                                   db::Purpose purpose, double seconds) {
   const db::Trial trial{.config = config.ToString(),
-                        .stamp = StampOf(config, *device_),
+                        .stamp = StampOf(problem_, config, *device_),
                         .purpose = purpose,
                         .outcome = FaultOf(time.status()).value_or(db::Outcome::kOk),
                         .reason = std::string(time.status().message()),
@@ -60,7 +60,7 @@ absl::Status TrialHistory::Record(const Config& config, const absl::StatusOr<dou
 
 absl::Status TrialHistory::Conclude(const Config& winner, db::Verdict verdict) {
   verdict.config = winner.ToString();
-  verdict.stamp = StampOf(winner, *device_);
+  verdict.stamp = StampOf(problem_, winner, *device_);
   return store_->Conclude(subject_, verdict, CurrentOn(*device_));
 }
 

@@ -54,6 +54,7 @@ class TrialHistory {
 
   void Note(const Config& config, const db::Trial& trial);
 
+  Problem problem_;
   const DeviceInfo* device_;
   db::Store* store_;
   db::Subject subject_;

@@ -102,7 +102,7 @@ absl::Status Fill(db::Store& store, absl::Span<const Problem> problems, const De
   return store.database().Write([&](db::Connection& c) -> absl::Status {
     for (const Problem& problem : problems) {
       const Config config = DefaultConfig(problem, device);
-      const db::Stamp stamp = StampOf(config, device);
+      const db::Stamp stamp = StampOf(problem, config, device);
       const db::Subject subject = SubjectOf(problem, device);
       HONE_ASSIGN_OR_RETURN(const int64_t row, db::FindOrAddRow(c, subject));
       for (int i = 0; i < kTrialsAnEntry; ++i) {
@@ -150,7 +150,7 @@ absl::Status TimeLookups(const std::filesystem::path& file, int count, const Dev
 absl::Status TimeSmallCall(const std::filesystem::path& file) {
   HONE_ASSIGN_OR_RETURN(const auto engine, Engine::Open({.cache_file = file}));
   HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem("softmax --shape 1x16"));
-  const Bytes input(problem.output_bytes());
+  const Bytes input(problem.outputs()[0].bytes());
   Bytes output = input;
   const Request request = {.device = "cpu", .tune = TuneMode::kNever};
   absl::PrintF("\nExecute of softmax 1x16, whole: %.1f us\n", MedianMicroseconds(100'000, [&](int) {

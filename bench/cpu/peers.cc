@@ -15,6 +15,8 @@
 #include "base/status_macros.h"
 #include "bench/cpu/wire.h"
 #include "bench/peer.h"
+#include "kernels/matmul/matmul.h"
+#include "kernels/softmax/softmax.h"
 
 namespace hone::bench {
 namespace {
@@ -24,9 +26,9 @@ std::optional<Request> RequestFor(const Problem& problem, int threads) {
   if (problem.dtype() > DType::kQasymm8) return std::nullopt;
   Request request = {.element = static_cast<Element>(problem.dtype()),
                      .threads = threads,
-                     .input_bytes = {problem.inputs()[0].bytes},
-                     .output_bytes = problem.output_bytes()};
-  if (const Softmax* p = problem.softmax()) {
+                     .input_bytes = {problem.inputs()[0].bytes()},
+                     .output_bytes = problem.outputs()[0].bytes()};
+  if (const Softmax* p = problem.form<Softmax>()) {
     if (IsFloat(problem.dtype()) ? p->beta != 1 : p->log || p->beta <= 0) return std::nullopt;
     request.is_softmax = true;
     std::tie(request.outer, request.width, request.inner) = std::tie(p->outer, p->width, p->inner);
@@ -34,12 +36,12 @@ std::optional<Request> RequestFor(const Problem& problem, int threads) {
     request.input_scale = static_cast<float>(p->beta);
     return request;
   }
-  const Matmul& p = *problem.matmul();
+  const Matmul& p = MatmulOf(problem);
   if (p.alpha != 1 || p.bias != Matmul::Bias::kNone || p.activation.kind != Activation::kIdentity ||
       p.constant_b || p.k == 0 || p.a_matrices != p.batch || p.b_matrices != p.batch) {
     return std::nullopt;
   }
-  request.input_bytes[1] = problem.inputs()[1].bytes;
+  request.input_bytes[1] = problem.inputs()[1].bytes();
   std::tie(request.batch, request.m, request.n, request.k) = std::tie(p.batch, p.m, p.n, p.k);
   request.transpose_a = p.transpose_a;
   request.transpose_b = p.transpose_b;
@@ -108,11 +110,11 @@ class PeerProcess final : public PeerRun {
 
   absl::StatusOr<Bytes> Output() override {
     const DType sent_as = greeting_.output_is_f32 ? DType::kF32 : problem_.dtype();
-    const int64_t count = ElementCount(problem_.output_shape());
+    const int64_t count = ElementCount(problem_.outputs()[0].shape);
     Bytes sent(count * SizeOf(sent_as));
     HONE_RETURN_IF_ERROR(Answer(Ask(0), sent.data(), std::ssize(sent)));
     if (sent_as == problem_.dtype()) return sent;
-    Bytes rounded(problem_.output_bytes());
+    Bytes rounded(problem_.outputs()[0].bytes());
     for (int64_t i = 0; i < count; ++i) {
       StoreElement(problem_.dtype(), LoadElement(sent_as, sent.data(), i), rounded.data(), i);
     }

@@ -7,6 +7,7 @@
 #include "base/status_macros.h"
 #include "bench/gpu/peers.h"
 #include "kernels/backends/opencl/runtime/opencl_buffer.h"
+#include "kernels/matmul/matmul.h"
 #include "tuner/stopwatch.h"
 
 namespace hone::bench {
@@ -27,7 +28,7 @@ class ClBlastRun final : public PeerRun {
     for (auto& [a, b, c] : sets_) {
       HONE_ASSIGN_OR_RETURN(a, device_.Upload(inputs[0]));
       HONE_ASSIGN_OR_RETURN(b, device_.Upload(inputs[1]));
-      HONE_ASSIGN_OR_RETURN(c, device_.Upload(Bytes(problem_.output_bytes())));
+      HONE_ASSIGN_OR_RETURN(c, device_.Upload(Bytes(problem_.outputs()[0].bytes())));
     }
     size_t bytes = 0;
     clblast::GemmTempBufferSize<float>(kLayout, transpose_a_, transpose_b_, p_.m, p_.n, p_.k, 0,
@@ -46,7 +47,7 @@ class ClBlastRun final : public PeerRun {
   }
 
   absl::StatusOr<Bytes> Output() override {
-    Bytes output(problem_.output_bytes());
+    Bytes output(problem_.outputs()[0].bytes());
     HONE_RETURN_IF_ERROR(sets_[0][2]->Read(0, absl::MakeSpan(output)));
     return output;
   }
@@ -79,7 +80,7 @@ class ClBlastRun final : public PeerRun {
 
   opencl::OpenClDevice& device_;
   const Problem problem_;
-  const Matmul& p_ = *problem_.matmul();
+  const Matmul& p_ = MatmulOf(problem_);
   const clblast::Transpose transpose_a_ =
       p_.transpose_a ? clblast::Transpose::kYes : clblast::Transpose::kNo;
   const clblast::Transpose transpose_b_ =

@@ -11,6 +11,8 @@
 #include "base/status_macros.h"
 #include "bench/cpu/wire.h"
 #include "bench/gpu/peers.h"
+#include "kernels/matmul/matmul.h"
+#include "kernels/softmax/softmax.h"
 #include "tuner/stopwatch.h"
 
 namespace hone::bench {
@@ -106,10 +108,10 @@ class TorchPeer final : public Peer {
                               {"way", way_},
                               {"dtype", std::string(NameOf(problem.dtype()))},
                               {"sets", Stopwatch::SetsFor(problem, device_)},
-                              {"tf32", problem.matmul() && problem.matmul()->tf32}};
-    const Softmax* softmax = problem.softmax();
+                              {"tf32", problem.form<Matmul>() && MatmulOf(problem).tf32}};
+    const Softmax* softmax = problem.form<Softmax>();
     if (way_ == "matmul" && IsPlainMatmul(problem)) {
-      const Matmul& p = *problem.matmul();
+      const Matmul& p = MatmulOf(problem);
       const auto shape = [&](int64_t rows, int64_t columns) {
         return p.batch > 1 ? Shape{p.batch, rows, columns} : Shape{rows, columns};
       };

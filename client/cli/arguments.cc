@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "base/utf8.h"
 #include "client/cli/commands.h"
+#include "client/cli/operator_help.h"
 
 namespace hone::cli {
 namespace {
@@ -62,7 +63,8 @@ class Spec {
   Spec(CLI::App* app, Arguments& arguments) : app_(app), a_(arguments) {}
 
   Spec Sub(const char* name, Command command, const char* summary, const char* examples) {
-    CLI::App* sub = app_->add_subcommand(name, summary)->footer(examples)->group("Commands");
+    CLI::App* sub = app_->add_subcommand(name, summary)->group("Commands");
+    sub->footer([=] { return WithOperators(examples, sub->get_allow_extras()); });
     sub->require_subcommand(0, 1);
     sub->preparse_callback([&chosen = a_.command, command](size_t) { chosen = command; });
     return Spec(sub, a_).Connection();
@@ -106,7 +108,10 @@ class Spec {
   }
 
   Spec& Words(const char* name, const char* help) {
-    app_->add_option(name, a_.words, help)->type_name("")->option_text(" ");
+    // Among extras, words must keep their places, so there this one takes none and is only shown.
+    CLI::Option* words = app_->add_option(name, a_.words, help)->type_name("")->option_text(" ");
+    if (app_->get_allow_extras()) words->check([](const std::string&) { return "no"; });
+    app_->validate_positionals();
     return *this;
   }
 
@@ -123,35 +128,11 @@ class Spec {
         .Group("Options");
   }
 
+  // Only the daemon knows the operators' options, so those are read later (stated_problem.h).
   Spec& Problem(const char* words = "PROBLEM") {
-    return Words(words, "softmax [X.npy] or matmul [A.npy B.npy]; with no files, give --shape")
-        .Group("Problem")
-        .Value("--device", "ID", a_.device, "An id from `hone devices`, gpu, or auto (default)")
-        .Value("--dtype", "TYPE", a_.dtype, "f32, f16, bf16, qasymm8, qasymm8_signed, qs8 or qs16")
-        .Value("--shape", "S", a_.shape, "Softmax's input, such as 64x1000; or matmul's MxNxK")
-        .Value("--beta", "F", a_.beta, "Multiplies softmax's input, or matmul's bias (default 1)")
-        .Group("Softmax")
-        .Value("--axis", "N", a_.axis, "The axis to sum along (default -1)")
-        .Flag("--log", a_.log, "Give the logarithm")
-        .Value("--scale", "F", a_.scale, "The scale of uint8 or int8 input")
-        .Value("--zero-point", "N", a_.zero_point, "Its zero point")
-        .Value("--frac-bits", "N", a_.frac_bits, "The fraction bits of int8 or int16 input")
-        .Group("Matmul: activation(alpha * A @ B + beta * bias)")
-        .Value("--batch", "B", a_.batch, "With --shape: how many products")
-        .Value("--a-shape", "S", a_.a_shape, "A's shape as stored, in place of --shape")
-        .Value("--b-shape", "S", a_.b_shape, "B's shape as stored")
-        .Value("--bias", "C.npy", a_.bias, "Added to the product; it broadcasts")
-        .Value("--bias-shape", "S", a_.bias_shape, "A bias without data; `scalar` for rank 0")
-        .Value("--alpha", "F", a_.alpha, "Multiplies the product (default 1)")
-        .Flag("--transpose-a", a_.transpose_a, "A is stored K x M")
-        .Flag("--transpose-b", a_.transpose_b, "B is stored N x K")
-        .Value("--activation", "NAME", a_.activation,
-               "NAME[:a[,b]]: relu, gelu, leaky_relu:0.1, ...")
-        .Flag("--input-3d", a_.input_3d, "Merge A's two dimensions before K into M")
-        .Value("--output-depth", "N", a_.output_depth, "Split the result's M into N x M/N")
-        .Flag("--tf32", a_.tf32, "Allow f32 operands to be rounded to TF32")
-        .Flag("--constant-b", a_.constant_b, "B never changes, so it may be packed once")
-        .Group("Options");
+    app_->allow_extras();
+    return Words(words, "An operator, its options, and its .npy files or their shapes")
+        .Value("--device", "ID", a_.device, "An id from `hone devices`, gpu, or auto (default)");
   }
 
   Spec& Entry() { return Problem("ID|PROBLEM"); }
@@ -167,7 +148,7 @@ class Spec {
 
   Spec& Filter() {
     return Value("--device", "ID", a_.device, "Only this device, or hardware with this in its name")
-        .Value("--op", "NAME", a_.op, "Only softmax, or only matmul")
+        .Value("--op", "NAME", a_.op, "Only this operator")
         .Value("--dtype", "TYPE", a_.dtype, "Only this element type");
   }
 
@@ -197,28 +178,26 @@ class Spec {
 void AddProblemCommands(Spec hone, Arguments& a) {
   hone.Sub("run", Run, "Run an operator on .npy files",
            "Examples:\n"
-           "  hone run softmax x.npy -o y.npy --axis 1\n"
-           "  hone run matmul a.npy b.npy --bias c.npy --activation relu -o y.npy --tune now")
+           "  hone run {op} {files} -o out.npy --tune now")
       .Problem()
-      .Output("OUT.npy", "Where the result goes (required)", true)
+      .Output("OUT.npy", "Where the result goes, or a folder for several (required)", true)
       .Value("--config", "C", a.config, "Force this config")
       .Value("--tune", "WHEN", a.tune, "If it is not tuned: never, background (default) or now");
   hone.Sub("tune", Tune, "Find a problem's fastest config, and remember it",
            "Examples:\n"
-           "  hone tune softmax --shape 64x1000 --dtype f16\n"
-           "  hone tune matmul --shape 1024x1024x1024 --device gpu --seconds 30")
+           "  hone tune {op} --shape {shape} --dtype f16 --seconds 30")
       .Problem()
       .Budget();
   hone.Sub("bench", Bench, "Time the config that would serve a problem",
-           "Example:\n  hone bench matmul --shape 128x3072x768 --device cpu")
+           "Examples:\n  hone bench {op} --shape {shape} --device cpu")
       .Problem()
       .Value("--config", "C", a.config, "Time this config instead");
   hone.Sub("explain", Explain, "Show the output shape and the config that would serve, or why not",
-           "Example:\n  hone explain matmul --a-shape 8x128x768 --b-shape 768x3072")
+           "Examples:\n  hone explain {op} --shape {shape}")
       .Problem()
       .Value("--config", "C", a.config, "Check this config against the problem");
   hone.Sub("configs", Configs, "List a problem's valid configs",
-           "Example:\n  hone configs softmax --shape 64x1000 --sample 3")
+           "Examples:\n  hone configs {op} --shape {shape} --sample 3")
       .Problem()
       .Positive("--sample", "N", a.sample, "Draw this many from each family")
       .Value("--family", "NAME", a.families, "Only this family; may be repeated")
@@ -229,8 +208,7 @@ void AddJobCommands(Spec hone, Arguments& a) {
   hone.Sub("sweep", Sweep, "Tune every row of a CSV file; run it again to resume",
            "The columns are op, name, device and the problem options without their dashes:\n"
            "  op,shape,dtype,name\n"
-           "  softmax,64x1000,f16,classes\n"
-           "  matmul,128x3072x768,,feed-forward\n\n"
+           "  {op},{shape},f16,my {op}\n\n"
            "Examples:\n"
            "  hone sweep shapes.csv --effort rapid\n"
            "  hone sweep shapes.csv --shard 0/4 --device gpu")
@@ -257,11 +235,11 @@ void AddCacheCommands(Spec hone, Arguments& a) {
       .Sub("list", CacheList, "List tuned problems",
            "Examples:\n"
            "  hone cache list --device gpu --dtype f16\n"
-           "  hone cache list matmul --shape 100x3072x768 --nearest")
+           "  hone cache list {op} --shape {shape} --nearest")
       .Words("OP", "The same as --op")
       .Filter()
-      .Value("--shape", "S", a.shape, "Only this shape: softmax's input, or matmul's MxNxK")
-      .Value("--batch", "B", a.batch, "With matmul's --shape")
+      .Value("--shape", "S", a.shape, "Only problems with this --shape")
+      .Value("--batch", "B", a.batch, "And with this --batch")
       .Flag("--nearest", a.nearest, "List the entries nearest to --shape, nearest first")
       .Positive("--limit", "N", a.limit, "Stop after this many (default all, or 10 nearest)")
       .Value("--page", "TOKEN", a.page, "Go on from where --limit stopped");
@@ -269,13 +247,13 @@ void AddCacheCommands(Spec hone, Arguments& a) {
       .Sub("show", CacheShow, "Show an entry and its trials",
            "Examples:\n"
            "  hone cache show 3fa9\n"
-           "  hone cache show softmax --shape 64x1000 --device opencl:0 --emit kernel/")
+           "  hone cache show {op} --shape {shape} --device opencl:0 --emit kernel/")
       .Entry()
       .Flag("--all", a.all, "List every trial in order, not just the fastest and the failed")
       .Value("--emit", "DIR", a.emit, "Write the OpenCL source, options and launch sizes there");
   cache
       .Sub("pin", CachePin, "Fix the config that serves a problem, for repeatable results",
-           "Example:\n  hone cache pin softmax --shape 64x1000 --device cpu")
+           "Examples:\n  hone cache pin {op} --shape {shape} --device cpu")
       .Entry()
       .Value("--config", "C", a.config, "The config to pin (default: the winner)");
   cache.Sub("unpin", CacheUnpin, "Follow the winner again", "Example:\n  hone cache unpin 3fa9")
@@ -350,21 +328,25 @@ std::vector<std::string> ReversedWords(int argc, const char* const* argv) {
 
 std::variant<Arguments, int> ParseArguments(int argc, const char* const* argv) {
   Arguments arguments;
-  CLI::App app("Finds the fastest way to run softmax and matmul on this machine, and serves it.",
-               "hone");
+  CLI::App app("Finds the fastest way to run a kernel on this machine, and serves it.", "hone");
   app.set_version_flag("--version", "hone " HONE_VERSION);
   app.get_formatter()->column_width(24);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   app.get_formatter()->label("Positionals", "Arguments");
   app.require_subcommand(0, 1);
-  app.footer(
-      "With no server, hone starts a private daemon that ends with the command.\n\n"
-      "Examples:\n"
-      "  hone tune matmul --shape 1024x1024x1024\n"
-      "  hone run matmul a.npy b.npy -o c.npy\n"
-      "  hone run --help");
+  app.footer([] {
+    return WithOperators(
+        "With no server, hone starts a private daemon that ends with the command.\n\n"
+        "Examples:\n"
+        "  hone tune {op} --shape {shape}\n"
+        "  hone run {op} {files} -o out.npy\n"
+        "  hone run --help",
+        false);
+  });
   Spec hone = Spec(&app, arguments).Connection();
   hone.Sub("devices", Devices, "List the devices", "Example:\n  hone devices --json");
+  hone.Sub("operators", Operators, "List the operators, with their operands and options",
+           "Example:\n  hone operators --json");
   AddProblemCommands(hone, arguments);
   AddJobCommands(hone, arguments);
   AddCacheCommands(hone, arguments);
@@ -386,6 +368,8 @@ std::variant<Arguments, int> ParseArguments(int argc, const char* const* argv) {
     std::cerr << app.help();
     return 2;
   }
+  arguments.name = FullName(Innermost(app));
+  for (const std::string& word : Innermost(app).remaining()) arguments.words.push_back(word);
   return arguments;
 }
 

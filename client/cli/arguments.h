@@ -28,7 +28,8 @@ struct Arguments {
   };
 
   Command command = nullptr;
-  std::vector<std::string> words;  // what is not an option: an operator, files or an id
+  std::string name;                // such as "hone cache show"
+  std::vector<std::string> words;  // all that is none of the options below
 
   // Every command's.
   bool json = false;
@@ -36,15 +37,10 @@ struct Arguments {
   std::optional<Path> cache, tls_ca, tls_cert, tls_key, token_file;
   std::optional<double> timeout;
 
-  // A problem's, or a filter's.
+  // A filter's. A problem's `device` is here too, but its other options stay among the words.
   std::string device, dtype, op;
-  std::optional<Sizes> shape, a_shape, b_shape, bias_shape;
-  std::optional<Path> bias;
-  std::optional<int64_t> batch, axis, zero_point, frac_bits, output_depth;
-  std::optional<double> alpha, beta, scale;
-  std::string activation;
-  bool log = false, transpose_a = false, transpose_b = false;
-  bool input_3d = false, tf32 = false, constant_b = false;
+  std::optional<Sizes> shape;
+  std::optional<int64_t> batch;
 
   // A budget's.
   std::optional<int64_t> trials;

@@ -41,11 +41,12 @@ absl::StatusOr<Request> FilterRequest(const Arguments& a) {
 
 // A request whose `entry` is the one stated.
 template <typename Request>
-absl::StatusOr<Request> EntryRequest(const Arguments& a) {
+absl::StatusOr<Request> EntryRequest(const Session& session) {
+  const Arguments& a = session.arguments;
   Request request;
   v1::EntryRef& ref = *request.mutable_entry();
   if (!a.words.empty() && a.words[0].find_first_not_of("0123456789abcdef") != std::string::npos) {
-    HONE_ASSIGN_OR_RETURN(*ref.mutable_problem(), StatedProblem(a));
+    HONE_ASSIGN_OR_RETURN(*ref.mutable_problem(), StatedProblem(session));
     ref.set_device(a.device);
   } else if (a.words.size() == 1) {
     ref.set_id(a.words[0]);
@@ -228,7 +229,7 @@ absl::Status CacheList(const Session& session) {
 
 absl::Status CacheShow(const Session& session) {
   const Arguments& a = session.arguments;
-  HONE_ASSIGN_OR_RETURN(const auto request, EntryRequest<v1::GetEntryRequest>(a));
+  HONE_ASSIGN_OR_RETURN(const auto request, EntryRequest<v1::GetEntryRequest>(session));
   HONE_ASSIGN_OR_RETURN(const auto reply, session.client.GetEntry(request));
   // As the user named it: the id alone would lose values such as alpha, which are not in the key.
   if (a.emit) HONE_RETURN_IF_ERROR(Emit(session, request.entry(), a.emit->name));
@@ -237,7 +238,7 @@ absl::Status CacheShow(const Session& session) {
 }
 
 absl::Status CachePin(const Session& session) {
-  HONE_ASSIGN_OR_RETURN(auto request, EntryRequest<v1::PinEntryRequest>(session.arguments));
+  HONE_ASSIGN_OR_RETURN(auto request, EntryRequest<v1::PinEntryRequest>(session));
   request.set_config(session.arguments.config);
   HONE_ASSIGN_OR_RETURN(const auto reply, session.client.PinEntry(request));
   session.Print(reply, EntryText(reply.entry()));
@@ -245,15 +246,14 @@ absl::Status CachePin(const Session& session) {
 }
 
 absl::Status CacheUnpin(const Session& session) {
-  HONE_ASSIGN_OR_RETURN(const auto request, EntryRequest<v1::UnpinEntryRequest>(session.arguments));
+  HONE_ASSIGN_OR_RETURN(const auto request, EntryRequest<v1::UnpinEntryRequest>(session));
   HONE_ASSIGN_OR_RETURN(const auto reply, session.client.UnpinEntry(request));
   session.Print(reply, EntryText(reply.entry()));
   return absl::OkStatus();
 }
 
 absl::Status CacheDelete(const Session& session) {
-  HONE_ASSIGN_OR_RETURN(const auto request,
-                        EntryRequest<v1::DeleteEntryRequest>(session.arguments));
+  HONE_ASSIGN_OR_RETURN(const auto request, EntryRequest<v1::DeleteEntryRequest>(session));
   HONE_ASSIGN_OR_RETURN(const auto reply, session.client.DeleteEntry(request));
   const v1::Entry& entry = reply.entry();
   session.Print(reply, absl::StrCat("Deleted ", entry.id(), ": ", entry.problem(), " on ",

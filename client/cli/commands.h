@@ -11,6 +11,7 @@ struct Session;
 
 // serving_commands.cc
 absl::Status Devices(const Session& session);
+absl::Status Operators(const Session& session);
 absl::Status Run(const Session& session);
 absl::Status Bench(const Session& session);
 absl::Status Explain(const Session& session);

@@ -7,7 +7,9 @@
 #include <optional>
 #include <random>
 
+#include "absl/strings/ascii.h"
 #include "base/status_macros.h"
+#include "base/words.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/stated_problem.h"
 #include "client/files.h"
@@ -25,46 +27,45 @@ int64_t ElementCount(const google::protobuf::RepeatedField<int64_t>& shape) {
 }
 
 client::NpyArray Noise(int64_t count, v1::DType dtype, std::mt19937& random) {
-  client::NpyArray array{IsFloat(dtype) ? client::NpyType::kFloat32 : client::StorageOf(dtype)};
+  const bool is_float = dtype <= v1::DTYPE_BF16;
+  client::NpyArray array{is_float ? client::NpyType::kFloat32 : client::StorageOf(dtype)};
   const int size = client::SizeOf(array.type);
   array.data.resize(count * size);
   for (size_t at = 0; at < array.data.size(); at += size) {
-    const uint32_t bits = random();
+    const uint32_t bits = dtype == v1::DTYPE_BOOL ? random() % 2 : random();
     const float value = static_cast<int32_t>(bits) * 0x1p-31f;
-    std::memcpy(&array.data[at], IsFloat(dtype) ? static_cast<const void*>(&value) : &bits, size);
+    std::memcpy(&array.data[at], is_float ? static_cast<const void*>(&value) : &bits, size);
   }
   return array;
 }
 
 // The daemon has these defaults for a problem, but takes none for data.
-void StateQuantization(v1::DType dtype, v1::Softmax& softmax) {
-  if (IsFloat(dtype) || softmax.has_scale() || softmax.has_frac_bits()) return;
-  if (dtype == v1::DTYPE_QS8 || dtype == v1::DTYPE_QS16) {
-    softmax.set_frac_bits(dtype == v1::DTYPE_QS8 ? 4 : 12);
-  } else {
-    softmax.set_scale(1.0 / 16);
-  }
+void StateQuantization(v1::Operator& op) {
+  auto& attributes = *op.mutable_attributes();
+  const std::string dtype = attributes.contains("dtype") ? attributes["dtype"] : "";
+  if (dtype.starts_with("qs")) attributes.insert({"frac-bits", dtype == "qs8" ? "4" : "12"});
+  if (dtype.starts_with("qasymm")) attributes.insert({"scale", "0.0625"});
 }
 
 class FileCall {
  public:
-  FileCall(const client::Client& client, Statement statement, std::string device)
-      : client_(client), statement_(std::move(statement)), device_(std::move(device)) {}
+  FileCall(const client::Client& client, std::vector<InputFile>& files, std::string device)
+      : client_(client), files_(files), device_(std::move(device)) {}
 
-  absl::StatusOr<v1::Tensor> Input(int index) {
-    const v1::DType dtype = statement_.problem.dtype();
-    v1::Tensor tensor;
-    tensor.set_dtype(dtype);
-    *tensor.mutable_shape() = statement_.problem.input_shapes(index).sizes();
+  // `tensor` has all but its storage.
+  absl::StatusOr<v1::Tensor> Input(int index, v1::Tensor tensor) {
+    const v1::DType dtype = tensor.dtype();
     const int64_t elements = ElementCount(tensor.shape());
 
     int64_t done = 0;
     v1::Tensor piece;
     const auto next = [&]() -> absl::StatusOr<absl::string_view> {
       HONE_ASSIGN_OR_RETURN(client::NpyArray array,
-                            Piece(index, done, std::min(elements - done, kPieceElements)));
+                            Piece(index, dtype, done, std::min(elements - done, kPieceElements)));
       done += std::ssize(array.data) / client::SizeOf(array.type);
-      HONE_ASSIGN_OR_RETURN(piece, client::ToTensor(std::move(array), dtype));
+      absl::StatusOr<v1::Tensor> converted = client::ToTensor(std::move(array), dtype);
+      if (!converted.ok()) return Refusal(files_[index].name, " has values beyond ", WordOf(dtype));
+      piece = *std::move(converted);
       return piece.data();
     };
     if (elements <= kPieceElements) {
@@ -74,7 +75,8 @@ class FileCall {
     }
     HONE_RETURN_IF_ERROR(OpenSession().status());
     HONE_ASSIGN_OR_RETURN(const auto uploaded, client_.Upload(*session_, tensor, device_, next));
-    return uploaded.tensor();
+    tensor.set_handle(uploaded.tensor().handle());
+    return tensor;
   }
 
   absl::StatusOr<std::string> OpenSession() {
@@ -99,14 +101,14 @@ class FileCall {
   }
 
  private:
-  absl::StatusOr<client::NpyArray> Piece(int index, int64_t done, int64_t count) {
-    if (statement_.files.empty()) return Noise(count, statement_.problem.dtype(), random_);
-    InputFile& file = statement_.files[index];
+  absl::StatusOr<client::NpyArray> Piece(int index, v1::DType dtype, int64_t done, int64_t count) {
+    if (files_.empty()) return Noise(count, dtype, random_);
+    InputFile& file = files_[index];
     return client::ReadNpyPiece(file.stream, file.header, file.name, done, count);
   }
 
   const client::Client& client_;
-  Statement statement_;
+  std::vector<InputFile>& files_;
   const std::string device_;
   std::optional<client::Session> session_;
   std::mt19937 random_;
@@ -114,46 +116,63 @@ class FileCall {
 
 }  // namespace
 
+std::vector<std::pair<std::string, const v1::Tensor*>> OutputFiles(
+    const std::string& path, const v1::ExecuteResponse& reply) {
+  std::vector<std::pair<std::string, const v1::Tensor*>> files = {{path, &reply.output()}};
+  if (reply.other_outputs().empty()) return files;
+  for (const v1::Tensor& output : reply.other_outputs()) files.emplace_back(path, &output);
+  for (auto& [name, output] : files) name = std::filesystem::path(path) / (output->name() + ".npy");
+  return files;
+}
+
 absl::StatusOr<v1::ExecuteResponse> ExecuteOnFiles(const Session& session, v1::TuneMode tune) {
   const Arguments& arguments = session.arguments;
-  HONE_ASSIGN_OR_RETURN(Statement statement, ReadStatement(arguments));
-  const int inputs = statement.problem.input_shapes_size();
-  if (statement.files.empty()) {
-    Note("no files are given, so the inputs are random numbers");
-    if (v1::Operator& op = *statement.problem.mutable_op(); op.has_softmax()) {
-      StateQuantization(statement.problem.dtype(), *op.mutable_softmax());
-    }
-  } else if (std::ssize(statement.files) != inputs) {
-    return absl::InvalidArgumentError(
-        "give a .npy file for every input, --bias included, or for none");
-  }
+  const std::string& path = arguments.output->name;
+  HONE_ASSIGN_OR_RETURN(Statement statement, ReadStatement(session));
   // This refuses a bad problem before any data moves, and says where the data should go.
   v1::ExplainRequest question;
   *question.mutable_problem() = statement.problem;
   question.set_device(arguments.device);
   question.set_config(arguments.config);
   HONE_ASSIGN_OR_RETURN(const v1::ExplainResponse plan, session.client.Explain(question));
+  const bool has_several = plan.outputs_size() > 1;
+  if (std::error_code ignored; has_several) std::filesystem::create_directory(path, ignored);
+  HONE_RETURN_IF_ERROR(
+      client::CheckWritable(has_several ? path + "/" + plan.outputs(0).name() + ".npy" : path));
 
   v1::ExecuteRequest request;
-  *request.mutable_op() = statement.problem.op();
+  *request.mutable_op() = plan.op();
   request.set_device(plan.device());
   request.set_config(arguments.config);
   request.set_tune(tune);
-  FileCall call(session.client, std::move(statement), plan.device());
-  for (int i = 0; i < inputs; ++i) {
-    HONE_ASSIGN_OR_RETURN(*request.add_inputs(), call.Input(i));
+  std::vector<InputFile>& files = statement.files;
+  if (files.empty()) {
+    Note("no files are given, so the inputs are random numbers");
+    StateQuantization(*request.mutable_op());
+  } else if (std::ssize(files) != plan.inputs_size()) {
+    return Refusal("give a .npy file for every input, --",
+                   absl::AsciiStrToLower(plan.inputs().rbegin()->name()), " included, or for none");
   }
-  if (ElementCount(plan.output_shape()) > kPieceElements) {
+  NoteConversions(statement.problem, plan);
+  FileCall call(session.client, files, plan.device());
+  for (int i = 0; i < plan.inputs_size(); ++i) {
+    HONE_ASSIGN_OR_RETURN(*request.add_inputs(), call.Input(i, plan.inputs(i)));
+  }
+  if (std::ranges::any_of(plan.outputs(), [](auto& output) {
+        return ElementCount(output.shape()) > kPieceElements;
+      })) {
     HONE_ASSIGN_OR_RETURN(*request.mutable_destination()->mutable_keep_in_session(),
                           call.OpenSession());
   }
   HONE_ASSIGN_OR_RETURN(v1::ExecuteResponse reply, session.client.Execute(request));
-  HONE_RETURN_IF_ERROR(Uninterrupted([&] {
-    return client::StreamToFile(arguments.output->name, [&](const client::Sink& write) {
-      return call.Save(reply.output(), write);
-    });
-  }));
+  for (const auto& file : OutputFiles(path, reply)) {
+    HONE_RETURN_IF_ERROR(Uninterrupted([&] {
+      return client::StreamToFile(
+          file.first, [&](const client::Sink& write) { return call.Save(*file.second, write); });
+    }));
+  }
   reply.mutable_output()->clear_storage();
+  for (v1::Tensor& output : *reply.mutable_other_outputs()) output.clear_storage();
   return reply;
 }
 

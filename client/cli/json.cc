@@ -51,7 +51,14 @@ Json MessageJson(const Message& message) {
   for (int number = 0; number < message.GetDescriptor()->field_count(); ++number) {
     const FieldDescriptor* field = message.GetDescriptor()->field(number);
     Json& value = object[field->name()];
-    if (field->is_repeated()) {
+    if (field->is_map()) {
+      nlohmann::json sorted = Json::object();
+      for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
+        const Json pair = ValueJson(message, field, i);
+        sorted[pair["key"].get<std::string>()] = pair["value"];
+      }
+      value = sorted;
+    } else if (field->is_repeated()) {
       value = Json::array();
       for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
         value.push_back(ValueJson(message, field, i));

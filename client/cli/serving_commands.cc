@@ -6,10 +6,10 @@
 #include "base/status_macros.h"
 #include "client/cli/commands.h"
 #include "client/cli/file_call.h"
+#include "client/cli/operator_help.h"
 #include "client/cli/session.h"
 #include "client/cli/stated_problem.h"
 #include "client/cli/table.h"
-#include "client/files.h"
 
 namespace hone::cli {
 namespace {
@@ -28,24 +28,22 @@ Table ChoiceTable(const Reply& reply) {
       .Row({"origin", Describe(reply.origin())});
 }
 
-template <typename Reply>
-std::string DescribeOutput(const google::protobuf::RepeatedField<int64_t>& shape, v1::DType dtype,
-                           const Reply& reply) {
+std::string DescribeOutput(const v1::Tensor& output) {
   std::string text =
-      absl::StrCat(shape.empty() ? "scalar" : absl::StrJoin(shape, "x"), " ", WordOf(dtype));
-  if (reply.has_output_quantization()) {
-    absl::StrAppendFormat(&text, ", scale %.12g, zero point %d",
-                          reply.output_quantization().scale(),
-                          reply.output_quantization().zero_point());
+      absl::StrCat(output.shape().empty() ? "scalar" : absl::StrJoin(output.shape(), "x"), " ",
+                   WordOf(output.dtype()));
+  if (output.has_quantization()) {
+    absl::StrAppendFormat(&text, ", scale %.12g, zero point %d", output.quantization().scale(),
+                          output.quantization().zero_point());
   }
   return text;
 }
 
 template <typename Request>
-absl::StatusOr<Request> ProblemRequest(const Arguments& arguments) {
+absl::StatusOr<Request> ProblemRequest(const Session& session) {
   Request request;
-  HONE_ASSIGN_OR_RETURN(*request.mutable_problem(), StatedProblem(arguments));
-  request.set_device(arguments.device);
+  HONE_ASSIGN_OR_RETURN(*request.mutable_problem(), StatedProblem(session));
+  request.set_device(session.arguments.device);
   return request;
 }
 
@@ -64,18 +62,21 @@ absl::Status Devices(const Session& session) {
   return absl::OkStatus();
 }
 
+absl::Status Operators(const Session& session) {
+  HONE_ASSIGN_OR_RETURN(const auto reply, session.client.ListOperators());
+  session.Print(reply, FormatOperators(reply));
+  return absl::OkStatus();
+}
+
 absl::Status Run(const Session& session) {
-  const std::string& path = session.arguments.output->name;
   HONE_ASSIGN_OR_RETURN(const auto tune, ValueOf<v1::TuneMode>("--tune", session.arguments.tune));
-  HONE_RETURN_IF_ERROR(client::CheckWritable(path));
   HONE_ASSIGN_OR_RETURN(const v1::ExecuteResponse reply, ExecuteOnFiles(session, tune));
 
-  const std::string described =
-      DescribeOutput(reply.output().shape(), reply.output().dtype(), reply);
-  session.Print(reply, ChoiceTable(reply)
-                           .Row({"kernel", FormatMicroseconds(reply.kernel_us())})
-                           .Row({"output", absl::StrCat(path, ": ", described)})
-                           .ToString());
+  Table table = ChoiceTable(reply).Row({"kernel", FormatMicroseconds(reply.kernel_us())});
+  for (const auto& [path, output] : OutputFiles(session.arguments.output->name, reply)) {
+    table.Row({"output", absl::StrCat(path, ": ", DescribeOutput(*output))});
+  }
+  session.Print(reply, table.ToString());
 
   const bool missed = reply.origin() == v1::ORIGIN_DEFAULT ||
                       reply.origin() == v1::ORIGIN_NEAREST || reply.origin() == v1::ORIGIN_STALE;
@@ -89,7 +90,7 @@ absl::Status Run(const Session& session) {
 }
 
 absl::Status Bench(const Session& session) {
-  HONE_ASSIGN_OR_RETURN(auto request, ProblemRequest<v1::BenchmarkRequest>(session.arguments));
+  HONE_ASSIGN_OR_RETURN(auto request, ProblemRequest<v1::BenchmarkRequest>(session));
   request.set_config(session.arguments.config);
   HONE_ASSIGN_OR_RETURN(const auto reply, session.client.Benchmark(request));
   Table table = ChoiceTable(reply).Row({"kernel", FormatMicroseconds(reply.kernel_us())});
@@ -105,20 +106,21 @@ absl::Status Bench(const Session& session) {
 }
 
 absl::Status Explain(const Session& session) {
-  HONE_ASSIGN_OR_RETURN(auto request, ProblemRequest<v1::ExplainRequest>(session.arguments));
+  HONE_ASSIGN_OR_RETURN(auto request, ProblemRequest<v1::ExplainRequest>(session));
   request.set_config(session.arguments.config);
   HONE_ASSIGN_OR_RETURN(const auto reply, session.client.Explain(request));
+  NoteConversions(request.problem(), reply);
   Table table = ChoiceTable(reply);
   if (!reply.entry_id().empty()) table.Row({"entry", reply.entry_id()});
-  table.Row({"problem", reply.problem()})
-      .Row({"output", DescribeOutput(reply.output_shape(), request.problem().dtype(), reply)});
+  table.Row({"problem", reply.problem()});
+  for (const v1::Tensor& output : reply.outputs()) table.Row({"output", DescribeOutput(output)});
   session.Print(reply, table.ToString());
   return absl::OkStatus();
 }
 
 absl::Status Configs(const Session& session) {
   const Arguments& a = session.arguments;
-  HONE_ASSIGN_OR_RETURN(auto request, ProblemRequest<v1::ListConfigsRequest>(a));
+  HONE_ASSIGN_OR_RETURN(auto request, ProblemRequest<v1::ListConfigsRequest>(session));
   request.mutable_families()->Assign(a.families.begin(), a.families.end());
   request.set_sample(a.sample.value_or(0));
   request.set_seed(a.seed);

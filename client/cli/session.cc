@@ -49,10 +49,8 @@ absl::StatusOr<Session> Session::Open(const Arguments& arguments) {
     return Session{arguments, std::move(client)};
   }
 
-  std::error_code error;
-  const client::PrivateDaemonOptions daemon{
-      std::filesystem::read_symlink("/proc/self/exe", error).replace_filename("honed"),
-      arguments.cache ? arguments.cache->name : ""};
+  const client::PrivateDaemonOptions daemon{DaemonProgram(),
+                                            arguments.cache ? arguments.cache->name : ""};
   HONE_ASSIGN_OR_RETURN(client::Client client, client::Client::StartPrivate(daemon, options));
   return Session{arguments, std::move(client), true};
 }
@@ -73,6 +71,11 @@ std::string Session::Suggest(absl::string_view words) const {
     if (arguments.*given) absl::StrAppend(&command, " ", name, " ", (arguments.*given)->name);
   }
   return command;
+}
+
+std::filesystem::path DaemonProgram() {
+  std::error_code error;
+  return std::filesystem::read_symlink("/proc/self/exe", error).replace_filename("honed");
 }
 
 void Note(absl::string_view text) { std::cerr << absl::StrCat("hone: ", text, "\n"); }

@@ -27,6 +27,9 @@ struct Session {
   bool is_private = false;
 };
 
+// The honed beside this program.
+std::filesystem::path DaemonProgram();
+
 // A line on standard error.
 void Note(absl::string_view text);
 

@@ -1,185 +1,137 @@
 #include "client/cli/stated_problem.h"
 
-#include "absl/strings/str_cat.h"
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "base/status_macros.h"
-#include "client/cli/session.h"
+#include "base/utf8.h"
+#include "base/words.h"
 #include "client/files.h"
 #include "client/tensor.h"
 
 namespace hone::cli {
 namespace {
 
-using client::NpyType;
-
-template <typename... Parts>
-absl::Status Refuse(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
+// The type of the attribute that `option` names, "file" for an optional operand, or empty.
+std::string TypeOf(const std::string& option, const v1::OperatorDeclaration& op) {
+  for (const auto& attribute : op.attributes()) {
+    if (option == "--" + attribute.name()) return attribute.type();
+  }
+  for (const auto& operand : op.operands()) {
+    if (operand.optional() && option == "--" + absl::AsciiStrToLower(operand.name())) return "file";
+  }
+  return "";
 }
 
-absl::Status RefuseIfGiven(absl::string_view op,
-                           std::initializer_list<std::pair<const char*, bool>> options) {
-  for (const auto& [name, given] : options) {
-    if (given) return Refuse(op, " has no option ", name);
-  }
-  return absl::OkStatus();
-}
+struct SortedWords {
+  std::vector<std::string> plain;
+  std::map<std::string, std::string> options;  // with their dashes
+};
 
-absl::Status SetOptions(const Arguments& a, v1::Softmax& op) {
-  if (a.axis) op.set_axis(*a.axis);
-  if (a.beta) op.set_beta(*a.beta);
-  if (a.scale) op.set_scale(*a.scale);
-  if (a.zero_point) op.set_zero_point(*a.zero_point);
-  if (a.frac_bits) op.set_frac_bits(*a.frac_bits);
-  op.set_log(a.log);
-  return RefuseIfGiven("softmax", {{"--batch", a.batch.has_value()},
-                                   {"--a-shape", a.a_shape.has_value()},
-                                   {"--b-shape", a.b_shape.has_value()},
-                                   {"--bias", a.bias.has_value()},
-                                   {"--bias-shape", a.bias_shape.has_value()},
-                                   {"--alpha", a.alpha.has_value()},
-                                   {"--output-depth", a.output_depth.has_value()},
-                                   {"--activation", !a.activation.empty()},
-                                   {"--transpose-a", a.transpose_a},
-                                   {"--transpose-b", a.transpose_b},
-                                   {"--input-3d", a.input_3d},
-                                   {"--tf32", a.tf32},
-                                   {"--constant-b", a.constant_b}});
-}
-
-absl::Status SetOptions(const Arguments& a, v1::Matmul& op) {
-  if (a.alpha) op.set_alpha(*a.alpha);
-  if (a.beta) op.set_beta(*a.beta);
-  if (a.output_depth) op.set_output_depth(*a.output_depth);
-  op.set_activation(a.activation);
-  op.set_transpose_a(a.transpose_a);
-  op.set_transpose_b(a.transpose_b);
-  op.set_input_3d(a.input_3d);
-  op.set_tf32(a.tf32);
-  op.set_constant_b(a.constant_b);
-  return RefuseIfGiven("matmul", {{"--axis", a.axis.has_value()},
-                                  {"--scale", a.scale.has_value()},
-                                  {"--zero-point", a.zero_point.has_value()},
-                                  {"--frac-bits", a.frac_bits.has_value()},
-                                  {"--log", a.log}});
-}
-
-absl::StatusOr<std::vector<Sizes>> MatmulShapes(const Arguments& a) {
-  if (a.shape ? a.a_shape || a.b_shape : !a.a_shape || !a.b_shape) {
-    return Refuse("matmul needs one of: two .npy files; --shape MxNxK; --a-shape and --b-shape");
-  }
-  if (!a.shape) {
-    if (a.batch) return Refuse("--batch goes with --shape; put it in --a-shape and --b-shape");
-    return std::vector{*a.a_shape, *a.b_shape};
-  }
-  if (a.shape->size() != 3) return Refuse("matmul's --shape is MxNxK, such as 128x3072x768");
-  if (a.batch.value_or(0) < 0) return Refuse("--batch is ", *a.batch, ", which is negative");
-  const int64_t m = (*a.shape)[0], n = (*a.shape)[1], k = (*a.shape)[2];
-  std::vector shapes = {a.transpose_a ? Sizes{k, m} : Sizes{m, k},
-                        a.transpose_b ? Sizes{n, k} : Sizes{k, n}};
-  if (a.batch) {
-    for (Sizes& shape : shapes) shape.insert(shape.begin(), *a.batch);
-  }
-  return shapes;
-}
-
-// The shapes that options give, which is none if files give them.
-absl::StatusOr<std::vector<Sizes>> ShapeOptions(const Arguments& a, bool is_softmax) {
-  const size_t files = a.words.size() - 1;
-  if (files == 0) {
-    if (!is_softmax) return MatmulShapes(a);
-    if (!a.shape) return Refuse("softmax needs a .npy file, or a --shape such as 64x1000");
-    return std::vector<Sizes>{*a.shape};
-  }
-  if (files != (is_softmax ? 1 : 2)) {
-    return Refuse(is_softmax ? "softmax takes one .npy file" : "matmul takes two .npy files",
-                  ", not ", files, !is_softmax && files == 3 ? "; a bias goes after --bias" : "");
-  }
-  if (a.shape || a.a_shape || a.b_shape || a.batch) {
-    return Refuse(a.words[1], " has its own shape, so leave out --shape and the like");
-  }
-  return std::vector<Sizes>();
-}
-
-absl::StatusOr<v1::DType> DTypeOfFile(const InputFile& file, const Arguments& a, bool is_softmax) {
-  const NpyType type = file.header.type;
-  if (type == NpyType::kFloat16) return v1::DTYPE_F16;
-  if (client::SizeOf(type) >= 4) return v1::DTYPE_F32;
-  if (type == NpyType::kUint8 && a.scale) return v1::DTYPE_QASYMM8;
-  if (type == NpyType::kInt8 && a.scale) return v1::DTYPE_QASYMM8_SIGNED;
-  if (type == NpyType::kInt8 && a.frac_bits) return v1::DTYPE_QS8;
-  if (type == NpyType::kInt16 && a.frac_bits) return v1::DTYPE_QS16;
-  const char* meaning = type == NpyType::kUint8  ? "--scale"
-                        : type == NpyType::kInt8 ? "--scale or --frac-bits"
-                                                 : "--frac-bits";
-  return Refuse(file.name, " holds ", client::NameOf(type), ": ",
-                is_softmax ? absl::StrCat("say what it means with ", meaning, ", or ") : "",
-                "convert it with --dtype f32");
-}
-
-// The operands set the dtype, and must agree. A bias follows them.
-absl::StatusOr<v1::DType> DTypeOfFiles(const std::vector<InputFile>& files, const Arguments& a,
-                                       bool is_softmax) {
-  v1::DType dtype = v1::DTYPE_F32;
-  for (size_t i = 0; i + 1 < a.words.size(); ++i) {
-    HONE_ASSIGN_OR_RETURN(const v1::DType own, DTypeOfFile(files[i], a, is_softmax));
-    if (i > 0 && own != dtype) {
-      return Refuse(files[0].name, " holds ", client::NameOf(files[0].header.type), " and ",
-                    files[i].name, " holds ", client::NameOf(files[i].header.type),
-                    "; choose the type to compute in with --dtype");
+// Options may come before their operator, so any operator's declaration says which take a value.
+absl::StatusOr<SortedWords> SortWords(const Arguments& a,
+                                      const v1::ListOperatorsResponse& declared) {
+  SortedWords sorted;
+  const auto end = std::ranges::find(a.words, "--");
+  for (auto word = a.words.begin(); word != end; ++word) {
+    if (!word->starts_with('-')) {
+      sorted.plain.push_back(*word);
+      continue;
     }
-    dtype = own;
+    auto [option, value] =
+        std::pair<std::string, std::string>(absl::StrSplit(*word, absl::MaxSplits('=', 1)));
+    std::string type;
+    for (const v1::OperatorDeclaration& op : declared.operators()) {
+      const bool is_named = !sorted.plain.empty() && sorted.plain[0] == op.name();
+      if (const std::string own = TypeOf(option, op); !own.empty() && (type.empty() || is_named))
+        type = own;
+    }
+    if (type.empty()) return Refusal("unknown option '", *word, "'\nSee `", a.name, " --help`.");
+    if (option == *word && type != "flag" && ++word == end)
+      return Refusal(option, " needs a value");
+    sorted.options[option] = !value.empty() ? value : type == "flag" ? "true" : *word;
   }
-  for (const InputFile& file : files) {
-    if (file.header.type == client::StorageOf(dtype)) continue;
-    Note(absl::StrCat(file.name, " holds ", client::NameOf(file.header.type),
-                      ", which is converted to ", WordOf(dtype)));
-  }
-  return dtype;
+  if (end != a.words.end()) sorted.plain.insert(sorted.plain.end(), end + 1, a.words.end());
+  return sorted;
+}
+
+absl::Status AddFile(const std::string& operand, const std::string& name, Statement& statement) {
+  InputFile& file = statement.files.emplace_back(InputFile{name});
+  HONE_ASSIGN_OR_RETURN(file.stream, client::OpenFile(name));
+  HONE_ASSIGN_OR_RETURN(file.header, client::ReadNpyHeader(file.stream, name));
+  v1::Array& array = *statement.problem.add_arrays();
+  array.set_name(operand);
+  array.set_label(ValidUtf8(name));
+  array.set_numpy_type(std::string(client::NameOf(file.header.type)));
+  array.mutable_shape()->Assign(file.header.shape.begin(), file.header.shape.end());
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<Statement> ReadStatement(const Arguments& a) {
+absl::StatusOr<Statement> ReadStatement(const Session& session) {
+  HONE_ASSIGN_OR_RETURN(const auto declared, session.client.ListOperators());
+  HONE_ASSIGN_OR_RETURN(const SortedWords words, SortWords(session.arguments, declared));
+  const std::string choices = JoinWords(
+      declared.operators(), [](auto& op) { return op.name(); }, " or ");
+  if (words.plain.empty()) return Refusal("name an operator: ", choices);
+  const auto op = std::ranges::find_if(declared.operators(),
+                                       [&](auto& op) { return op.name() == words.plain[0]; });
+  if (op == declared.operators().end())
+    return Refusal("unknown operator '", words.plain[0], "'; choose ", choices);
+
   Statement statement;
-  v1::Problem& problem = statement.problem;
-  if (a.words.empty()) return Refuse("name an operator: softmax or matmul");
-  const bool is_softmax = a.words[0] == "softmax";
-  if (!is_softmax && a.words[0] != "matmul") {
-    return Refuse("unknown operator '", a.words[0], "'; choose softmax or matmul");
+  statement.problem.mutable_op()->set_name(op->name());
+  bool has_shape = false;
+  for (const auto& [option, value] : words.options) {
+    const std::string type = TypeOf(option, *op);
+    if (type.empty() && value == "true") return Refusal(op->name(), " has no option ", option);
+    if (type == "file") continue;
+    (*statement.problem.mutable_op()->mutable_attributes())[option.substr(2)] = ValidUtf8(value);
+    has_shape = has_shape || type == "shape";
   }
-  HONE_RETURN_IF_ERROR(is_softmax ? SetOptions(a, *problem.mutable_op()->mutable_softmax())
-                                  : SetOptions(a, *problem.mutable_op()->mutable_matmul()));
-  if (a.bias && a.bias_shape) return Refuse("give --bias or --bias-shape, not both");
-  HONE_ASSIGN_OR_RETURN(v1::DType dtype, ValueOf<v1::DType>("--dtype", a.dtype));
-  HONE_ASSIGN_OR_RETURN(std::vector<Sizes> shapes, ShapeOptions(a, is_softmax));
-
-  std::vector<std::string> names(a.words.begin() + 1, a.words.end());
-  if (a.bias) names.push_back(a.bias->name);
-  for (const std::string& name : names) {
-    InputFile& file = statement.files.emplace_back(InputFile{name});
-    HONE_ASSIGN_OR_RETURN(file.stream, client::OpenFile(name));
-    HONE_ASSIGN_OR_RETURN(file.header, client::ReadNpyHeader(file.stream, name));
-    if (!IsFloat(dtype) && file.header.type != client::StorageOf(dtype)) {
-      return Refuse(name, " holds ", client::NameOf(file.header.type), ", and --dtype ",
-                    WordOf(dtype), " needs ", client::NameOf(client::StorageOf(dtype)));
+  const int64_t files = std::ssize(words.plain) - 1;
+  const int64_t required =
+      std::ranges::count_if(op->operands(), [](auto& operand) { return !operand.optional(); });
+  if (files != required && (files > 0 || !has_shape)) {
+    std::string way_out = files == 0 ? ", or shapes such as --" + op->attributes(0).name()
+                                     : absl::StrCat(", not ", files);
+    if (files > required && op->operands_size() > required) {
+      way_out += "; another goes after --" + absl::AsciiStrToLower(op->operands(required).name());
     }
-    shapes.push_back(file.header.shape);
+    return Refusal(op->name(), " takes ",
+                   required == 1 ? "one .npy file" : absl::StrCat(required, " .npy files"),
+                   way_out);
   }
-  if (a.bias_shape) shapes.push_back(*a.bias_shape);
-
-  if (dtype == v1::DTYPE_UNSPECIFIED) {
-    HONE_ASSIGN_OR_RETURN(dtype, DTypeOfFiles(statement.files, a, is_softmax));
-  }
-  problem.set_dtype(dtype);
-  for (const Sizes& shape : shapes) {
-    problem.add_input_shapes()->mutable_sizes()->Assign(shape.begin(), shape.end());
+  for (int i = 0; i < op->operands_size(); ++i) {
+    const std::string& name = op->operands(i).name();
+    const auto named = words.options.find("--" + absl::AsciiStrToLower(name));
+    if (i < files) HONE_RETURN_IF_ERROR(AddFile(name, words.plain[i + 1], statement));
+    if (i >= required && named != words.options.end())
+      HONE_RETURN_IF_ERROR(AddFile(name, named->second, statement));
   }
   return statement;
 }
 
-absl::StatusOr<v1::Problem> StatedProblem(const Arguments& arguments) {
-  HONE_ASSIGN_OR_RETURN(Statement statement, ReadStatement(arguments));
+absl::StatusOr<v1::Problem> StatedProblem(const Session& session) {
+  HONE_ASSIGN_OR_RETURN(Statement statement, ReadStatement(session));
   return std::move(statement.problem);
+}
+
+void NoteConversions(const v1::Problem& problem, const v1::ExplainResponse& plan) {
+  if (problem.op().attributes().contains("dtype")) return;
+  for (const v1::Tensor& input : plan.inputs()) {
+    for (const v1::Array& array : problem.arrays()) {
+      if (array.name() != input.name() ||
+          array.numpy_type() == client::NameOf(client::StorageOf(input.dtype())))
+        continue;
+      Note(absl::StrCat(array.label(), " holds ", array.numpy_type(), ", which is converted to ",
+                        WordOf(input.dtype())));
+    }
+  }
 }
 
 }  // namespace hone::cli

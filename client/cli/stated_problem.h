@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/cli/arguments.h"
+#include "client/cli/session.h"
 #include "client/npy.h"
 #include "hone/v1/problem.pb.h"
 
@@ -22,14 +22,16 @@ struct InputFile {
 
 struct Statement {
   v1::Problem problem;
-  std::vector<InputFile> files;  // of the first inputs, or of the bias alone
+  std::vector<InputFile> files;  // one for each of the problem's arrays
 };
 
-// Both read no more of a file than its header. Whether the shapes fit is for the daemon to say.
-absl::StatusOr<Statement> ReadStatement(const Arguments& arguments);
-absl::StatusOr<v1::Problem> StatedProblem(const Arguments& arguments);
+// Both read no more of a file than its header. Whether the problem is valid is for the daemon to
+// say.
+absl::StatusOr<Statement> ReadStatement(const Session& session);
+absl::StatusOr<v1::Problem> StatedProblem(const Session& session);
 
-inline bool IsFloat(v1::DType dtype) { return dtype <= v1::DTYPE_BF16; }
+// Tells of each file that the daemon wants in another type, unless the user asked for that.
+void NoteConversions(const v1::Problem& problem, const v1::ExplainResponse& plan);
 
 }  // namespace hone::cli
 

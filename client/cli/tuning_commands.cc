@@ -139,7 +139,7 @@ absl::Status CheckSweep(const Session& session, const v1::Sweep& sweep) {
 
 absl::Status Tune(const Session& session) {
   v1::TuneRequest request;
-  HONE_ASSIGN_OR_RETURN(*request.mutable_problem(), StatedProblem(session.arguments));
+  HONE_ASSIGN_OR_RETURN(*request.mutable_problem(), StatedProblem(session));
   HONE_ASSIGN_OR_RETURN(*request.mutable_budget(), StatedBudget(session.arguments));
   request.set_device(session.arguments.device);
   SetPartingNote("Finished trials are saved.");

@@ -3,35 +3,10 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "base/status_macros.h"
+#include "base/words.h"
 
 namespace hone {
-namespace cpu {
-std::unique_ptr<Family> MakeRowsFamily();
-std::unique_ptr<Family> MakeAcrossFamily();
-std::unique_ptr<Family> MakeStridedFamily();
-std::unique_ptr<Family> MakeFoldedFamily();
-std::unique_ptr<Family> MakePackedFamily();
-std::unique_ptr<Family> MakeDirectFamily();
-std::unique_ptr<Family> MakeMatvecFamily();
-}  // namespace cpu
-namespace opencl {
-std::unique_ptr<Family> MakeSerialSoftmax();
-std::unique_ptr<Family> MakeParallelSoftmax();
-std::unique_ptr<Family> MakeStagedSoftmax();
-std::unique_ptr<Family> MakeSplitSoftmax();
-std::unique_ptr<Family> MakeRegistersSoftmax();
-std::unique_ptr<Family> MakeCooperativeSoftmax();
-std::unique_ptr<Family> MakeColumnsSoftmax();
-std::unique_ptr<Family> MakeNativeMatmul();
-std::unique_ptr<Family> MakeReshapedRhsMatmul();
-std::unique_ptr<Family> MakeReshapedMatmul();
-std::unique_ptr<Family> MakeTiledMatmul();
-std::unique_ptr<Family> MakeStreamMatmul();
-std::unique_ptr<Family> MakeMmaMatmul();
-std::unique_ptr<Family> MakeWgmmaMatmul();
-}  // namespace opencl
 namespace {
 
 class EmptyPlan : public Plan {
@@ -39,51 +14,40 @@ class EmptyPlan : public Plan {
   absl::StatusOr<double> RunAll(absl::Span<const Operands>) override { return 0.0; }
 };
 
-// Never destroyed, since threads may still use families while the process exits.
-std::vector<std::unique_ptr<Family>>& Registry() {
-  static auto& families = *[] {
-    auto* all = new std::vector<std::unique_ptr<Family>>;
-    for (auto make :
-         {cpu::MakeRowsFamily, cpu::MakeAcrossFamily, cpu::MakeStridedFamily, cpu::MakeFoldedFamily,
-          cpu::MakePackedFamily, cpu::MakeDirectFamily, cpu::MakeMatvecFamily})
-      all->push_back(make());
-#ifdef HONE_OPENCL
-    for (auto make :
-         {opencl::MakeSerialSoftmax, opencl::MakeParallelSoftmax, opencl::MakeStagedSoftmax,
-          opencl::MakeSplitSoftmax, opencl::MakeRegistersSoftmax, opencl::MakeCooperativeSoftmax,
-          opencl::MakeColumnsSoftmax, opencl::MakeNativeMatmul, opencl::MakeReshapedRhsMatmul,
-          opencl::MakeReshapedMatmul, opencl::MakeTiledMatmul, opencl::MakeStreamMatmul,
-          opencl::MakeMmaMatmul, opencl::MakeWgmmaMatmul})
-      all->push_back(make());
-#endif
-    return all;
-  }();
-  return families;
-}
-
 Config DefaultOf(const Family& family, const Problem& problem, const DeviceInfo& device) {
   return family.SpaceFor(problem, device).Nearest(family.Suggest(problem, device).front());
 }
 
 }  // namespace
 
-const std::vector<std::unique_ptr<Family>>& AllFamilies() { return Registry(); }
+std::vector<const Family*> FamiliesOf(const Operator& op) {
+  std::vector<const Family*> families;
+  for (const FamilyRule& rule : op.families) {
+    if (!rule.when) families.push_back(rule.family.get());
+  }
+  return families;
+}
 
-void RegisterFamily(std::unique_ptr<Family> family) { Registry().push_back(std::move(family)); }
-
-const Family* FindFamily(absl::string_view name) {
-  for (const auto& family : AllFamilies()) {
-    if (family->name() == name) return family.get();
+const Family* FindFamily(const Operator& op, absl::string_view name) {
+  for (const FamilyRule& rule : op.families) {
+    if (rule.family->name() == name) return rule.family.get();
   }
   return nullptr;
 }
 
+bool IsCurrentDigest(absl::string_view config, absl::string_view digest) {
+  return std::ranges::any_of(AllOperators(), [&](const Operator& op) {
+    const Family* family = FindFamily(op, config.substr(0, config.find(':')));
+    return family && family->Digest() == digest;
+  });
+}
+
 absl::StatusOr<const Family*> FamilyFor(absl::string_view name, const Problem& problem,
                                         const DeviceInfo& device) {
-  const Family* family = FindFamily(name);
+  const Family* family = FindFamily(problem.op(), name);
   std::string fault;
   if (family == nullptr) {
-    fault = "is unknown";
+    fault = absl::StrCat("is unknown to ", problem.op().name);
   } else if (family->backend() != device.backend) {
     fault = absl::StrCat("does not run on ", device.id);
   } else if (absl::Status support = family->Supports(problem, device); !support.ok()) {
@@ -91,21 +55,26 @@ absl::StatusOr<const Family*> FamilyFor(absl::string_view name, const Problem& p
   } else {
     return family;
   }
-  return absl::InvalidArgumentError(absl::StrCat(
-      "family '", name, "' ", fault, "; on ", device.id, " this problem can use ",
-      absl::StrJoin(FamiliesFor(problem, device), ", ",
-                    [](auto* out, auto* usable) { absl::StrAppend(out, usable->name()); })));
+  return absl::InvalidArgumentError(
+      absl::StrCat("family '", name, "' ", fault, "; on ", device.id, " this problem can use ",
+                   JoinWords(FamiliesFor(problem, device),
+                             [](const Family* usable) { return usable->name(); })));
+}
+
+bool CanRun(const Problem& problem, const DeviceInfo& device) {
+  return std::ranges::any_of(problem.op().families, [&](const FamilyRule& rule) {
+    return rule.family->backend() == device.backend && rule.family->Supports(problem, device).ok();
+  });
 }
 
 std::vector<const Family*> FamiliesFor(const Problem& problem, const DeviceInfo& device) {
   std::vector<const Family*> usable;
-  for (const auto& family : AllFamilies()) {
-    if (family->backend() == device.backend && family->Supports(problem, device).ok()) {
+  for (const auto& [family, when] : problem.op().families) {
+    if (family->backend() != device.backend || std::ranges::count(usable, family.get())) continue;
+    if (family->Supports(problem, device).ok() && (!when || when(problem, device))) {
       usable.push_back(family.get());
     }
   }
-  std::ranges::stable_sort(usable, std::greater<>(),
-                           [&](const Family* family) { return family->Rank(problem, device); });
   return usable;
 }
 

@@ -1,4 +1,4 @@
-// The registered families, and the way from a problem to a plan.
+// The way from a problem to its families, its configs and a plan.
 
 #ifndef HONE_KERNELS_CORE_CATALOG_H_
 #define HONE_KERNELS_CORE_CATALOG_H_
@@ -12,25 +12,28 @@
 
 namespace hone {
 
-const std::vector<std::unique_ptr<Family>>& AllFamilies();
+// Each family once, in the order of the operator's table.
+std::vector<const Family*> FamiliesOf(const Operator& op);
 
-// Adds a family to the built-in ones. Call it before other threads start.
-void RegisterFamily(std::unique_ptr<Family> family);
+// Null if there is none. Names are unique within an operator, across back ends.
+const Family* FindFamily(const Operator& op, absl::string_view name);
 
-// Null if there is none. Names are unique across back ends.
-const Family* FindFamily(absl::string_view name);
+// Whether a family that `config` could belong to has this digest today.
+bool IsCurrentDigest(absl::string_view config, absl::string_view digest);
 
 // The family of that name if it can run the problem there; else INVALID_ARGUMENT says why not.
 absl::StatusOr<const Family*> FamilyFor(absl::string_view name, const Problem& problem,
                                         const DeviceInfo& device);
 
-// The families that can run the problem there, highest rank first. Never empty.
+bool CanRun(const Problem& problem, const DeviceInfo& device);
+
+// The families that can run the problem there, the default first.
 std::vector<const Family*> FamiliesFor(const Problem& problem, const DeviceInfo& device);
 
 // The family's suggestions as distinct valid configs, its default first.
 std::vector<Config> Guesses(const Family& family, const Problem& problem, const DeviceInfo& device);
 
-// What serves the problem when nothing is tuned.
+// What serves the problem when nothing is tuned. CanRun must hold.
 Config DefaultConfig(const Problem& problem, const DeviceInfo& device);
 
 // Parses a config into the space's order. Parameters that it leaves out take the valid values that

@@ -106,7 +106,7 @@ class Device {
   // Uninitialised. `bytes` may be 0. RESOURCE_EXHAUSTED if it does not fit.
   virtual absl::StatusOr<std::unique_ptr<Buffer>> Allocate(int64_t bytes) = 0;
 
-  // Measures for a fraction of a second, with the arithmetic that matmul in `dtype` can use.
+  // Measures for a fraction of a second, with the fastest arithmetic that `dtype` can use.
   virtual absl::StatusOr<DeviceLimits> MeasureLimits(DType dtype) = 0;
 
   // Whether it has failed and, when asked just now or within the last second, did not come back.

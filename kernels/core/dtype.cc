@@ -3,15 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
+#include "base/words.h"
 
 namespace hone {
 namespace {
-
-constexpr absl::string_view kDTypeNames[] = {"f32", "f16", "bf16", "qasymm8", "qasymm8_signed",
-                                             "qs8", "qs16"};
 
 float HalfToFloat(uint16_t bits) {
   const uint32_t sign = uint32_t{bits & 0x8000u} << 16;
@@ -38,14 +36,11 @@ uint16_t FloatToBfloat(float value) {
 
 }  // namespace
 
-absl::string_view NameOf(DType dtype) { return kDTypeNames[static_cast<int>(dtype)]; }
-
 absl::StatusOr<DType> ParseDType(absl::string_view name) {
-  for (DType dtype : kAllDTypes) {
-    if (NameOf(dtype) == name) return dtype;
-  }
+  const DTypeFacts* found = std::ranges::find(kDTypes, name, &DTypeFacts::name);
+  if (found != std::end(kDTypes)) return static_cast<DType>(found - kDTypes);
   return absl::InvalidArgumentError(
-      absl::StrCat("unknown dtype '", name, "'; choose from ", absl::StrJoin(kDTypeNames, ", ")));
+      absl::StrCat("unknown dtype '", name, "'; choose from ", JoinNames(kDTypes)));
 }
 
 double LoadElement(DType dtype, const void* data, int64_t index) {
@@ -56,12 +51,13 @@ double LoadElement(DType dtype, const void* data, int64_t index) {
       return HalfToFloat(static_cast<const uint16_t*>(data)[index]);
     case DType::kBf16:
       return std::bit_cast<float>(uint32_t{static_cast<const uint16_t*>(data)[index]} << 16);
-    case DType::kQasymm8:
-      return static_cast<const uint8_t*>(data)[index];
+    case DType::kI32:
+      return static_cast<const int32_t*>(data)[index];
     case DType::kQs16:
       return static_cast<const int16_t*>(data)[index];
     default:
-      return static_cast<const int8_t*>(data)[index];
+      return LowestOf(dtype) < 0 ? static_cast<const int8_t*>(data)[index]
+                                 : static_cast<const uint8_t*>(data)[index];
   }
 }
 
@@ -75,11 +71,7 @@ void StoreElement(DType dtype, double value, void* data, int64_t index) {
   } else {
     const auto stored = static_cast<int>(
         std::fmin(std::fmax(std::nearbyint(value), LowestOf(dtype)), HighestOf(dtype)));
-    if (dtype == DType::kQs16) {
-      static_cast<int16_t*>(data)[index] = static_cast<int16_t>(stored);
-    } else {
-      static_cast<uint8_t*>(data)[index] = static_cast<uint8_t>(stored);
-    }
+    std::memcpy(static_cast<std::byte*>(data) + index * SizeOf(dtype), &stored, SizeOf(dtype));
   }
 }
 

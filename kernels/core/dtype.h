@@ -12,26 +12,49 @@
 
 namespace hone {
 
-enum class DType { kF32, kF16, kBf16, kQasymm8, kQasymm8Signed, kQs8, kQs16 };
+// Floats, then quantized types, whose integers stand for real numbers, then plain integers.
+enum class DType {
+  kF32,
+  kF16,
+  kBf16,
+  kQasymm8,
+  kQasymm8Signed,
+  kQs8,
+  kQs16,
+  kBool,
+  kU8,
+  kI8,
+  kI32
+};
 
-inline constexpr DType kAllDTypes[] = {DType::kF32,     DType::kF16,           DType::kBf16,
-                                       DType::kQasymm8, DType::kQasymm8Signed, DType::kQs8,
-                                       DType::kQs16};
+struct DTypeFacts {
+  absl::string_view name;
+  absl::string_view storage;  // NumPy's name for what holds an element
+  int size = 0;
+  int lowest = 0;  // of an integer type's stored values
+  int highest = 0;
+  absl::string_view meaning;  // the attribute without which a quantized type's data means nothing
+};
+inline constexpr DTypeFacts kDTypes[] = {
+    {"f32", "float32", 4},
+    {"f16", "float16", 2},
+    {"bf16", "bfloat16", 2},
+    {"qasymm8", "uint8", 1, 0, 255, "scale"},
+    {"qasymm8_signed", "int8", 1, -128, 127, "scale"},
+    {"qs8", "int8", 1, -128, 127, "frac-bits"},
+    {"qs16", "int16", 2, -32768, 32767, "frac-bits"},
+    {"bool", "bool", 1, 0, 1},
+    {"u8", "uint8", 1, 0, 255},
+    {"i8", "int8", 1, -128, 127},
+    {"i32", "int32", 4, INT32_MIN, INT32_MAX},
+};
 
+constexpr const DTypeFacts& FactsOf(DType dtype) { return kDTypes[static_cast<int>(dtype)]; }
 constexpr bool IsFloat(DType dtype) { return dtype <= DType::kBf16; }
-
-constexpr int SizeOf(DType dtype) {
-  if (dtype == DType::kF32) return 4;
-  return IsFloat(dtype) || dtype == DType::kQs16 ? 2 : 1;
-}
-
-// The range of an integer type's stored values.
-constexpr int LowestOf(DType dtype) {
-  return dtype == DType::kQasymm8 ? 0 : -(1 << (8 * SizeOf(dtype) - 1));
-}
-constexpr int HighestOf(DType dtype) { return LowestOf(dtype) + (1 << (8 * SizeOf(dtype))) - 1; }
-
-absl::string_view NameOf(DType dtype);
+constexpr int SizeOf(DType dtype) { return FactsOf(dtype).size; }
+constexpr int LowestOf(DType dtype) { return FactsOf(dtype).lowest; }
+constexpr int HighestOf(DType dtype) { return FactsOf(dtype).highest; }
+constexpr absl::string_view NameOf(DType dtype) { return FactsOf(dtype).name; }
 absl::StatusOr<DType> ParseDType(absl::string_view name);
 
 // A stored integer q means scale * (q - zero_point).

@@ -21,8 +21,9 @@ namespace hone {
 // File names and their text.
 using SourceFiles = std::map<std::string, std::string>;
 
-// Stateless, so safe from any thread. Methods after Supports are called only where it holds, and
-// with configs of the space. Supports and SpaceFor depend on no more of a problem than its key.
+// Stateless, so safe from any thread. It sees only its own operator's problems. Methods after
+// Supports are called only where that holds, and with configs of the space. Supports and SpaceFor
+// depend on no more of a problem than its key.
 class Family {
  public:
   // `file` is the source file that defines the family.
@@ -36,7 +37,9 @@ class Family {
   virtual std::string Digest() const { return digest_; }
 
   // OK, or the reason that a user will see.
-  virtual absl::Status Supports(const Problem& problem, const DeviceInfo& device) const = 0;
+  virtual absl::Status Supports(const Problem& /*problem*/, const DeviceInfo& /*device*/) const {
+    return absl::OkStatus();
+  }
 
   // Never empty. Every config in it computes the right result.
   virtual Space SpaceFor(const Problem& problem, const DeviceInfo& device) const = 0;
@@ -45,12 +48,8 @@ class Family {
   // They may be wishes: Guesses (catalog.h) moves each to the nearest valid config.
   virtual std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const = 0;
 
-  // An untuned problem is served by the family that ranks highest here.
-  virtual int Rank(const Problem& /*problem*/, const DeviceInfo& /*device*/) const { return 0; }
-
-  // The block of work at whose edges the code changes path: {rows, columns} for softmax and
-  // {m, n, k} for matmul. Tests derive their sizes from it.
-  virtual Shape Tile(const Config& config) const = 0;
+  // The block of work at whose edges the code changes path. Tests derive their sizes from it.
+  virtual Shape Tile(const Config& /*config*/) const { return {}; }
 
   // Builds the code and runs nothing. The problem is not empty.
   virtual absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem& problem,

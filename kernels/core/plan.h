@@ -3,21 +3,21 @@
 #ifndef HONE_KERNELS_CORE_PLAN_H_
 #define HONE_KERNELS_CORE_PLAN_H_
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "kernels/core/device.h"
 
 namespace hone {
 
-// Buffers of the plan's device, at least as large as the problem says. The output overlaps none.
+// Buffers of the plan's device, at least as large as the problem says. No output overlaps another.
 struct Operands {
-  std::array<const Buffer*, 3> inputs = {};  // in the order of Problem::inputs()
-  Buffer* output = nullptr;
+  absl::InlinedVector<const Buffer*, 4> inputs;  // in the order of Problem::inputs()
+  absl::InlinedVector<Buffer*, 2> outputs;
   const Buffer* prepared = nullptr;  // from Plan::Prepare on the same constant input, or null
 };
 
@@ -33,7 +33,7 @@ class Plan {
 
   absl::StatusOr<double> Run(const Operands& operands) { return RunAll({&operands, 1}); }
 
-  // Does once the work that depends only on the input that the problem marks as constant. Null
+  // Does once the work that depends only on the first input that the problem marks constant. Null
   // when there is no such work. The result is valid for every plan with an equal `preparation`.
   virtual absl::StatusOr<std::unique_ptr<Buffer>> Prepare(const Operands& /*operands*/) {
     return std::unique_ptr<Buffer>();

@@ -1,81 +1,165 @@
 #include "kernels/core/problem.h"
 
+#include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "base/status_macros.h"
+#include "base/words.h"
 
 namespace hone {
 namespace {
 
-ProblemKey KeyOf(DType dtype, const Softmax& softmax) {
-  return {absl::StrCat("softmax ", NameOf(dtype), softmax.log ? " log" : "",
-                       softmax.inner > 1 ? " strided" : ""),
-          {softmax.outer, softmax.width, softmax.inner}};
+constexpr absl::string_view kAttributePayload = "hone/attribute";
+
+absl::Status CheckStrides(const Operand& operand, const TensorSpec& input) {
+  double last = 0;
+  bool fits = input.strides.size() == input.shape.size();
+  for (size_t i = 0; fits && i < input.shape.size(); ++i) {
+    last += static_cast<double>(input.shape[i]) * input.strides[i];
+    fits = input.strides[i] >= 0 && last <= kMaxElements;
+  }
+  if (fits) return absl::OkStatus();
+  return Refusal("--", operand.strides_attribute, " is ", FormatShape(input.strides),
+                 ", which does not suit the shape ", FormatShape(input.shape));
 }
 
-ProblemKey KeyOf(DType dtype, const Matmul& matmul) {
-  constexpr absl::string_view kBiasWords[] = {"bias=none", "bias=scalar", "bias=column", "bias=row",
-                                              "bias=full"};
-  const std::pair<bool, absl::string_view> words[] = {
-      {matmul.transpose_a, "transpose-a"},
-      {matmul.transpose_b, "transpose-b"},
-      {matmul.a_matrices < matmul.batch, "broadcast-a"},
-      {matmul.b_matrices < matmul.batch, "broadcast-b"},
-      {matmul.bias != Matmul::Bias::kNone, kBiasWords[static_cast<int>(matmul.bias)]},
-      {matmul.activation.kind != Activation::kIdentity, matmul.activation.name()},
-      {matmul.tf32, "tf32"},
-      {matmul.constant_b, "constant-b"},
-  };
-  ProblemKey key{absl::StrCat("matmul ", NameOf(dtype)),
-                 {matmul.batch, matmul.m, matmul.n, matmul.k}};
-  for (const auto& [applies, word] : words) {
-    if (applies) absl::StrAppend(&key.kind, " ", word);
+// Its errors lack the operator's name.
+absl::StatusOr<TensorSpec> InputOf(const Operand& operand, const ProblemSpec& spec, DType dtype) {
+  TensorSpec input = {
+      .dtype = operand.dtypes[0].value_or(dtype),
+      .shape = spec.Get<Shape>(operand.shape_attribute),
+      .name = operand.name,
+      .constant = operand.may_be_constant && spec.Get<bool>(operand.constant_attribute)};
+  if (const absl::Status fits = CheckShape("", input.shape); !fits.ok()) {
+    if (spec.op().operands.size() == 1) return Refusal("the input", fits.message());
+    return Refusal(operand.optional ? "the " : "", operand.name, fits.message());
   }
-  return key;
+  if (operand.dtypes.size() > 1 && spec.IsSet(operand.dtype_attribute)) {
+    input.dtype = spec.Get<DType>(operand.dtype_attribute);
+    const auto name_of = [&](std::optional<DType> own) { return NameOf(own.value_or(dtype)); };
+    if (std::ranges::count(operand.dtypes, NameOf(input.dtype), name_of) == 0) {
+      return Refusal("--", operand.dtype_attribute, " is ", NameOf(input.dtype),
+                     ", but it must be ", JoinWords(operand.dtypes, name_of, " or "));
+    }
+  }
+  if (operand.may_be_strided && spec.IsSet(operand.strides_attribute)) {
+    input.strides = spec.Get<Shape>(operand.strides_attribute);
+    HONE_RETURN_IF_ERROR(CheckStrides(operand, input));
+  }
+  return input;
+}
+
+template <typename T>
+void AppendBits(const T& value, std::string& bits) {
+  if constexpr (std::is_scalar_v<T>) {
+    bits.append(reinterpret_cast<const char*>(&value), sizeof value);
+  } else if constexpr (!std::is_empty_v<T>) {
+    AppendBits(value.size(), bits);
+    bits.append(reinterpret_cast<const char*>(value.data()), value.size() * sizeof value[0]);
+  }
 }
 
 }  // namespace
 
+size_t ProblemSpec::IndexOf(absl::string_view name) const {
+  return std::ranges::find(op_->attributes, name, &Attribute::name) - op_->attributes.begin();
+}
+
+bool ProblemSpec::IsSet(absl::string_view name) const {
+  const size_t index = IndexOf(name);
+  return index < values_.size() && values_[index].index() != 0;
+}
+
+const AttributeValue& ProblemSpec::ValueOf(absl::string_view name) const {
+  const size_t index = IndexOf(name);
+  return values_.at(index).index() != 0 ? values_[index] : op_->attributes[index].default_value;
+}
+
+ProblemSpec& ProblemSpec::Set(absl::string_view name, AttributeValue value) {
+  values_.at(IndexOf(name)) = std::move(value);
+  return *this;
+}
+
 std::string ProblemKey::ToString() const { return absl::StrCat(kind, " ", FormatShape(sizes)); }
 
-absl::StatusOr<Problem> Problem::Create(ProblemSpec spec) {
-  Problem problem;
-  const auto add_input = [&](const char* name, const Shape& shape) {
-    problem.inputs_.push_back({name, shape, ElementCount(shape) * SizeOf(spec.dtype)});
-  };
-  if (const auto* softmax = std::get_if<SoftmaxSpec>(&spec.op)) {
-    HONE_ASSIGN_OR_RETURN(problem.form_, Softmax::From(spec.dtype, *softmax));
-    add_input("X", softmax->shape);
-  } else {
-    const auto& matmul = std::get<MatmulSpec>(spec.op);
-    HONE_ASSIGN_OR_RETURN(problem.form_, Matmul::From(spec.dtype, matmul));
-    add_input("A", matmul.a_shape);
-    add_input("B", matmul.b_shape);
-    if (matmul.bias_shape) add_input("bias", *matmul.bias_shape);
+absl::StatusOr<Problem> Problem::Create(ProblemSpec stated) {
+  const Operator& op = stated.op();
+  const auto data = std::make_shared<Data>(Data{std::move(stated)});
+  auto& [spec, dtype, inputs, definition, empty, bytes_moved, key, identity] = *data;
+  if (op.expand) HONE_RETURN_IF_ERROR(op.expand(spec));
+  for (const Attribute& shorthand : op.shorthands) spec.Set(shorthand.name, {});
+  dtype = spec.Get<DType>("dtype");
+  if (std::ranges::count(op.dtypes, dtype) == 0) {
+    return Refusal(op.name, ": the dtype is ", NameOf(dtype), ", but ", op.name, " takes ",
+                   JoinWords(op.dtypes, NameOf, " or "));
   }
-  problem.key_ = std::visit([&](const auto& op) { return KeyOf(spec.dtype, op); }, problem.form_);
-  problem.spec_ = std::move(spec);
-  return problem;
+
+  std::string operand_words;
+  inputs.reserve(op.operands.size());
+  for (const Operand& operand : op.operands) {
+    if (!spec.IsSet(operand.shape_attribute)) {
+      if (operand.optional) continue;
+      return Blame(operand.shape_attribute,
+                   absl::StrCat(op.name, " needs a ", operand.shape_attribute,
+                                op.example_shape.empty() ? "" : ", such as ", op.example_shape));
+    }
+    absl::StatusOr<TensorSpec> input = InputOf(operand, spec, dtype);
+    if (!input.ok()) return Refusal(op.name, ": ", input.status().message());
+    if (input->dtype != operand.dtypes[0].value_or(dtype)) {
+      absl::StrAppend(&operand_words, " ", operand.dtype_attribute, "=", NameOf(input->dtype));
+    } else if (operand.dtypes.size() > 1) {
+      spec.Set(operand.dtype_attribute, {});
+    }
+    if (input->constant) absl::StrAppend(&operand_words, " ", operand.constant_attribute);
+    bytes_moved += inputs.emplace_back(*std::move(input)).bytes();
+  }
+
+  HONE_ASSIGN_OR_RETURN(definition, op.define(spec, absl::MakeSpan(inputs)));
+  for (size_t i = 0; i < op.results.size(); ++i) {
+    TensorSpec& output = definition.outputs.at(i);
+    if (const absl::Status fits = CheckShape(": the result", output.shape); !fits.ok()) {
+      return Refusal(op.name, fits.message());
+    }
+    output.name = op.results[i];
+    bytes_moved += output.bytes();
+    empty = empty && output.bytes() == 0;
+  }
+  key = {absl::StrCat(op.name, " ", NameOf(dtype)), std::move(definition.key_sizes)};
+  for (const std::string& word : definition.key_words) absl::StrAppend(&key.kind, " ", word);
+  key.kind += operand_words;
+
+  identity.reserve(256);
+  AppendBits(&op, identity);
+  for (size_t i = 0; i < op.attributes.size(); ++i) {
+    const AttributeValue& value = spec.values_[i];
+    if (const auto* text = std::get_if<std::string>(&value);
+        text && (text->empty() || text->starts_with("--") ||
+                 std::ranges::any_of(*text, absl::ascii_isspace))) {
+      return Refusal(op.name, ": --", op.attributes[i].name, " is '", *text,
+                     "', which is not one word");
+    }
+    if (value.index() == 0 || value == op.attributes[i].default_value) continue;
+    AppendBits(i, identity);
+    std::visit([&](const auto& held) { AppendBits(held, data->identity); }, value);
+  }
+  return Problem(data);
 }
 
-const Shape& Problem::output_shape() const {
-  return matmul() ? matmul()->output_shape : inputs_[0].shape;
+absl::Status Blame(absl::string_view attribute, absl::string_view message) {
+  absl::Status status = absl::InvalidArgumentError(message);
+  status.SetPayload(kAttributePayload, absl::Cord(attribute));
+  return status;
 }
 
-std::optional<Quantization> Problem::output_quantization() const {
-  if (IsFloat(dtype())) return std::nullopt;
-  return softmax()->output;
-}
-
-int64_t Problem::bytes_moved() const {
-  int64_t bytes = output_bytes();
-  for (const Input& input : inputs_) bytes += input.bytes;
-  return bytes;
-}
-
-double Problem::flops() const {
-  return matmul() ? 2.0 * ElementCount(output_shape()) * matmul()->k : 0;
+std::optional<std::string> AttributeAtFault(const absl::Status& status) {
+  if (auto attribute = status.GetPayload(kAttributePayload)) return std::string(*attribute);
+  const std::vector<absl::string_view> words = absl::StrSplit(status.message(), ' ');
+  if (words.size() < 2 || !absl::StartsWith(words[1], "--")) return std::nullopt;
+  return std::string(words[1].substr(2));
 }
 
 }  // namespace hone

@@ -1,81 +1,115 @@
-// A validated operator call without its data.
+// An operator call without its data.
 
 #ifndef HONE_KERNELS_CORE_PROBLEM_H_
 #define HONE_KERNELS_CORE_PROBLEM_H_
 
+#include <any>
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/core/dtype.h"
-#include "kernels/core/shape.h"
-#include "kernels/matmul/matmul.h"
-#include "kernels/softmax/softmax.h"
+#include "kernels/core/operator.h"
 
 namespace hone {
 
-struct ProblemSpec {
-  DType dtype = DType::kF32;
-  std::variant<SoftmaxSpec, MatmulSpec> op;
+// A problem as it is stated: an operator, and values for some of its attributes.
+class ProblemSpec {
+ public:
+  explicit ProblemSpec(const Operator& op) : op_(&op), values_(op.attributes.size()) {}
+
+  const Operator& op() const { return *op_; }
+
+  // An attribute's value, else its default. With neither, Find gives null and Get is a bug.
+  template <typename T>
+  const T* Find(absl::string_view name) const {
+    return std::get_if<T>(&ValueOf(name));
+  }
+  template <typename T>
+  const T& Get(absl::string_view name) const {
+    return std::get<T>(ValueOf(name));
+  }
+  const AttributeValue& ValueOf(absl::string_view name) const;
+  bool IsSet(absl::string_view name) const;
+
+  // The operator has that attribute, and it is of the value's type. An empty value unsets it.
+  ProblemSpec& Set(absl::string_view name, AttributeValue value);
+
+ private:
+  friend class Problem;
+  size_t IndexOf(absl::string_view name) const;
+
+  const Operator* op_;
+  std::vector<AttributeValue> values_;
 };
 
 // What a tuned config belongs to. Problems with equal keys have the same space and run the same
-// code. Keys are stored in caches, so their spelling never changes.
+// code.
 struct ProblemKey {
   std::string ToString() const;
   bool operator==(const ProblemKey&) const = default;
 
-  // Operator, dtype and the options that change the code, such as "softmax f16 log".
+  // The operator, the dtype and what else changes the code, as words: "NAME f16 log".
   std::string kind;
-  // Collapsed sizes: {outer, width, inner} or {batch, m, n, k}. Comparable within one kind.
-  std::vector<int64_t> sizes;
+  std::vector<int64_t> sizes;  // comparable within one kind
 };
 
-struct Input {
-  std::string name;  // "X"; or "A", "B", "bias"
-  Shape shape;
-  int64_t bytes = 0;
-};
-
-// Every operand and the result have the problem's dtype, and are dense and row-major.
+// A valid problem. It never changes, and is cheap to copy.
 class Problem {
  public:
-  // INVALID_ARGUMENT names the option or shape at fault. No size of a Problem overflows.
+  // INVALID_ARGUMENT names the attribute or shape at fault. No size of a Problem overflows.
   static absl::StatusOr<Problem> Create(ProblemSpec spec);
 
-  const ProblemSpec& spec() const { return spec_; }
-  DType dtype() const { return spec_.dtype; }
-  absl::string_view op_name() const { return softmax() ? "softmax" : "matmul"; }
+  const Operator& op() const { return spec().op(); }
+  const ProblemSpec& spec() const { return data_->spec; }  // with no shorthand
+  DType dtype() const { return data_->dtype; }
 
-  // Null for the other operator.
-  const Softmax* softmax() const { return std::get_if<Softmax>(&form_); }
-  const Matmul* matmul() const { return std::get_if<Matmul>(&form_); }
+  // The operands that it has, and its results, each in the operator's order.
+  const std::vector<TensorSpec>& inputs() const { return data_->inputs; }
+  const std::vector<TensorSpec>& outputs() const { return data_->definition.outputs; }
 
-  const std::vector<Input>& inputs() const { return inputs_; }
-  const Shape& output_shape() const;
-  int64_t output_bytes() const { return ElementCount(output_shape()) * SizeOf(dtype()); }
-  std::optional<Quantization> output_quantization() const;
+  // Definition::form, or null if that is of another type.
+  template <typename Form>
+  const Form* form() const {
+    return std::any_cast<Form>(&data_->definition.form);
+  }
 
-  // An empty result needs no kernel and no tuning.
-  bool empty() const { return output_bytes() == 0; }
+  // Empty results need no kernel and no tuning.
+  bool empty() const { return data_->empty; }
 
-  // The least work of one call: each operand moved once, and matmul's multiplies and adds.
-  int64_t bytes_moved() const;
-  double flops() const;
+  // The least work of one call, with each tensor moved once.
+  int64_t bytes_moved() const { return data_->bytes_moved; }
+  double flops() const { return data_->definition.flops; }
+  double exponentials() const { return data_->definition.exponentials; }
 
-  const ProblemKey& key() const { return key_; }
+  const ProblemKey& key() const { return data_->key; }
+
+  // Bytes that differ between any two problems. Not for storing.
+  const std::string& identity() const { return data_->identity; }
 
  private:
-  Problem() = default;
+  struct Data {
+    ProblemSpec spec;
+    DType dtype = DType::kF32;
+    std::vector<TensorSpec> inputs;
+    Definition definition;
+    bool empty = true;
+    int64_t bytes_moved = 0;
+    ProblemKey key;
+    std::string identity;
+  };
 
-  ProblemSpec spec_;
-  std::variant<Softmax, Matmul> form_;
-  std::vector<Input> inputs_;
-  ProblemKey key_;
+  explicit Problem(std::shared_ptr<const Data> data) : data_(std::move(data)) {}
+
+  std::shared_ptr<const Data> data_;
 };
+
+// INVALID_ARGUMENT that remembers which attribute caused it.
+absl::Status Blame(absl::string_view attribute, absl::string_view message);
+
+// The attribute whose value caused an error in stating a problem, if one alone did.
+std::optional<std::string> AttributeAtFault(const absl::Status& status);
 
 }  // namespace hone
 

@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "base/status_macros.h"
-#include "kernels/core/reference.h"
 #include "kernels/core/verify/bounds.h"
 #include "kernels/core/verify/case.h"
 #include "kernels/core/verify/elements.h"
 #include "kernels/matmul/integer_product.h"
+#include "kernels/matmul/reference.h"
 
 namespace hone::verify {
 namespace {
@@ -40,8 +40,8 @@ Sample DrawSample(const Problem& problem, const std::vector<Bytes>& inputs,
                   std::mt19937_64& random) {
   constexpr int64_t kRuns = 24;
   constexpr int64_t kProducts = 1 << 21;
-  const int64_t k = problem.matmul()->k;
-  const int64_t total = ElementCount(problem.output_shape());
+  const int64_t k = MatmulOf(problem).k;
+  const int64_t total = ElementCount(problem.outputs()[0].shape);
   const int64_t count = std::clamp<int64_t>(kProducts / (k + 1), 4 * kRuns, 8192);
 
   Sample sample{.dtype = problem.dtype(), .length = total, .starts = {0}};
@@ -63,42 +63,37 @@ Sample DrawSample(const Problem& problem, const std::vector<Bytes>& inputs,
 
 // Scaled so that results are of order one, where activations bend.
 std::vector<Bytes> DrawReals(const Problem& problem, std::mt19937_64& random) {
-  const Matmul& matmul = *problem.matmul();
+  const Matmul& matmul = MatmulOf(problem);
   const double gain = std::abs(matmul.alpha) * std::sqrt(matmul.k);
   const double spread = std::clamp(std::sqrt(6 / gain), 0.05, 4.0);
   std::vector<Bytes> inputs;
-  for (const Input& input : problem.inputs()) {
-    inputs.push_back(UniformElements(problem.dtype(), ElementCount(input.shape),
-                                     inputs.size() < 2 ? spread : 1, random));
+  for (const TensorSpec& input : problem.inputs()) {
+    inputs.push_back(
+        UniformElements(input, ElementCount(input.shape), inputs.size() < 2 ? spread : 1, random));
   }
   return inputs;
-}
-
-absl::Status Upload(const std::vector<Bytes>& inputs, Device& device, Case& test) {
-  for (const Bytes& input : inputs) {
-    HONE_ASSIGN_OR_RETURN(test.inputs.emplace_back(), device.Upload(input));
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::StatusOr<std::vector<Case>> MatmulCases(const Problem& problem, Device& device,
                                               std::mt19937_64& random) {
-  const bool nan_is_right = problem.matmul()->activation.kind == Activation::kSqrt;
+  const bool nan_is_right = MatmulOf(problem).activation.kind == Activation::kSqrt;
   const std::byte poison = nan_is_right ? kFinitePoison : kNanPoison;
 
   std::vector<Case> cases(2);
   HONE_ASSIGN_OR_RETURN(IntegerProduct product, DrawIntegerProduct(problem, random));
-  cases[0] = {
-      .name = "small integers", .poison = poison, .exact = true, .check = std::move(product.check)};
-  HONE_RETURN_IF_ERROR(Upload(std::exchange(product.inputs, {}), device, cases[0]));
+  cases[0] = {.name = "small integers",
+              .poison = poison,
+              .exact = true,
+              .checks = {std::move(product.check)}};
+  HONE_RETURN_IF_ERROR(cases[0].Upload(std::exchange(product.inputs, {}), device));
 
   const std::vector<Bytes> reals = DrawReals(problem, random);
   cases[1] = {.name = "real values",
               .poison = poison,
-              .check = std::bind_front(&Sample::Check, DrawSample(problem, reals, random))};
-  HONE_RETURN_IF_ERROR(Upload(reals, device, cases[1]));
+              .checks = {std::bind_front(&Sample::Check, DrawSample(problem, reals, random))}};
+  HONE_RETURN_IF_ERROR(cases[1].Upload(reals, device));
   return cases;
 }
 

@@ -9,9 +9,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "kernels/core/reference.h"
 #include "kernels/core/verify/bounds.h"
 #include "kernels/core/verify/elements.h"
+#include "kernels/matmul/reference.h"
 
 namespace hone::verify {
 namespace {
@@ -66,7 +66,7 @@ struct Matrix {
 // The operands of one product of the batch: A as m x k and B as k x n.
 struct Factors {
   Factors(const Problem& problem, const std::vector<Bytes>& inputs, int64_t batch_index)
-      : matmul(*problem.matmul()),
+      : matmul(MatmulOf(problem)),
         offsets(matmul.OffsetsOf(batch_index)),
         a(View(problem.dtype(), inputs[0], offsets.a, matmul.m, matmul.k, matmul.transpose_a)),
         b(View(problem.dtype(), inputs[1], offsets.b, matmul.k, matmul.n, matmul.transpose_b)),
@@ -93,9 +93,9 @@ struct Factors {
 
 // Sparse enough that a sum of k products has a standard deviation of at most `deviation`.
 std::vector<Bytes> DrawSigns(const Problem& problem, double deviation, std::mt19937_64& random) {
-  const double density = std::min(0.75, deviation / std::sqrt(problem.matmul()->k + 1.0));
+  const double density = std::min(0.75, deviation / std::sqrt(MatmulOf(problem).k + 1.0));
   std::vector<Bytes> inputs;
-  for (const Input& input : problem.inputs()) {
+  for (const TensorSpec& input : problem.inputs()) {
     const double share = inputs.size() < 2 ? density : 0.75;
     double owed = 0;  // spaces the non-zero values evenly, so that their share is exact
     double sign = 1;
@@ -139,7 +139,7 @@ absl::Status CheckProjection(int64_t row, absl::Span<const float> values, const 
 }
 
 IntegerProduct Projected(const Problem& problem, std::mt19937_64& random) {
-  const Matmul& matmul = *problem.matmul();
+  const Matmul& matmul = MatmulOf(problem);
   const DType dtype = problem.dtype();
 
   // The largest integer up to which the output type has them all lies twelve deviations out.
@@ -173,34 +173,15 @@ void RepeatRows(Bytes& tensor, int64_t rows, int64_t row_bytes, int64_t period) 
   }
 }
 
-// The reference's epilogue on known sums: a product of k = 3 whose rows are {sum, c, -c}. The pair
-// stands for the terms that cancelled, which a kernel may have scaled and rounded one by one.
-absl::StatusOr<std::vector<Expected>> Epilogue(const Problem& problem, const Factors& factors,
-                                               int64_t row, const Vector& sums) {
+// The reference's epilogue on an exact sum, as if it had three terms {sum, c, -c}. The pair stands
+// for the terms that cancelled, which a kernel may have scaled and rounded one by one.
+Expected Epilogue(const Matmul& three_deep, DType dtype, double sum, double bias) {
   constexpr double kCancelled = 128;
-  const Matmul& matmul = factors.matmul;
-  const DType dtype = problem.dtype();
-  HONE_ASSIGN_OR_RETURN(Problem reduced,
-                        Problem::Create({dtype, MatmulSpec{.a_shape = {matmul.n, 3},
-                                                           .b_shape = {3, 1},
-                                                           .bias_shape = Shape{matmul.n, 1},
-                                                           .alpha = matmul.alpha,
-                                                           .beta = matmul.beta,
-                                                           .activation = matmul.activation}}));
-  const int size = SizeOf(dtype);
-  std::vector<Bytes> inputs = {Bytes(3 * matmul.n * size), Bytes(3 * size), Bytes(matmul.n * size)};
-  for (int j = 0; j < 3; ++j) StoreElement(dtype, 1, inputs[1].data(), j);
-  for (int64_t j = 0; j < matmul.n; ++j) {
-    StoreElement(dtype, static_cast<int32_t>(sums[j]), inputs[0].data(), 3 * j);
-    StoreElement(dtype, kCancelled, inputs[0].data(), 3 * j + 1);
-    StoreElement(dtype, -kCancelled, inputs[0].data(), 3 * j + 2);
-    StoreElement(dtype, factors.Bias(row, j), inputs[2].data(), j);
-  }
-  return Reference(reduced, inputs);
+  return FinishMatmul(three_deep, dtype, sum, std::abs(sum) + 2 * kCancelled, bias);
 }
 
 absl::StatusOr<IntegerProduct> Repeated(const Problem& problem, std::mt19937_64& random) {
-  const Matmul& matmul = *problem.matmul();
+  const Matmul& matmul = MatmulOf(problem);
   const int64_t size = SizeOf(problem.dtype());
   const int64_t period = std::min<int64_t>(matmul.m, 13);
 
@@ -213,13 +194,17 @@ absl::StatusOr<IntegerProduct> Repeated(const Problem& problem, std::mt19937_64&
 
   auto bounds = std::make_shared<Bounds>(problem.dtype(),
                                          Bounds::Layout{matmul.batch, matmul.m, matmul.n, period});
+  const Matmul three_deep = {
+      .k = 3, .alpha = matmul.alpha, .beta = matmul.beta, .activation = matmul.activation};
   int64_t next = 0;
   for (int64_t index = 0; index < matmul.batch; ++index) {
     const Factors factors(problem, inputs, index);
     for (int64_t row = 0; row < period; ++row) {
       const Vector sums = factors.b.Transposed() * factors.a.Row(row);
-      HONE_ASSIGN_OR_RETURN(const auto expected, Epilogue(problem, factors, row, sums));
-      for (const Expected& element : expected) bounds->Set(next++, element);
+      for (int64_t j = 0; j < matmul.n; ++j) {
+        bounds->Set(next++, Epilogue(three_deep, problem.dtype(), static_cast<int32_t>(sums[j]),
+                                     factors.Bias(row, j)));
+      }
     }
   }
   return IntegerProduct{std::move(inputs),
@@ -229,7 +214,7 @@ absl::StatusOr<IntegerProduct> Repeated(const Problem& problem, std::mt19937_64&
 }  // namespace
 
 absl::StatusOr<IntegerProduct> DrawIntegerProduct(const Problem& problem, std::mt19937_64& random) {
-  const Matmul& matmul = *problem.matmul();
+  const Matmul& matmul = MatmulOf(problem);
   const bool integral = matmul.activation.kind == Activation::kIdentity && matmul.alpha == 1 &&
                         (matmul.bias == Matmul::Bias::kNone || matmul.beta == 1);
   if (integral) return Projected(problem, random);

@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/core/device.h"
-#include "kernels/core/problem.h"
+#include "kernels/matmul/matmul.h"
 
 namespace hone::verify {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "kernels/core/number.h"
@@ -17,6 +18,8 @@ absl::Status MatmulError(const Parts&... parts) {
 
 // An operand as a batch of matrices, after its transpose.
 struct Matrices {
+  const Shape& stored;
+  bool transposed = false;
   Shape batch;
   int64_t free_size = 1;  // m or n
   int64_t inner_size = 1;
@@ -25,30 +28,30 @@ struct Matrices {
 
 absl::StatusOr<Matrices> AsMatrices(absl::string_view name, const Shape& shape, bool transposed,
                                     bool inner_is_last) {
-  HONE_RETURN_IF_ERROR(CheckShape(absl::StrCat("matmul: ", name), shape));
   if (shape.empty()) return MatmulError(name, " is a scalar, but it needs at least one dimension");
   if (shape.size() == 1) {
     if (transposed) {
       return MatmulError(name, " is a vector of ", shape[0], ", which has no transpose");
     }
-    return Matrices{.inner_size = shape[0], .is_vector = true};
+    return Matrices{.stored = shape, .inner_size = shape[0], .is_vector = true};
   }
-  Matrices matrices{{shape.begin(), shape.end() - 2}, shape.end()[-2], shape.back()};
+  Matrices matrices{
+      shape, transposed, {shape.begin(), shape.end() - 2}, shape.end()[-2], shape.back()};
   if (inner_is_last == transposed) std::swap(matrices.free_size, matrices.inner_size);
   return matrices;
 }
 
-absl::Status InnerSizeError(const MatmulSpec& spec, const Matrices& a, const Matrices& b) {
+absl::Status InnerSizeError(const Matrices& a, const Matrices& b) {
   const auto hint = [](bool given, absl::string_view flag) {
     return absl::StrCat(given ? " Did you mean to leave out " : " Did you mean ", flag, "?");
   };
   std::string way_out;
   if (!b.is_vector && b.free_size == a.inner_size) {
-    way_out = hint(spec.transpose_b, "--transpose-b");
+    way_out = hint(b.transposed, "--transpose-b");
   } else if (!a.is_vector && a.free_size == b.inner_size) {
-    way_out = hint(spec.transpose_a, "--transpose-a");
+    way_out = hint(a.transposed, "--transpose-a");
   }
-  return MatmulError("A is ", FormatShape(spec.a_shape), " and B is ", FormatShape(spec.b_shape),
+  return MatmulError("A is ", FormatShape(a.stored), " and B is ", FormatShape(b.stored),
                      ", so their inner sizes differ (", a.inner_size, " and ", b.inner_size, ").",
                      way_out);
 }
@@ -109,20 +112,15 @@ Matmul::Bias BiasKind(const Matmul& matmul) {
   return matmul.bias_column_stride != 0 ? kPerColumn : kScalar;
 }
 
-absl::Status CheckOptions(DType dtype, const MatmulSpec& spec) {
-  if (!IsFloat(dtype)) {
-    return MatmulError("the dtype is ", NameOf(dtype), ", but matmul takes f32, f16 or bf16");
+absl::Status CheckOptions(const ProblemSpec& spec, const TensorSpec& a) {
+  if (spec.Get<bool>("tf32") && a.dtype != DType::kF32) {
+    return MatmulError("--tf32 is for f32, but the dtype is ", NameOf(a.dtype));
   }
-  if (spec.tf32 && dtype != DType::kF32) {
-    return MatmulError("--tf32 is for f32, but the dtype is ", NameOf(dtype));
+  if (spec.Get<bool>("input-3d") && a.shape.size() < 3) {
+    return MatmulError("--input-3d needs an A of rank 3 or more, but A is ", FormatShape(a.shape));
   }
-  if (spec.input_3d && spec.a_shape.size() < 3) {
-    return MatmulError("--input-3d needs an A of rank 3 or more, but A is ",
-                       FormatShape(spec.a_shape));
-  }
-  HONE_RETURN_IF_ERROR(CheckFinite("matmul: --alpha", spec.alpha));
-  HONE_RETURN_IF_ERROR(CheckFinite("matmul: --beta", spec.beta));
-  return CheckShape("matmul: the bias", spec.bias_shape.value_or(Shape{}));
+  HONE_RETURN_IF_ERROR(CheckFinite("matmul: --alpha", spec.Get<double>("alpha")));
+  return CheckFinite("matmul: --beta", spec.Get<double>("beta"));
 }
 
 absl::StatusOr<Shape> SplitRows(Shape product, bool has_vector, int64_t depth) {
@@ -140,20 +138,27 @@ absl::StatusOr<Shape> SplitRows(Shape product, bool has_vector, int64_t depth) {
 
 }  // namespace
 
-absl::StatusOr<Matmul> Matmul::From(DType dtype, const MatmulSpec& spec) {
-  HONE_RETURN_IF_ERROR(CheckOptions(dtype, spec));
-  HONE_ASSIGN_OR_RETURN(Matrices a, AsMatrices("A", spec.a_shape, spec.transpose_a, true));
-  HONE_ASSIGN_OR_RETURN(Matrices b, AsMatrices("B", spec.b_shape, spec.transpose_b, false));
-  if (a.inner_size != b.inner_size) return InnerSizeError(spec, a, b);
+absl::StatusOr<Matmul> Matmul::From(const ProblemSpec& spec, absl::Span<const TensorSpec> inputs) {
+  const auto activation =
+      Activation::Parse(absl::AsciiStrToLower(spec.Get<std::string>("activation")));
+  if (!activation.ok())
+    return Blame("activation", absl::StrCat("activation: ", activation.status().message()));
+  HONE_RETURN_IF_ERROR(CheckOptions(spec, inputs[0]));
+  HONE_ASSIGN_OR_RETURN(Matrices a,
+                        AsMatrices("A", inputs[0].shape, spec.Get<bool>("transpose-a"), true));
+  HONE_ASSIGN_OR_RETURN(Matrices b,
+                        AsMatrices("B", inputs[1].shape, spec.Get<bool>("transpose-b"), false));
+  if (a.inner_size != b.inner_size) return InnerSizeError(a, b);
 
   // The merged dimension of a 3-D input is one more batch dimension, which B does not have.
-  const int64_t planes = spec.input_3d ? a.batch.back() : 1;
-  if (spec.input_3d) a.batch.pop_back();
+  const bool input_3d = spec.Get<bool>("input-3d");
+  const int64_t planes = input_3d ? a.batch.back() : 1;
+  if (input_3d) a.batch.pop_back();
   const Shape batch = BroadcastShape(a.batch, b.batch);
   const std::optional<Shape> a_strides = BroadcastStrides(a.batch, batch);
   const std::optional<Shape> b_strides = BroadcastStrides(b.batch, batch);
   if (!a_strides || !b_strides) {
-    return MatmulError("A is ", FormatShape(spec.a_shape), " and B is ", FormatShape(spec.b_shape),
+    return MatmulError("A is ", FormatShape(a.stored), " and B is ", FormatShape(b.stored),
                        ", and their batches ", FormatShape(a.batch), " and ", FormatShape(b.batch),
                        " do not broadcast");
   }
@@ -163,13 +168,13 @@ absl::StatusOr<Matmul> Matmul::From(DType dtype, const MatmulSpec& spec) {
   if (!b.is_vector) product.push_back(b.free_size);
   HONE_RETURN_IF_ERROR(CheckShape("matmul: the result", product));
 
-  const Shape bias_shape = spec.bias_shape.value_or(Shape{});
+  const Shape bias_shape = inputs.size() > 2 ? inputs[2].shape : Shape{};
   std::optional<Shape> bias_strides = BroadcastStrides(bias_shape, product);
   if (!bias_strides) {
     return MatmulError("the bias is ", FormatShape(bias_shape),
                        ", which does not broadcast to the product's ", FormatShape(product));
   }
-  const bool reads_bias = spec.bias_shape && spec.beta != 0;
+  const bool reads_bias = inputs.size() > 2 && spec.Get<double>("beta") != 0;
   if (!reads_bias || ElementCount(product) == 0) std::ranges::fill(*bias_strides, 0);
   const int64_t bias_row_stride = a.is_vector ? 0 : (*bias_strides)[batch.size()];
 
@@ -177,17 +182,17 @@ absl::StatusOr<Matmul> Matmul::From(DType dtype, const MatmulSpec& spec) {
                 .n = b.free_size,
                 .k = a.inner_size,
                 // A single row or column is stored the same way round either way.
-                .transpose_a = spec.transpose_a && a.free_size > 1 && a.inner_size > 1,
-                .transpose_b = spec.transpose_b && b.free_size > 1 && b.inner_size > 1,
+                .transpose_a = a.transposed && a.free_size > 1 && a.inner_size > 1,
+                .transpose_b = b.transposed && b.free_size > 1 && b.inner_size > 1,
                 .a_matrices = ElementCount(a.batch) * planes,
                 .b_matrices = ElementCount(b.batch),
                 .bias_row_stride = a.free_size > 1 ? bias_row_stride : 0,
                 .bias_column_stride = b.is_vector ? 0 : bias_strides->back(),
-                .alpha = spec.alpha,
-                .beta = spec.beta,
-                .activation = spec.activation,
-                .tf32 = spec.tf32,
-                .constant_b = spec.constant_b,
+                .alpha = spec.Get<double>("alpha"),
+                .beta = spec.Get<double>("beta"),
+                .activation = *activation,
+                .tf32 = spec.Get<bool>("tf32"),
+                .constant_b = inputs[1].constant,
                 .output_shape = product};
   if (ElementCount(product) == 0) {
     matmul.batch = 0;
@@ -201,9 +206,9 @@ absl::StatusOr<Matmul> Matmul::From(DType dtype, const MatmulSpec& spec) {
     for (const BatchDim& dim : matmul.batch_dims) matmul.batch *= dim.size;
   }
   if (reads_bias) matmul.bias = BiasKind(matmul);
-  if (spec.output_depth) {
+  if (const auto* depth = spec.Find<int64_t>("output-depth")) {
     HONE_ASSIGN_OR_RETURN(matmul.output_shape,
-                          SplitRows(product, a.is_vector || b.is_vector, *spec.output_depth));
+                          SplitRows(product, a.is_vector || b.is_vector, *depth));
   }
   return matmul;
 }

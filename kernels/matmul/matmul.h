@@ -1,33 +1,15 @@
-// Matmul as a user states it, and as a kernel sees it.
+// Matmul as a kernel sees it. declaration.cc has it as a user states it.
 
 #ifndef HONE_KERNELS_MATMUL_MATMUL_H_
 #define HONE_KERNELS_MATMUL_MATMUL_H_
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "kernels/core/dtype.h"
-#include "kernels/core/shape.h"
+#include "kernels/core/problem.h"
 #include "kernels/matmul/activation.h"
 
 namespace hone {
-
-struct MatmulSpec {
-  Shape a_shape;  // as stored, before any transpose
-  Shape b_shape;
-  std::optional<Shape> bias_shape;
-  double alpha = 1;
-  double beta = 1;
-  bool transpose_a = false;
-  bool transpose_b = false;
-  Activation activation;
-  bool input_3d = false;
-  std::optional<int64_t> output_depth;
-  bool tf32 = false;
-  bool constant_b = false;
-};
 
 // A batch of m x k by k x n products, written densely to [batch, m, n]. Vectors and the 3-D forms
 // are gone, and a batch that shares B is folded into m where the layout allows. k may be 0.
@@ -47,9 +29,14 @@ struct Matmul {
   // What the bias varies with, inside one product. kNone also stands for beta = 0.
   enum class Bias { kNone, kScalar, kPerColumn, kPerRow, kFull };
 
-  static absl::StatusOr<Matmul> From(DType dtype, const MatmulSpec& spec);
+  // `inputs` are A, B and perhaps the bias.
+  static absl::StatusOr<Matmul> From(const ProblemSpec& spec, absl::Span<const TensorSpec> inputs);
 
   Offsets OffsetsOf(int64_t batch_index) const;
+
+  // Seen as a matrix times a few vectors, which are A's rows or B's columns.
+  int64_t vectors() const { return m < n ? m : n; }
+  bool matrix_runs_along_k() const { return m <= n ? transpose_b : !transpose_a; }
 
   int64_t m = 0;
   int64_t n = 0;
@@ -75,6 +62,10 @@ struct Matmul {
 
   Shape output_shape;  // as the user sees it
 };
+
+inline const Matmul& MatmulOf(const Problem& problem) { return *problem.form<Matmul>(); }
+
+std::vector<FamilyRule> MatmulFamilies();
 
 }  // namespace hone
 

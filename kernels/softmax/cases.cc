@@ -8,10 +8,10 @@
 #include <utility>
 
 #include "base/status_macros.h"
-#include "kernels/core/reference.h"
 #include "kernels/core/verify/bounds.h"
 #include "kernels/core/verify/case.h"
 #include "kernels/core/verify/elements.h"
+#include "kernels/softmax/reference.h"
 
 namespace hone::verify {
 namespace {
@@ -37,7 +37,7 @@ Levels LevelsFor(const Problem& problem) {
     const double high = HighestOf(problem.dtype());
     return {(low + high) / 2, (high - low) / 4, high, high, low, low};
   }
-  const double beta = problem.softmax()->beta;
+  const double beta = SoftmaxOf(problem).beta;
   const double unit = std::clamp(1 / std::abs(beta), 1e-2, 1e2);
   const double rising = std::copysign(unit, beta);
   const double mask = beta > 0 ? -std::numeric_limits<double>::infinity() : -50 * rising;
@@ -78,7 +78,7 @@ int64_t DistinctSlabs(const Softmax& softmax) {
 
 absl::StatusOr<Case> MakeCase(const Problem& problem, int64_t first_kind, Device& device,
                               uint64_t seed) {
-  const Softmax& softmax = *problem.softmax();
+  const Softmax& softmax = SoftmaxOf(problem);
   const DType dtype = problem.dtype();
   const int64_t period = DistinctSlabs(softmax);
   const int64_t slab = softmax.width * softmax.inner;
@@ -105,9 +105,9 @@ absl::StatusOr<Case> MakeCase(const Problem& problem, int64_t first_kind, Device
 
   Case test{.name = "random, peaked, constant, offset and masked rows",
             .poison = IsFloat(dtype) ? kNanPoison : kIntegerPoison,
-            .check = [bounds](const Buffer& output) { return bounds->Check(output); }};
+            .checks = {[bounds](const Buffer& output) { return bounds->Check(output); }}};
   HONE_ASSIGN_OR_RETURN(test.inputs.emplace_back(),
-                        UploadRepeated(device, tile, problem.inputs()[0].bytes));
+                        UploadRepeated(device, tile, problem.inputs()[0].bytes()));
   return test;
 }
 
@@ -117,9 +117,9 @@ absl::StatusOr<std::vector<Case>> SoftmaxCases(const Problem& problem, Device& d
                                                std::mt19937_64& random) {
   // A problem of few rows needs several runs to see every kind, as far as memory allows.
   constexpr int64_t kMostBytes = 256 << 20;
-  const int64_t rows = problem.softmax()->rows();
+  const int64_t rows = SoftmaxOf(problem).rows();
   const int64_t runs =
-      std::min(CeilDiv(kRowKinds, rows), CeilDiv(kMostBytes, problem.output_bytes()));
+      std::min(CeilDiv(kRowKinds, rows), CeilDiv(kMostBytes, problem.outputs()[0].bytes()));
   std::vector<Case> cases;
   for (int64_t run = 0; run < runs; ++run) {
     HONE_ASSIGN_OR_RETURN(cases.emplace_back(), MakeCase(problem, run * rows, device, random()));

@@ -1,31 +1,16 @@
-// Softmax as a user states it, and as a kernel sees it.
+// Softmax as a kernel sees it. softmax.cc declares it as a user states it.
 
 #ifndef HONE_KERNELS_SOFTMAX_SOFTMAX_H_
 #define HONE_KERNELS_SOFTMAX_SOFTMAX_H_
 
 #include <cstdint>
-#include <optional>
 
-#include "absl/status/statusor.h"
-#include "kernels/core/dtype.h"
-#include "kernels/core/shape.h"
+#include "kernels/core/problem.h"
 
 namespace hone {
 
-struct SoftmaxSpec {
-  Shape shape;
-  int64_t axis = -1;
-  double beta = 1;
-  bool log = false;
-  std::optional<double> scale;        // qasymm8 and qasymm8_signed; 1/16 if absent
-  std::optional<int64_t> zero_point;  // the same types; it cancels out of the result
-  std::optional<int64_t> frac_bits;   // qs8 and qs16; 4 and 12 if absent
-};
-
 // The tensor is [outer, width, inner], and each of its outer * inner rows runs along `width`.
 struct Softmax {
-  static absl::StatusOr<Softmax> From(DType dtype, const SoftmaxSpec& spec);
-
   int64_t rows() const { return outer * inner; }
 
   int64_t outer = 0;
@@ -45,6 +30,10 @@ struct Softmax {
   // An integer result is round(y / scale) + zero_point, saturated. {1, 0} for floats.
   Quantization output;
 };
+
+inline const Softmax& SoftmaxOf(const Problem& problem) { return *problem.form<Softmax>(); }
+
+std::vector<FamilyRule> SoftmaxFamilies();
 
 }  // namespace hone
 

@@ -28,16 +28,16 @@ absl::Status EngineContext::CheckWritable() const {
       "the cache is read-only: it serves, but nothing can be tuned or changed");
 }
 
-absl::Status EngineContext::CheckTensor(absl::string_view name, const Shape& shape, DType dtype,
+absl::Status EngineContext::CheckTensor(absl::string_view name, const TensorSpec& tensor,
                                         const ManagedDevice& managed) const {
   const EngineLimits& limits = options.limits;
-  if (std::ssize(shape) > limits.rank) {
-    return absl::InvalidArgumentError(absl::StrCat(name, " has rank ", shape.size(),
+  if (std::ssize(tensor.shape) > limits.rank) {
+    return absl::InvalidArgumentError(absl::StrCat(name, " has rank ", tensor.shape.size(),
                                                    ", and the limit on rank is ", limits.rank,
                                                    " (--max-rank)"));
   }
   const DeviceInfo& device = managed.info();
-  const int64_t bytes = ElementCount(shape) * SizeOf(dtype);
+  const int64_t bytes = tensor.bytes();
   if (bytes > limits.tensor_bytes) {
     return absl::ResourceExhaustedError(absl::StrCat(name, " takes ", bytes,
                                                      " bytes, and the limit on tensor bytes is ",
@@ -52,18 +52,19 @@ absl::Status EngineContext::CheckTensor(absl::string_view name, const Shape& sha
 absl::Status EngineContext::CheckSize(const Problem& problem, const ManagedDevice& managed,
                                       Use use) const {
   const DeviceInfo& device = managed.info();
-  const auto check = [&](absl::string_view name, const Shape& shape) {
-    absl::Status fits = CheckTensor(name, shape, problem.dtype(), managed);
-    if (fits.ok()) return fits;
-    return absl::Status(fits.code(), absl::StrCat(problem.op_name(), ": ", fits.message()));
-  };
-  for (const Input& input : problem.inputs()) HONE_RETURN_IF_ERROR(check(input.name, input.shape));
-  HONE_RETURN_IF_ERROR(check("the result", problem.output_shape()));
+  for (const auto* tensors : {&problem.inputs(), &problem.outputs()}) {
+    for (const TensorSpec& tensor : *tensors) {
+      const absl::string_view name =
+          tensors == &problem.inputs() ? tensor.name : absl::string_view("the result");
+      const absl::Status fits = CheckTensor(name, tensor, managed);
+      if (!fits.ok()) return {fits.code(), absl::StrCat(problem.op().name, ": ", fits.message())};
+    }
+  }
 
   const int64_t needed = problem.bytes_moved() * (use == Use::kMeasure ? 2 : 1);
   if (needed <= device.memory_bytes) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(
-      problem.op_name(), ": ", use == Use::kMeasure ? "checking and timing it" : "running it",
+      problem.op().name, ": ", use == Use::kMeasure ? "checking and timing it" : "running it",
       " takes ", needed, " bytes, and the memory of ", device.id, " is ", device.memory_bytes));
 }
 

@@ -30,8 +30,8 @@ struct EngineContext {
 
   absl::Status CheckWritable() const;
 
-  // `shape` has passed CheckShape, and `name` labels the error.
-  absl::Status CheckTensor(absl::string_view name, const Shape& shape, DType dtype,
+  // Its shape has passed CheckShape, and `name` labels the error.
+  absl::Status CheckTensor(absl::string_view name, const TensorSpec& tensor,
                            const ManagedDevice& managed) const;
 
   // A worker keeps copies of the operands, so a problem that can be served may not be measurable.

@@ -33,7 +33,7 @@ absl::StatusOr<std::string> DeviceOfChain(const ChainRequest& request,
         const ManagedDevice* holder = *devices.Find(home);
         if (device != "gpu" || !holder->info().is_gpu) {
           return InStep(absl::InvalidArgumentError(absl::StrCat(
-                            step.problem.op_name(), ": ", step.problem.inputs()[i].name,
+                            step.problem.op().name, ": ", step.problem.inputs()[i].name,
                             " is resident on ", home, ", but ", reason, asked->info().id)),
                         index, request.steps.size());
         }

@@ -55,15 +55,15 @@ class Engine {
   // What would serve. Builds, runs and records nothing.
   absl::StatusOr<Choice> Explain(const Problem& problem, const Request& request);
 
-  // `inputs` are in the order of Problem::inputs(). `output` is called once, after every check, for
-  // the memory of the result. On "cpu" the kernel uses the caller's memory, with no copy. A forced,
+  // `inputs` are in the order of Problem::inputs(). `output` is called after every check, for the
+  // memory of each result. On "cpu" the kernel uses the caller's memory, with no copy. A forced,
   // pinned, stale or imported config first passes in a worker, once; if it fails there, a forced
   // one is FAILED_PRECONDITION and any other gives way to the next choice.
   absl::StatusOr<Served> Execute(const Problem& problem, const Request& request, HostInputs inputs,
                                  HostOutput output);
 
   // The same for any number of steps, on operands that may be resident. Every step is checked, and
-  // its config chosen, before any runs. A resident B of a problem with a constant B is packed once.
+  // its config chosen, before any runs. A constant input that is resident is packed once.
   absl::StatusOr<ChainResult> ExecuteChain(const ChainRequest& request);
 
   // Times what would serve, on data of its own. Records no miss.

@@ -28,22 +28,27 @@ absl::StatusOr<ManagedDevices> ManagedDevices::Discover(const TunerOptions& opti
 }
 
 absl::StatusOr<ManagedDevice*> ManagedDevices::Find(absl::string_view device,
+                                                    const Problem* problem,
                                                     absl::string_view family) const {
+  const auto if_able = [&](ManagedDevice& managed) -> absl::StatusOr<ManagedDevice*> {
+    if (!problem || CanRun(*problem, managed.info())) return &managed;
+    return absl::InvalidArgumentError(absl::StrCat("no family of ", problem->op().name,
+                                                   " runs this problem on ", managed.info().id));
+  };
   if (IsAuto(device)) {
-    const Family* named = FindFamily(family);
+    const Family* named = problem ? FindFamily(problem->op(), family) : nullptr;
     ManagedDevice* first = nullptr;
     for (const auto& managed : all_) {
       if (named && named->backend() != managed->info().backend) continue;
-      if (managed->device->IsDown()) continue;
+      if (managed->device->IsDown() || !if_able(*managed).ok()) continue;
       if (managed->info().is_gpu) return managed.get();
       if (!first) first = managed.get();
     }
-    return first ? first : &cpu();
+    return if_able(first ? *first : cpu());
   }
   for (const auto& managed : all_) {
-    if (device == "gpu" ? managed->info().is_gpu : managed->info().id == device) {
-      return managed.get();
-    }
+    if (device == "gpu" ? managed->info().is_gpu : managed->info().id == device)
+      return if_able(*managed);
   }
   std::string message = absl::StrCat(
       device == "gpu" ? "no device is a GPU" : absl::StrCat("unknown device '", device, "'"),

@@ -46,10 +46,9 @@ class ManagedDevices {
   const std::vector<std::string>& notes() const { return notes_; }
   ManagedDevice& cpu() const { return *all_.front(); }
 
-  // An id, "gpu" or "auto". Without the cache's help, "auto" is a GPU, else "cpu"; if a family is
-  // named, it is the first such device that has the family's back end. It passes over any that is
-  // down.
-  absl::StatusOr<ManagedDevice*> Find(absl::string_view device,
+  // An id, "gpu" or "auto". Without the cache's help, "auto" is a GPU, else "cpu". It passes over
+  // any that is down, that cannot run `problem`, or that is not of the back end of its `family`.
+  absl::StatusOr<ManagedDevice*> Find(absl::string_view device, const Problem* problem = nullptr,
                                       absl::string_view family = "") const;
 
   // The ids of the devices that have failed and not come back.

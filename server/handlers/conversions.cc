@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "google/protobuf/util/time_util.h"
+#include "server/handlers/problem_messages.h"
 
 namespace hone::server {
 namespace {
@@ -13,7 +14,7 @@ template <typename Wire, typename Native>
 constexpr Wire WireEnum(Native value) {
   return static_cast<Wire>(static_cast<int>(value) + 1);
 }
-static_assert(WireEnum<v1::DType>(DType::kQs16) == v1::DType_MAX);
+static_assert(WireEnum<v1::DType>(DType::kI32) == v1::DType_MAX);
 static_assert(WireEnum<v1::TuneMode>(TuneMode::kNow) == v1::TuneMode_MAX);
 static_assert(WireEnum<v1::Effort>(Effort::kExhaustive) == v1::Effort_MAX);
 static_assert(WireEnum<v1::ExportFormat>(ExportFormat::kT4) == v1::ExportFormat_MAX);
@@ -38,70 +39,7 @@ google::protobuf::Timestamp Timestamp(absl::Time time) {
   return google::protobuf::util::TimeUtil::MillisecondsToTimestamp(absl::ToUnixMillis(time));
 }
 
-absl::StatusOr<SoftmaxSpec> SpecOf(const v1::Softmax& op, std::vector<Shape>& shapes) {
-  if (shapes.size() != 1) {
-    return absl::InvalidArgumentError(absl::StrCat("softmax takes 1 input, not ", shapes.size()));
-  }
-  SoftmaxSpec spec{.shape = std::move(shapes[0]), .log = op.log()};
-  if (op.has_axis()) spec.axis = op.axis();
-  if (op.has_beta()) spec.beta = op.beta();
-  if (op.has_scale()) spec.scale = op.scale();
-  if (op.has_zero_point()) spec.zero_point = op.zero_point();
-  if (op.has_frac_bits()) spec.frac_bits = op.frac_bits();
-  return spec;
-}
-
-absl::StatusOr<MatmulSpec> SpecOf(const v1::Matmul& op, std::vector<Shape>& shapes,
-                                  bool b_is_resident) {
-  if (shapes.size() != 2 && shapes.size() != 3) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("matmul takes 2 inputs, or 3 with a bias, not ", shapes.size()));
-  }
-  MatmulSpec spec{.a_shape = std::move(shapes[0]),
-                  .b_shape = std::move(shapes[1]),
-                  .transpose_a = op.transpose_a(),
-                  .transpose_b = op.transpose_b(),
-                  .input_3d = op.input_3d(),
-                  .tf32 = op.tf32(),
-                  .constant_b = op.has_constant_b() ? op.constant_b() : b_is_resident};
-  if (shapes.size() == 3) spec.bias_shape = std::move(shapes[2]);
-  if (op.has_alpha()) spec.alpha = op.alpha();
-  if (op.has_beta()) spec.beta = op.beta();
-  if (op.has_output_depth()) spec.output_depth = op.output_depth();
-  if (!op.activation().empty()) {
-    HONE_ASSIGN_OR_RETURN(spec.activation, Activation::Parse(op.activation()));
-  }
-  return spec;
-}
-
-absl::StatusOr<Problem> MakeProblem(const v1::Operator& op, v1::DType dtype,
-                                    std::vector<Shape> shapes, bool b_is_resident = false) {
-  ProblemSpec spec;
-  if (op.has_softmax()) {
-    HONE_ASSIGN_OR_RETURN(spec.op, SpecOf(op.softmax(), shapes));
-  } else if (op.has_matmul()) {
-    HONE_ASSIGN_OR_RETURN(spec.op, SpecOf(op.matmul(), shapes, b_is_resident));
-  } else {
-    return absl::InvalidArgumentError("no operator is given; set op.softmax or op.matmul");
-  }
-  HONE_ASSIGN_OR_RETURN(spec.dtype, NativeEnum<DType>(dtype));
-  return Problem::Create(std::move(spec));
-}
-
 }  // namespace
-
-absl::StatusOr<Problem> FromProto(const v1::Problem& problem) {
-  std::vector<Shape> shapes;
-  for (const v1::Shape& shape : problem.input_shapes()) {
-    shapes.emplace_back(shape.sizes().begin(), shape.sizes().end());
-  }
-  return MakeProblem(problem.op(), problem.dtype(), std::move(shapes));
-}
-
-absl::StatusOr<Problem> ProblemOnData(const v1::Operator& op, v1::DType dtype,
-                                      std::vector<Shape> shapes, bool b_is_resident) {
-  return MakeProblem(op, dtype, std::move(shapes), b_is_resident);
-}
 
 absl::StatusOr<DType> FromProto(v1::DType dtype) { return NativeEnum<DType>(dtype); }
 
@@ -168,13 +106,6 @@ v1::Origin ToProto(Origin origin) {
       return v1::ORIGIN_DEFAULT;
   }
   return v1::ORIGIN_UNSPECIFIED;
-}
-
-v1::Quantization ToProto(const Quantization& quantization) {
-  v1::Quantization out;
-  out.set_scale(quantization.scale);
-  out.set_zero_point(quantization.zero_point);
-  return out;
 }
 
 v1::Device ToProto(const DeviceInfo& device) {

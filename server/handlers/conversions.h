@@ -12,10 +12,6 @@
 namespace hone::server {
 
 // An enum value that this version does not know is INVALID_ARGUMENT.
-absl::StatusOr<Problem> FromProto(const v1::Problem& problem);
-// Real data must come with its quantization. `b_is_resident` is the default of constant_b.
-absl::StatusOr<Problem> ProblemOnData(const v1::Operator& op, v1::DType dtype,
-                                      std::vector<Shape> shapes, bool b_is_resident);
 absl::StatusOr<DType> FromProto(v1::DType dtype);
 absl::StatusOr<TuneMode> FromProto(v1::TuneMode mode);
 absl::StatusOr<Budget> FromProto(const v1::Budget& budget);
@@ -26,7 +22,6 @@ SweepRequest FromProto(const v1::Sweep& sweep);
 
 v1::DType ToProto(DType dtype);
 v1::Origin ToProto(Origin origin);
-v1::Quantization ToProto(const Quantization& quantization);
 v1::Device ToProto(const DeviceInfo& device);
 v1::TuneProgress ToProto(const TuneProgress& progress);
 v1::TuneResult ToProto(const Tuned& tuned);

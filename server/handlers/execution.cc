@@ -7,8 +7,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "base/words.h"
 #include "proto/limits.h"
+#include "server/engine/context.h"
 #include "server/handlers/conversions.h"
+#include "server/handlers/problem_messages.h"
 
 namespace hone::server {
 namespace {
@@ -27,29 +30,29 @@ std::byte* MakeRoom(std::string& data, size_t bytes) {
 
 }  // namespace
 
-absl::StatusOr<Execution::Operand> Execution::Resolve(const v1::Tensor& tensor) const {
-  Operand operand = {
-      tensor.dtype(),
-      {tensor.shape().begin(), tensor.shape().end()},
-      HostBytes(reinterpret_cast<const std::byte*>(tensor.data().data()), tensor.data().size())};
+absl::StatusOr<Source> Execution::Resolve(const v1::Tensor& tensor, GivenTensor& given) const {
+  given = {.operand = tensor.name(),
+           .shape = {tensor.shape().begin(), tensor.shape().end()},
+           .resident = tensor.has_handle()};
+  if (tensor.dtype() != v1::DTYPE_UNSPECIFIED || !(tensor.has_handle() || tensor.has_step())) {
+    HONE_ASSIGN_OR_RETURN(given.type, FromProto(tensor.dtype()));
+  }
   const auto complete = [&](DType dtype, const Shape& shape) {
-    if (operand.dtype == v1::DTYPE_UNSPECIFIED) operand.dtype = ToProto(dtype);
-    if (operand.shape.empty()) operand.shape = shape;
+    if (tensor.dtype() == v1::DTYPE_UNSPECIFIED) given.type = dtype;
+    if (given.shape.empty()) given.shape = shape;
   };
   if (tensor.has_handle()) {
     HONE_ASSIGN_OR_RETURN(auto resident, engine_.memory().FindTensor(tensor.handle()));
     complete(resident->dtype(), resident->shape());
-    operand.source = std::move(resident);
-  } else if (tensor.has_step()) {
-    if (tensor.step() < 0 || tensor.step() >= std::ssize(request_.steps)) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "an input is the result of step ", tensor.step(), ", which is not an earlier step"));
-    }
-    const Problem& earlier = request_.steps[tensor.step()].problem;
-    complete(earlier.dtype(), earlier.output_shape());
-    operand.source = StepResult{tensor.step()};
+    return resident;
   }
-  return operand;
+  if (tensor.has_step()) {
+    const StepResult source = {tensor.step(), tensor.step_result()};
+    HONE_ASSIGN_OR_RETURN(const TensorSpec* result, FindResult(request_.steps, source));
+    complete(result->dtype, result->shape);
+    return source;
+  }
+  return HostBytes(reinterpret_cast<const std::byte*>(tensor.data().data()), tensor.data().size());
 }
 
 absl::StatusOr<absl::Span<std::byte>> Execution::Locate(const v1::SharedBytes& place,
@@ -66,81 +69,80 @@ absl::StatusOr<absl::Span<std::byte>> Execution::Locate(const v1::SharedBytes& p
 
 absl::Status Execution::AddStep(const v1::Operator& op, const Tensors& inputs,
                                 const std::string& config) {
-  v1::DType dtype = v1::DTYPE_F32;
-  std::vector<Shape> shapes;
-  std::vector<Source> sources;
-  for (const v1::Tensor& input : inputs) {
-    HONE_ASSIGN_OR_RETURN(Operand operand, Resolve(input));
-    if (shapes.empty()) dtype = operand.dtype;
-    if (operand.dtype != dtype) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("inputs[", shapes.size(), "] is ", v1::DType_Name(operand.dtype),
-                       " and inputs[0] is ", v1::DType_Name(dtype), ", but all must be alike"));
-    }
-    shapes.push_back(std::move(operand.shape));
-    sources.push_back(std::move(operand.source));
+  HONE_ASSIGN_OR_RETURN(ProblemSpec spec, FromProto(op));
+  if (inputs.empty()) return Refusal(spec.op().name, " takes one input or more, not 0");
+  absl::InlinedVector<GivenTensor, 4> given(inputs.size());
+  std::vector<Source> sources(inputs.size());
+  for (int i = 0; i < inputs.size(); ++i) {
+    HONE_ASSIGN_OR_RETURN(sources[i], Resolve(inputs[i], given[i]));
   }
-  HONE_ASSIGN_OR_RETURN(
-      Problem problem,
-      ProblemOnData(op, dtype, std::move(shapes), inputs.size() > 1 && inputs[1].has_handle()));
+  HONE_ASSIGN_OR_RETURN(Problem problem, ProblemOnData(std::move(spec), given));
   for (int i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].has_shared()) continue;
-    const Input& input = problem.inputs()[i];
+    const TensorSpec& input = problem.inputs()[i];
     HONE_ASSIGN_OR_RETURN(const HostBytes bytes,
-                          Locate(inputs[i].shared(), input.name, input.bytes));
+                          Locate(inputs[i].shared(), input.name, input.bytes()));
     sources[i] = shared_inputs_.emplace_back(bytes);
   }
   request_.steps.push_back({std::move(problem), config, std::move(sources)});
   return absl::OkStatus();
 }
 
-absl::Status Execution::Direct(const v1::Destination& destination, v1::Tensor& output) {
-  const Problem& problem = last_problem();
+absl::Status Execution::Direct(const v1::Destination& destination) {
   if (destination.has_keep_in_session()) {
     return engine_.memory().CheckSession(destination.keep_in_session());
   }
-  if (destination.has_shared()) {
-    HONE_ASSIGN_OR_RETURN(const absl::Span<std::byte> place,
-                          Locate(destination.shared(), "the result", problem.output_bytes()));
-    if (std::ranges::any_of(shared_inputs_, [&](HostBytes in) { return Overlap(in, place); })) {
-      return absl::InvalidArgumentError("the result would overlap an input in shared memory");
+  int64_t total = 0;
+  for (const TensorSpec& result : request_.steps.back().problem.outputs()) {
+    if (destination.has_shared()) {
+      v1::SharedBytes& shared = *outputs_[shared_outputs_.size()]->mutable_shared() =
+          destination.shared();
+      shared.set_offset(shared.offset() + total);
+      HONE_ASSIGN_OR_RETURN(const absl::Span<std::byte> place,
+                            Locate(shared, "the result", result.bytes()));
+      if (std::ranges::any_of(shared_inputs_, [&](HostBytes in) { return Overlap(in, place); })) {
+        return absl::InvalidArgumentError("the result would overlap an input in shared memory");
+      }
+      shared_outputs_.push_back(place.data());
+      total += RoundUp(result.bytes(), 64);
+    } else if ((total += result.bytes()) > v1::kMaxInlineBytes) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the result would be ", FormatShape(result.shape), ", or ",
+                       CeilDiv(total, 1 << 20), " MiB, and the limit for a reply is ",
+                       v1::kMaxInlineBytes >> 20, " MiB; keep it on the device and download it"));
     }
-    *output.mutable_shared() = destination.shared();
-    request_.output = [data = place.data()](int64_t) { return data; };
-    return absl::OkStatus();
   }
-  if (problem.output_bytes() > v1::kMaxInlineBytes) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the result would be ", FormatShape(problem.output_shape()), ", or ",
-        CeilDiv(problem.output_bytes(), 1 << 20), " MiB, and the limit for a reply is ",
-        v1::kMaxInlineBytes >> 20, " MiB; keep it on the device and download it"));
-  }
-  if (caller_.reserve_reply) HONE_RETURN_IF_ERROR(caller_.reserve_reply(problem.output_bytes()));
-  request_.output = [&output](int64_t bytes) { return MakeRoom(*output.mutable_data(), bytes); };
+  if (!destination.has_shared() && caller_.reserve_reply)
+    HONE_RETURN_IF_ERROR(caller_.reserve_reply(total));
+  request_.output = [this](int64_t bytes) {
+    const size_t i = outputs_placed_++;
+    return shared_outputs_.empty() ? MakeRoom(*outputs_[i]->mutable_data(), bytes)
+                                   : shared_outputs_[i];
+  };
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Served>> Execution::Run(const std::string& device, v1::TuneMode tune,
                                                    const v1::Destination& destination,
-                                                   v1::Tensor& output) {
+                                                   v1::Tensor& output, Tensors& others) {
   HONE_ASSIGN_OR_RETURN(request_.tune, FromProto(tune));
   if (request_.tune == TuneMode::kNow) {
     HONE_RETURN_IF_ERROR(caller_.Require(Role::kTune, "--tune now"));
   }
   request_.device = device;
   request_.cancelled = caller_.cancelled;
-  HONE_RETURN_IF_ERROR(Direct(destination, output));
+  for (const TensorSpec& result : request_.steps.back().problem.outputs()) {
+    Describe(result, *outputs_.emplace_back(outputs_.empty() ? &output : others.Add()));
+  }
+  HONE_RETURN_IF_ERROR(Direct(destination));
   HONE_ASSIGN_OR_RETURN(ChainResult result, engine_.ExecuteChain(request_));
 
-  const Problem& problem = last_problem();
-  output.set_dtype(ToProto(problem.dtype()));
-  output.mutable_shape()->Assign(problem.output_shape().begin(), problem.output_shape().end());
-  if (result.kept) {
-    // Nobody would learn its handle.
-    if (caller_.cancelled && caller_.cancelled()) return absl::CancelledError("cancelled");
+  // Nobody would learn their handles.
+  if (!result.kept.empty()) HONE_RETURN_IF_ERROR(Cancellation(caller_.cancelled));
+  for (size_t i = 0; i < result.kept.size(); ++i) {
     HONE_ASSIGN_OR_RETURN(
-        *output.mutable_handle(),
-        engine_.memory().Keep(destination.keep_in_session(), std::move(result.kept)));
+        *outputs_[i]->mutable_handle(),
+        engine_.memory().Keep(destination.keep_in_session(), std::move(result.kept[i])));
   }
   return std::move(result.steps);
 }

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "hone/v1/serving.pb.h"
+#include "kernels/core/problem_data.h"
 #include "server/engine/engine.h"
 #include "server/handlers/caller.h"
 
@@ -24,29 +25,26 @@ class Execution {
 
   absl::Status AddStep(const v1::Operator& op, const Tensors& inputs, const std::string& config);
 
-  // Sets all of `output`.
+  // Sets all of `output` to the last step's first result, and adds the rest to `others`.
   absl::StatusOr<std::vector<Served>> Run(const std::string& device, v1::TuneMode tune,
-                                          const v1::Destination& destination, v1::Tensor& output);
-
-  const Problem& last_problem() const { return request_.steps.back().problem; }
+                                          const v1::Destination& destination, v1::Tensor& output,
+                                          Tensors& others);
 
  private:
-  struct Operand {
-    v1::DType dtype = v1::DTYPE_UNSPECIFIED;
-    Shape shape;
-    Source source;  // but for shared memory, whose length is not known yet
-  };
-
-  absl::StatusOr<Operand> Resolve(const v1::Tensor& tensor) const;
+  // A source in shared memory is left empty, since its length is not known yet.
+  absl::StatusOr<Source> Resolve(const v1::Tensor& tensor, GivenTensor& given) const;
   absl::StatusOr<absl::Span<std::byte>> Locate(const v1::SharedBytes& place, absl::string_view name,
                                                int64_t bytes);
-  absl::Status Direct(const v1::Destination& destination, v1::Tensor& output);
+  absl::Status Direct(const v1::Destination& destination);
 
   Engine& engine_;
   const Caller& caller_;
   ChainRequest request_;
   std::vector<std::shared_ptr<const Region>> regions_;
   std::vector<HostBytes> shared_inputs_;
+  absl::InlinedVector<v1::Tensor*, 2> outputs_;
+  absl::InlinedVector<std::byte*, 2> shared_outputs_;
+  size_t outputs_placed_ = 0;
 };
 
 }  // namespace hone::server

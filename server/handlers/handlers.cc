@@ -4,11 +4,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "kernels/core/problem_text.h"
 #include "proto/limits.h"
 #include "server/engine/engine.h"
 #include "server/handlers/conversions.h"
 #include "server/handlers/execution.h"
+#include "server/handlers/problem_messages.h"
 #include "tuner/sweep/sweep_file.h"
 
 namespace hone::server {
@@ -37,11 +37,19 @@ void SetServed(const Served& served, Reply& reply) {
   reply.set_tuning_queued(served.tuning_queued);
 }
 
-template <typename Reply>
-void SetQuantization(const Problem& problem, Reply& reply) {
-  if (const std::optional<Quantization> quantization = problem.output_quantization()) {
-    *reply.mutable_output_quantization() = ToProto(*quantization);
-  }
+// Releases what the request asks to, whether or not its steps could be `added`, and runs them.
+absl::StatusOr<std::vector<Served>> RunSteps(Engine& engine, Execution& execution,
+                                             const absl::Status& added, const auto& request,
+                                             auto& reply) {
+  for (const std::string& name : request.release()) engine.memory().Release(name).IgnoreError();
+  HONE_RETURN_IF_ERROR(added);
+  HONE_ASSIGN_OR_RETURN(std::vector<Served> steps,
+                        execution.Run(request.device(), request.tune(), request.destination(),
+                                      *reply.mutable_output(), *reply.mutable_other_outputs()));
+  reply.set_device(steps[0].choice.device);
+  if (reply.output().has_quantization())
+    *reply.mutable_output_quantization() = reply.output().quantization();
+  return steps;
 }
 
 template <typename Reply>
@@ -90,17 +98,16 @@ absl::Status Handlers::Handle(const v1::ListDevicesRequest&, v1::ListDevicesResp
   return absl::OkStatus();
 }
 
+absl::Status Handlers::Handle(const v1::ListOperatorsRequest&, v1::ListOperatorsResponse& reply) {
+  reply = DescribeOperators();
+  return absl::OkStatus();
+}
+
 absl::Status Handlers::Handle(const v1::ExecuteRequest& request, v1::ExecuteResponse& reply) {
   Execution execution(engine_, caller_);
   const absl::Status added = execution.AddStep(request.op(), request.inputs(), request.config());
-  for (const std::string& name : request.release()) engine_.memory().Release(name).IgnoreError();
-  HONE_RETURN_IF_ERROR(added);
-  HONE_ASSIGN_OR_RETURN(const std::vector<Served> steps,
-                        execution.Run(request.device(), request.tune(), request.destination(),
-                                      *reply.mutable_output()));
-  reply.set_device(steps[0].choice.device);
+  HONE_ASSIGN_OR_RETURN(const auto steps, RunSteps(engine_, execution, added, request, reply));
   SetServed(steps[0], reply);
-  SetQuantization(execution.last_problem(), reply);
   return absl::OkStatus();
 }
 
@@ -108,30 +115,22 @@ absl::Status Handlers::Handle(const v1::ExecuteChainRequest& request,
                               v1::ExecuteChainResponse& reply) {
   Execution execution(engine_, caller_);
   const absl::Status added = AddSteps(request, execution);
-  for (const std::string& name : request.release()) engine_.memory().Release(name).IgnoreError();
-  HONE_RETURN_IF_ERROR(added);
-  HONE_ASSIGN_OR_RETURN(const std::vector<Served> steps,
-                        execution.Run(request.device(), request.tune(), request.destination(),
-                                      *reply.mutable_output()));
-  reply.set_device(steps[0].choice.device);
+  HONE_ASSIGN_OR_RETURN(const auto steps, RunSteps(engine_, execution, added, request, reply));
   for (const Served& served : steps) {
     SetServed(served, *reply.add_steps());
     reply.set_kernel_us(reply.kernel_us() + served.kernel_us);
   }
-  SetQuantization(execution.last_problem(), reply);
   return absl::OkStatus();
 }
 
 absl::Status Handlers::Handle(const v1::ExplainRequest& request, v1::ExplainResponse& reply) {
   HONE_ASSIGN_OR_RETURN(const Problem problem, FromProto(request.problem()));
+  Describe(problem, reply);
+  if (request.problem_only()) return absl::OkStatus();
   HONE_ASSIGN_OR_RETURN(const Choice choice,
                         engine_.Explain(problem, {request.device(), request.config()}));
   SetChoice(choice, reply);
-  SetQuantization(problem, reply);
-  reply.mutable_output_shape()->Assign(problem.output_shape().begin(),
-                                       problem.output_shape().end());
   reply.set_entry_id(choice.entry_id);
-  reply.set_problem(FormatProblem(problem));
   return absl::OkStatus();
 }
 

@@ -31,6 +31,7 @@ class Handlers {
       : engine_(engine), caller_(caller), shares_memory_(shares_memory) {}
 
   absl::Status Handle(const v1::ListDevicesRequest& request, v1::ListDevicesResponse& reply);
+  absl::Status Handle(const v1::ListOperatorsRequest& request, v1::ListOperatorsResponse& reply);
   absl::Status Handle(const v1::ExecuteRequest& request, v1::ExecuteResponse& reply);
   absl::Status Handle(const v1::ExecuteChainRequest& request, v1::ExecuteChainResponse& reply);
   absl::Status Handle(const v1::ExplainRequest& request, v1::ExplainResponse& reply);

@@ -44,7 +44,7 @@ absl::Status Handlers::Handle(const Receive<v1::UploadRequest>& receive,
   } while (receive(message));
 
   if (caller_.cancelled && caller_.cancelled()) return absl::CancelledError("cancelled");
-  if (const absl::Status fits = CheckByteCount("the tensor", tensor->shape(), dtype, given);
+  if (const absl::Status fits = CheckByteCount("the tensor", {dtype, tensor->shape()}, given);
       !fits.ok()) {
     return given < size ? fits
                         : absl::InvalidArgumentError(absl::StrCat(fits.message(), " so far"));

@@ -2,13 +2,19 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
+#include "base/words.h"
+#include "kernels/core/problem_data.h"
+#include "server/handlers/conversions.h"
+#include "server/handlers/problem_messages.h"
 #include "server/kserve/inference_parameters.h"
+#include "server/kserve/released_models.h"
 
 namespace hone::server {
 namespace {
@@ -16,62 +22,55 @@ namespace {
 using InferInput = inference::ModelInferRequest::InferInputTensor;
 
 constexpr char kModelVersion[] = "1";
-constexpr char kModelOutput[] = "Y";
+
+// The protocol's datatypes, and NumPy's names for them.
+struct Datatype {
+  absl::string_view name, storage;
+};
+constexpr Datatype kDatatypes[] = {{"FP32", "float32"}, {"FP16", "float16"}, {"BF16", "bfloat16"},
+                                   {"BOOL", "bool"},    {"UINT8", "uint8"},  {"INT8", "int8"},
+                                   {"INT16", "int16"},  {"INT32", "int32"}};
+
+std::string DatatypeOf(DType dtype) {
+  return std::string(
+      std::ranges::find(kDatatypes, FactsOf(dtype).storage, &Datatype::storage)->name);
+}
 
 struct Model {
-  v1::Operator op;
-  std::vector<std::string> inputs;  // in the operator's order
-  size_t required_inputs = 0;
+  absl::string_view NameOf(const Operand& operand) const {
+    return InputName(op->name, operand.name);
+  }
+
+  const Operator* op;
+  std::string flag;  // that the model's name sets, if any
 };
 
-template <typename... Parts>
-absl::Status BadInference(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
 absl::StatusOr<Model> FindModel(absl::string_view name, absl::string_view version) {
-  Model model;
-  if (name == "softmax" || name == "log_softmax") {
-    model = {.inputs = {"X"}, .required_inputs = 1};
-    model.op.mutable_softmax()->set_log(name == "log_softmax");
-  } else if (name == "matmul") {
-    model = {.inputs = {"A", "B", "C"}, .required_inputs = 2};
-    model.op.mutable_matmul();
-  } else {
-    return absl::NotFoundError(
-        absl::StrCat("unknown model '", name, "'; choose softmax, log_softmax or matmul"));
+  const ModelAlias* alias = std::ranges::find(kModelAliases, name, &ModelAlias::name);
+  const bool is_alias = alias != std::end(kModelAliases);
+  const absl::StatusOr<const Operator*> op = FindOperator(is_alias ? alias->op : name);
+  if (!op.ok()) {
+    return absl::NotFoundError(absl::StrCat("unknown model '", name, "'; choose ",
+                                            JoinNames(AllOperators()), " or ",
+                                            JoinNames(kModelAliases)));
   }
-  if (version.empty() || version == kModelVersion) return model;
+  if (version.empty() || version == kModelVersion)
+    return Model{*op, std::string(is_alias ? alias->flag : "")};
   return absl::NotFoundError(
       absl::StrCat(name, " has no version '", version, "', only ", kModelVersion));
-}
-
-absl::StatusOr<v1::DType> DTypeOfInput(const InferInput& input, const v1::Operator& op) {
-  const std::string& type = input.datatype();
-  if (type == "FP32") return v1::DTYPE_F32;
-  if (type == "FP16") return v1::DTYPE_F16;
-  if (type == "BF16") return v1::DTYPE_BF16;
-  if (type == "UINT8") return v1::DTYPE_QASYMM8;
-  if (type == "INT16") return v1::DTYPE_QS16;
-  if (type == "INT8") {
-    return op.softmax().has_frac_bits() ? v1::DTYPE_QS8 : v1::DTYPE_QASYMM8_SIGNED;
-  }
-  return BadInference(input.name(), " has the datatype '", type,
-                      "'; choose FP32, FP16, BF16, UINT8, INT8 or INT16");
 }
 
 template <typename Element, typename Number>
 absl::StatusOr<std::string> PackContents(const InferInput& input, absl::string_view field,
                                          const google::protobuf::RepeatedField<Number>& numbers) {
   if (numbers.empty() && input.contents().ByteSizeLong() > 0) {
-    return BadInference(input.name(), " is ", input.datatype(), ", whose elements go in ", field);
+    return Refusal(input.name(), " is ", input.datatype(), ", whose elements go in ", field);
   }
   std::string bytes(numbers.size() * sizeof(Element), '\0');
   for (int i = 0; i < numbers.size(); ++i) {
-    if constexpr (std::is_integral_v<Element>) {
+    if constexpr (std::is_integral_v<Element> && !std::is_same_v<Element, Number>) {
       if (!std::in_range<Element>(numbers[i])) {
-        return BadInference(input.name(), " holds ", numbers[i], ", which is not ",
-                            input.datatype());
+        return Refusal(input.name(), " holds ", numbers[i], ", which is not ", input.datatype());
       }
     }
     const auto element = static_cast<Element>(numbers[i]);
@@ -86,80 +85,116 @@ absl::StatusOr<std::string> BytesOfContents(const InferInput& input) {
   if (type == "FP32") return PackContents<float>(input, "fp32_contents", contents.fp32_contents());
   if (type == "INT8") return PackContents<int8_t>(input, "int_contents", contents.int_contents());
   if (type == "INT16") return PackContents<int16_t>(input, "int_contents", contents.int_contents());
+  if (type == "INT32") return PackContents<int32_t>(input, "int_contents", contents.int_contents());
+  if (type == "BOOL") return PackContents<bool>(input, "bool_contents", contents.bool_contents());
   if (type == "UINT8") {
     return PackContents<uint8_t>(input, "uint_contents", contents.uint_contents());
   }
   return PackContents<float>(input, "raw_input_contents", google::protobuf::RepeatedField<float>());
 }
 
-// For each of the operator's inputs that is given, its place among the request's.
+// For each of the operator's operands, its place among the request's inputs, or -1.
 absl::StatusOr<std::vector<int>> OrderInputs(const Model& model,
                                              const inference::ModelInferRequest& request) {
-  std::vector<int> places(model.inputs.size(), -1);
+  const std::vector<Operand>& operands = model.op->operands;
+  const auto name_of = [&](const Operand& operand) { return model.NameOf(operand); };
+  std::vector<int> places(operands.size(), -1);
   for (int i = 0; i < request.inputs_size(); ++i) {
     const std::string& name = request.inputs(i).name();
-    const auto found = std::ranges::find(model.inputs, name);
-    if (found == model.inputs.end()) {
-      return BadInference(request.model_name(), " has no input '", name, "'; it takes ",
-                          absl::StrJoin(model.inputs, ", "));
+    const auto found = std::ranges::find(operands, name, name_of);
+    if (found == operands.end()) {
+      return Refusal(request.model_name(), " has no input '", name, "'; it takes ",
+                     JoinWords(operands, name_of));
     }
-    if (std::exchange(places[found - model.inputs.begin()], i) >= 0) {
-      return BadInference("the input ", name, " is given twice");
-    }
+    if (std::exchange(places[found - operands.begin()], i) >= 0)
+      return Refusal("the input ", name, " is given twice");
   }
-  for (size_t i = 0; i < model.required_inputs; ++i) {
-    if (places[i] >= 0) continue;
-    return BadInference(request.model_name(), " needs the input ", model.inputs[i]);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (places[i] >= 0 || operands[i].optional) continue;
+    return Refusal(request.model_name(), " needs the input ", name_of(operands[i]));
   }
-  std::erase(places, -1);
   return places;
 }
 
+// An integer datatype has several meanings, so the problem is worked out first.
 absl::Status MoveInputs(const Model& model, inference::ModelInferRequest& request,
                         v1::ExecuteRequest& call) {
-  HONE_ASSIGN_OR_RETURN(const std::vector<int> places, OrderInputs(model, request));
+  HONE_ASSIGN_OR_RETURN(std::vector<int> places, OrderInputs(model, request));
   const int raw = request.raw_input_contents_size();
-  for (const int place : places) {
-    const InferInput &input = request.inputs(place), &first = request.inputs(places[0]);
+  std::vector<GivenTensor> given;
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (places[i] < 0) continue;
+    const InferInput& input = request.inputs(places[i]);
     HONE_RETURN_IF_ERROR(CheckTensorParameters(input.name(), input.parameters()));
-    HONE_ASSIGN_OR_RETURN(const v1::DType dtype, DTypeOfInput(input, call.op()));
-    if (input.datatype() != first.datatype()) {
-      return BadInference(input.name(), " is ", input.datatype(), " and ", first.name(), " is ",
-                          first.datatype(), ", but all must be alike");
+    const Datatype* type = std::ranges::find(kDatatypes, input.datatype(), &Datatype::name);
+    if (type == std::end(kDatatypes)) {
+      return Refusal(input.name(), " has the datatype '", input.datatype(), "'; choose ",
+                     JoinNames(kDatatypes, " or "));
     }
+    const Operand& operand = model.op->operands[i];
+    const InferInput& first = request.inputs(places[0]);
+    if (operand.dtypes == std::vector{kProblemDType} && !model.op->operands[0].dtypes[0] &&
+        input.datatype() != first.datatype()) {
+      return Refusal(input.name(), " is ", input.datatype(), " and ", first.name(), " is ",
+                     first.datatype(), ", but they must be alike");
+    }
+    given.push_back(
+        {operand.name, {input.shape().begin(), input.shape().end()}, type->storage, input.name()});
     v1::Tensor& tensor = *call.add_inputs();
-    tensor.set_dtype(dtype);
-    *tensor.mutable_shape() = input.shape();
     if (raw == 0) {
       HONE_ASSIGN_OR_RETURN(*tensor.mutable_data(), BytesOfContents(input));
     } else if (raw != request.inputs_size()) {
-      return BadInference("there are ", request.inputs_size(), " inputs and ", raw,
-                          " raw_input_contents; give one for each, or none");
+      return Refusal("there are ", request.inputs_size(), " inputs and ", raw,
+                     " raw_input_contents; give one for each, or none");
     } else if (input.contents().ByteSizeLong() > 0) {
-      return BadInference(input.name(), " has both contents and raw_input_contents");
+      return Refusal(input.name(), " has both contents and raw_input_contents");
     } else {
-      tensor.set_data(std::move(*request.mutable_raw_input_contents(place)));
+      tensor.set_data(std::move(*request.mutable_raw_input_contents(places[i])));
     }
+  }
+  std::erase(places, -1);
+  HONE_ASSIGN_OR_RETURN(ProblemSpec spec, FromProto(call.op()));
+  if (!model.flag.empty() && !spec.Get<bool>(model.flag)) {
+    return Refusal("the parameter ", model.flag, " is false, but the model is ",
+                   request.model_name());
+  }
+  HONE_ASSIGN_OR_RETURN(const Problem problem, ProblemOnData(std::move(spec), given));
+
+  for (size_t i = 0; i < places.size(); ++i) {
+    const InferInput& input = request.inputs(places[i]);
+    const TensorSpec& wanted = problem.inputs()[i];
+    if (input.datatype() != DatatypeOf(wanted.dtype)) {
+      return Refusal(input.name(), " is ", input.datatype(), ", but it must be ",
+                     DatatypeOf(wanted.dtype));
+    }
+    Describe(wanted, *call.mutable_inputs(i));
   }
   return absl::OkStatus();
 }
 
-absl::Status CheckOutputs(const inference::ModelInferRequest& request) {
+// The results that the request asks for, in its order. If it names none, that is all.
+absl::StatusOr<std::vector<int>> WantedOutputs(const Operator& op,
+                                               const inference::ModelInferRequest& request) {
+  std::vector<int> wanted(request.outputs().empty() ? op.results.size() : 0);
+  std::iota(wanted.begin(), wanted.end(), 0);
   for (const auto& output : request.outputs()) {
-    if (output.name() != kModelOutput) {
-      return BadInference(request.model_name(), " has no output '", output.name(), "', only ",
-                          kModelOutput);
+    const int index = std::ranges::find(op.results, output.name()) - op.results.begin();
+    if (index == std::ssize(op.results)) {
+      return Refusal(request.model_name(), " has no output '", output.name(), "', only ",
+                     absl::StrJoin(op.results, ", "));
     }
     HONE_RETURN_IF_ERROR(CheckTensorParameters(output.name(), output.parameters()));
+    if (std::ranges::count(wanted, index) == 0) wanted.push_back(index);
   }
-  return absl::OkStatus();
+  return wanted;
 }
 
-void DescribeTensor(const std::string& name,
+// The protocol has no way to say that a type or a rank is free, so this gives the usual ones.
+void DescribeTensor(absl::string_view name, DType dtype, int rank,
                     inference::ModelMetadataResponse::TensorMetadata& tensor) {
-  tensor.set_name(name);
-  tensor.set_datatype("FP32");
-  tensor.mutable_shape()->Resize(name == "C" ? 1 : 2, -1);
+  tensor.set_name(std::string(name));
+  tensor.set_datatype(DatatypeOf(dtype));
+  tensor.mutable_shape()->Resize(rank, -1);
 }
 
 }  // namespace
@@ -174,8 +209,13 @@ absl::Status DescribeModel(const inference::ModelMetadataRequest& request,
   reply.set_name(request.name());
   reply.add_versions(kModelVersion);
   reply.set_platform("hone");
-  for (const std::string& input : model.inputs) DescribeTensor(input, *reply.add_inputs());
-  DescribeTensor(kModelOutput, *reply.add_outputs());
+  const DType usual = model.op->dtypes[0];
+  for (const Operand& operand : model.op->operands) {
+    DescribeTensor(model.NameOf(operand), operand.dtypes[0].value_or(usual),
+                   operand.optional ? 1 : 2, *reply.add_inputs());
+  }
+  for (const std::string& name : model.op->results)
+    DescribeTensor(name, usual, 2, *reply.add_outputs());
   return absl::OkStatus();
 }
 
@@ -184,12 +224,10 @@ absl::Status Infer(Handlers& handlers, inference::ModelInferRequest& request,
   HONE_ASSIGN_OR_RETURN(const Model model,
                         FindModel(request.model_name(), request.model_version()));
   v1::ExecuteRequest call;
-  *call.mutable_op() = model.op;
-  HONE_RETURN_IF_ERROR(ReadParameters(request.parameters(), call));
-  if (model.op.softmax().log() && !call.op().softmax().log()) {
-    return BadInference("the parameter log is false, but the model is log_softmax");
-  }
-  HONE_RETURN_IF_ERROR(CheckOutputs(request));
+  call.mutable_op()->set_name(model.op->name);
+  if (!model.flag.empty()) (*call.mutable_op()->mutable_attributes())[model.flag] = "true";
+  HONE_RETURN_IF_ERROR(ReadParameters(request.parameters(), *model.op, call));
+  HONE_ASSIGN_OR_RETURN(const std::vector<int> wanted, WantedOutputs(*model.op, request));
   HONE_RETURN_IF_ERROR(MoveInputs(model, request, call));
 
   v1::ExecuteResponse result;
@@ -199,11 +237,15 @@ absl::Status Infer(Handlers& handlers, inference::ModelInferRequest& request,
   reply.set_model_version(kModelVersion);
   reply.set_id(request.id());
   WriteParameters(result, *reply.mutable_parameters());
-  auto& output = *reply.add_outputs();
-  output.set_name(kModelOutput);
-  output.set_datatype(request.inputs(0).datatype());
-  *output.mutable_shape() = result.output().shape();
-  reply.add_raw_output_contents(std::move(*result.mutable_output()->mutable_data()));
+  for (const int index : wanted) {
+    v1::Tensor& tensor =
+        index == 0 ? *result.mutable_output() : *result.mutable_other_outputs(index - 1);
+    auto& output = *reply.add_outputs();
+    output.set_name(tensor.name());
+    output.set_datatype(DatatypeOf(*FromProto(tensor.dtype())));
+    *output.mutable_shape() = tensor.shape();
+    reply.add_raw_output_contents(std::move(*tensor.mutable_data()));
+  }
   return absl::OkStatus();
 }
 

@@ -1,23 +1,18 @@
 #include "server/kserve/inference_parameters.h"
 
-#include <algorithm>
-#include <array>
 #include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "base/words.h"
 #include "kernels/core/number.h"
+#include "kernels/core/problem_text.h"
 
 namespace hone::server {
 namespace {
-
-using google::protobuf::FieldDescriptor;
-
-constexpr std::array<absl::string_view, 3> kCallParameters = {"device", "config", "tune"};
 
 // These say how to schedule a call or frame its bytes, and never change its result.
 bool IsTritonsOwn(absl::string_view name) {
@@ -34,64 +29,42 @@ std::string ParameterText(const inference::InferParameter& value) {
   return value.string_param();
 }
 
-// Returns what the text should have been, or null.
-const char* SetFromText(google::protobuf::Message& message, const FieldDescriptor* field,
-                        const std::string& text) {
-  const google::protobuf::Reflection& fields = *message.GetReflection();
-  if (field->cpp_type() == FieldDescriptor::CPPTYPE_BOOL) {
-    bool flag = false;
-    if (!absl::SimpleAtob(text, &flag)) return "true or false";
-    fields.SetBool(&message, field, flag);
-  } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_INT64) {
-    int64_t whole = 0;
-    if (!absl::SimpleAtoi(text, &whole)) return "a whole number";
-    fields.SetInt64(&message, field, whole);
-  } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE) {
-    double real = 0;
-    if (!absl::SimpleAtod(text, &real)) return "a number";
-    fields.SetDouble(&message, field, real);
-  } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_ENUM) {
-    v1::TuneMode mode = v1::TUNE_MODE_UNSPECIFIED;
-    v1::TuneMode_Parse("TUNE_MODE_" + absl::AsciiStrToUpper(text), &mode);
-    if (mode == v1::TUNE_MODE_UNSPECIFIED) return "never, background or now";
-    fields.SetEnumValue(&message, field, mode);
-  } else {
-    fields.SetString(&message, field, text);
-  }
-  return nullptr;
-}
-
-absl::Status UnknownParameter(absl::string_view name, const google::protobuf::Descriptor& op) {
+absl::Status UnknownParameter(absl::string_view name, const Operator& op) {
   std::string known;
-  for (int i = 0; i < op.field_count(); ++i) absl::StrAppend(&known, op.field(i)->name(), ", ");
-  return absl::InvalidArgumentError(absl::StrCat(absl::AsciiStrToLower(op.name()),
-                                                 " has no parameter '", name, "'; it takes ", known,
-                                                 "device, config and tune"));
+  for (const Attribute& attribute : op.attributes) {
+    if (!attribute.name.ends_with("shape")) absl::StrAppend(&known, attribute.name, ", ");
+  }
+  return Refusal(op.name, " has no parameter '", name, "'; it takes ",
+                 absl::StrReplaceAll(known, {{"-", "_"}}), "device, config and tune");
 }
 
 }  // namespace
 
-absl::Status ReadParameters(const InferParameters& parameters, v1::ExecuteRequest& request) {
-  google::protobuf::Message* op = nullptr;
-  if (request.op().has_softmax()) {
-    op = request.mutable_op()->mutable_softmax();
-  } else {
-    op = request.mutable_op()->mutable_matmul();
-  }
+absl::Status ReadParameters(const InferParameters& parameters, const Operator& op,
+                            v1::ExecuteRequest& request) {
   std::set<std::string> seen;
   for (const auto& [written, value] : parameters) {
     if (IsTritonsOwn(written)) continue;
-    const std::string name = absl::StrReplaceAll(written, {{"-", "_"}});
-    google::protobuf::Message& target = std::ranges::count(kCallParameters, name) ? request : *op;
-    const FieldDescriptor* field = target.GetDescriptor()->FindFieldByName(name);
-    if (field == nullptr) return UnknownParameter(written, *op->GetDescriptor());
-    if (!seen.insert(name).second) {
-      return absl::InvalidArgumentError(absl::StrCat("the parameter ", name, " is given twice"));
-    }
-    const std::string text = ParameterText(value);
-    if (const char* wanted = SetFromText(target, field, text)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the parameter ", written, " is '", text, "', which is not ", wanted));
+    const std::string name = absl::StrReplaceAll(written, {{"_", "-"}}),
+                      text = ParameterText(value);
+    if (!seen.insert(name).second) return Refusal("the parameter ", written, " is given twice");
+    if (name == "device") {
+      request.set_device(text);
+    } else if (name == "config") {
+      request.set_config(text);
+    } else if (name == "tune") {
+      v1::TuneMode mode = v1::TUNE_MODE_UNSPECIFIED;
+      v1::TuneMode_Parse("TUNE_MODE_" + absl::AsciiStrToUpper(text), &mode);
+      if (mode == v1::TUNE_MODE_UNSPECIFIED)
+        return Refusal("the parameter tune is '", text, "', which is not never, background or now");
+      request.set_tune(mode);
+    } else if (FindAttribute(op, name)) {
+      if (ProblemSpec spec(op); !ParseAttribute(name, text, spec).ok()) {
+        return Refusal("the parameter ", written, " is '", text, "', which does not suit its type");
+      }
+      (*request.mutable_op()->mutable_attributes())[name] = text;
+    } else {
+      return UnknownParameter(written, op);
     }
   }
   return absl::OkStatus();

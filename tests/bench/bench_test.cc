@@ -23,7 +23,7 @@ class WrongPeer final : public Peer {
 
   absl::StatusOr<std::unique_ptr<PeerRun>> Load(const Problem& problem,
                                                 absl::Span<const Bytes>) override {
-    return std::make_unique<Run>(problem.output_bytes());
+    return std::make_unique<Run>(problem.outputs()[0].bytes());
   }
 
  private:

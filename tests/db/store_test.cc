@@ -124,6 +124,15 @@ TEST_F(StoreTest, PagesAreInOrderAndSurviveDeletion) {
   EXPECT_TRUE(Fails(store_->List({}, 2, "nonsense"), kInvalidArgument, "page token"));
 }
 
+TEST_F(StoreTest, NearestCountsSizesBeyondThoseOfTheIndex) {
+  for (int64_t last = 1; last <= 64; ++last) Win(*store_, Sample({8, 8, 8, 8, 1, last << 10}));
+  Win(*store_, Sample({8, 8, 8, 16, 1, 2}));
+  const std::vector<Entry> near = Must(store_->Nearest(Sample({8, 8, 8, 8, 1, 1}).key, 2));
+  ASSERT_EQ(near.size(), 2);
+  EXPECT_EQ(near[0].subject.key.sizes, (std::vector<int64_t>{8, 8, 8, 16, 1, 2}));
+  EXPECT_EQ(near[1].subject.key.sizes, (std::vector<int64_t>{8, 8, 8, 8, 1, 1024}));
+}
+
 TEST_F(StoreTest, NearestAgreesWithAScan) {
   std::mt19937 random(1);
   const auto draw = [&] {

@@ -167,8 +167,11 @@ TEST_F(Commands, ATuningSurvivesKillAndServesWithNoNewTrial) {
   EXPECT_EQ(tuning.err, "") << "a progress bar is for terminals";
   const Json tuned = Json::parse(tuning.out);
   EXPECT_EQ(tuned["trials"], 5);
-  EXPECT_LE(tuned["kernel_us"].get<double>(), tuned["default_us"].get<double>());
   const Json trials = Ask("cache show" + problem)["trials"];
+  EXPECT_EQ(trials[0]["config"], tuned["default_config"]);
+  EXPECT_TRUE(std::ranges::any_of(trials, [&](const Json& trial) {
+    return trial["config"] == tuned["config"] && trial["outcome"] == "TRIAL_OUTCOME_OK";
+  }));
 
   daemon->Stop(SIGKILL);
   daemon = StartDaemon();

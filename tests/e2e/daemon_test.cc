@@ -43,7 +43,7 @@ TEST_F(Daemon, RefusesMalformedRequests) {
   refuses("47", [](auto& r) { r.mutable_inputs(1)->mutable_data()->pop_back(); });
   refuses("negative", [](auto& r) { r.mutable_inputs(0)->set_shape(0, -2); });
   refuses("2^48", [](auto& r) { r.mutable_inputs(0)->set_shape(0, INT64_MAX); });
-  refuses("DTYPE_F16", [](auto& r) { r.mutable_inputs(1)->set_dtype(v1::DTYPE_F16); });
+  refuses("B holds f16", [](auto& r) { r.mutable_inputs(1)->set_dtype(v1::DTYPE_F16); });
   refuses("TuneMode 9", [](auto& r) { r.set_tune(static_cast<v1::TuneMode>(9)); });
   refuses("%%%", [](auto& r) { r.set_device(std::string(100000, '%')); });
   EXPECT_FALSE(RawCall(server_, "/hone.v1.Hone/Execute", "\xff\xff\xff").ok());

@@ -10,6 +10,7 @@
 #include <fstream>
 #include <thread>
 
+#include "absl/time/clock.h"
 #include "client/npy.h"
 #include "client/tensor.h"
 #include "tests/e2e/fixture.h"
@@ -149,13 +150,18 @@ TEST_F(DataPath, AnUploadThatIsGivenUpFreesItsTensor) {
 }
 
 TEST_F(DataPath, ASessionOutlastsTheTimeoutAndEndsWithItsClient) {
-  const auto hasty = client::Client::Connect(server_, {.timeout = absl::Seconds(1)}).value();
-  session_ = hasty.OpenSession().value();
+  constexpr absl::Duration kTimeout = absl::Milliseconds(200);
+  const auto hasty = client::Client::Connect(server_, {.timeout = kTimeout}).value();
+  ASSERT_TRUE(Eventually([&] {
+    const absl::StatusOr<client::Session> opened = hasty.OpenSession();
+    if (opened.ok()) session_ = *opened;
+    return opened.ok();
+  }));
   const v1::ExecuteRequest request = ResidentMatmul(4, 4, 4, 1, 1);
-  std::this_thread::sleep_for(std::chrono::milliseconds(1100));
+  absl::SleepFor(2 * kTimeout);  // at least; a longer wait changes nothing
   EXPECT_EQ(client_.Execute(request).status(), absl::OkStatus());
   session_.reset();
-  EXPECT_EQ(Used(), 0);
+  EXPECT_TRUE(Eventually([&] { return Used() == 0; }));
 
   // This one waits for the rest of its file, with the tensor allocated.
   ASSERT_EQ(mkfifo(scratch_.Path("x.npy").c_str(), 0600), 0);

@@ -30,7 +30,7 @@ void CheckResolution(absl::string_view text, const Config& given, const Problem&
                      const DeviceInfo& device) {
   const absl::StatusOr<Config> config = ResolveConfig(text, problem, device);
   if (!config.ok()) return RequireRefusal(config.status(), "");
-  const Family& family = *FindFamily(config->family());
+  const Family& family = *FindFamily(problem.op(), config->family());
   Require(family.SpaceFor(problem, device).Check(*config).ok(), "a resolved config is valid");
   for (const Config::Setting& setting : given.settings()) {
     Require(std::ranges::count(config->settings(), setting) == 1, "each given setting is kept");
@@ -54,7 +54,7 @@ void CheckConfig(absl::string_view input) {
   const std::string words = FormatProblem(*problem);
   const Problem again = Must(ParseProblem(words), "a problem's own text parses");
   Require(FormatProblem(again) == words && again.key() == problem->key() &&
-              again.output_shape() == problem->output_shape(),
+              again.outputs()[0].shape == problem->output_shape(),
           "writing and parsing a problem change nothing", words);
 
   for (const DeviceInfo& device : Devices()) CheckResolution(lines.first, *given, *problem, device);

@@ -41,7 +41,7 @@ std::unique_ptr<Engine> OpenEngine() {
     const Problem problem = *ParseProblem(text);
     const Config config = DefaultConfig(problem, cpu);
     const db::Subject subject = SubjectOf(problem, cpu);
-    const db::Verdict won = {.config = config.ToString(), .stamp = StampOf(config, cpu)};
+    const db::Verdict won = {.config = config.ToString(), .stamp = StampOf(problem, config, cpu)};
     Require(store->Record(subject, {.config = won.config, .stamp = won.stamp}).ok() &&
                 store->Conclude(subject, won, CurrentOn(cpu)).ok(),
             "the cache fills");

@@ -7,7 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "kernels/core/problem_text.h"
-#include "kernels/core/reference.h"
+#include "kernels/matmul/matmul.h"
+#include "kernels/softmax/softmax.h"
 #include "tests/kernels/guarded_buffer.h"
 
 namespace hone::testing {
@@ -19,12 +20,13 @@ absl::StatusOr<Bytes> RunGuarded(Device& device, const Problem& problem, Plan& p
   Operands operands;
   for (size_t i = 0; i < inputs.size(); ++i) {
     HONE_ASSIGN_OR_RETURN(buffers.emplace_back(), MakeGuardedBuffer(device, inputs[i], guard));
-    operands.inputs[i] = &buffers.back()->buffer();
+    operands.inputs.push_back(&buffers.back()->buffer());
   }
   // The two runs poison the output differently, so an element that is skipped cannot match.
-  Bytes output(problem.output_bytes(), guard == Guard::kAfter ? std::byte{0xff} : std::byte{0x55});
+  Bytes output(problem.outputs()[0].bytes(),
+               guard == Guard::kAfter ? std::byte{0xff} : std::byte{0x55});
   HONE_ASSIGN_OR_RETURN(buffers.emplace_back(), MakeGuardedBuffer(device, output, guard));
-  operands.output = &buffers.back()->buffer();
+  operands.outputs = {&buffers.back()->buffer()};
 
   std::unique_ptr<Buffer> prepared;
   if (guard == Guard::kBefore) {
@@ -33,14 +35,14 @@ absl::StatusOr<Bytes> RunGuarded(Device& device, const Problem& problem, Plan& p
   }
   HONE_RETURN_IF_ERROR(plan.Run(operands).status());
   for (const auto& buffer : buffers) HONE_RETURN_IF_ERROR(buffer->CheckGuards());
-  HONE_RETURN_IF_ERROR(operands.output->Read(0, absl::MakeSpan(output)));
+  HONE_RETURN_IF_ERROR(operands.outputs[0]->Read(0, absl::MakeSpan(output)));
   return output;
 }
 
 absl::Status CheckPlan(Device& device, const Problem& problem, Plan& plan,
                        const std::vector<Bytes>& inputs, bool exact = false) {
   HONE_ASSIGN_OR_RETURN(Bytes first, RunGuarded(device, problem, plan, inputs, Guard::kAfter));
-  std::vector<Expected> expected = Reference(problem, inputs);
+  std::vector<Expected> expected = problem.op().reference(problem, inputs)[0];
   if (exact) {
     for (Expected& element : expected) {
       alignas(float) std::byte stored[sizeof(float)];
@@ -55,7 +57,7 @@ absl::Status CheckPlan(Device& device, const Problem& problem, Plan& plan,
 
 // Gives each row one of several kinds of trouble.
 void HardenRows(const Problem& problem, std::mt19937_64& random, Bytes& x) {
-  const Softmax& p = *problem.softmax();
+  const Softmax& p = SoftmaxOf(problem);
   const DType dtype = problem.dtype();
   const double mask = p.beta < 0 ? INFINITY : -INFINITY;
   const uint64_t first_kind = random();
@@ -88,16 +90,16 @@ void RoundToIntegers(DType dtype, Bytes& bytes) {
 
 absl::Status CheckOnHardData(Device& device, const Problem& problem, const Config& config) {
   HONE_ASSIGN_OR_RETURN(const std::unique_ptr<Plan> plan, MakePlan(problem, config, device));
-  std::mt19937_64 random(ElementCount(problem.output_shape()));
+  std::mt19937_64 random(ElementCount(problem.outputs()[0].shape));
   std::vector<Bytes> inputs = RandomInputs(problem, random);
   HONE_RETURN_IF_ERROR(CheckPlan(device, problem, *plan, inputs));
   if (problem.empty()) return absl::OkStatus();
-  if (problem.softmax()) {
+  if (problem.form<Softmax>()) {
     HardenRows(problem, random, inputs[0]);
     return CheckPlan(device, problem, *plan, inputs);
   }
 
-  const Matmul& p = *problem.matmul();
+  const Matmul& p = MatmulOf(problem);
   const DType dtype = problem.dtype();
   for (Bytes& input : inputs) RoundToIntegers(dtype, input);
   for (int operand = 0; operand < 2 && p.k > 0 && p.m > 1 && p.n > 1; ++operand) {
@@ -117,26 +119,27 @@ absl::Status InContext(const absl::Status& status, const Problem& problem, const
 // `like` with other sizes, in the order of Family::Tile.
 Problem Resized(const Problem& like, const Shape& sizes) {
   ProblemSpec spec = like.spec();
-  if (auto* softmax = std::get_if<SoftmaxSpec>(&spec.op)) {
-    const bool strided = like.softmax()->inner > 1;
-    softmax->shape = strided ? Shape{2, sizes[1], sizes[0]} : sizes;
-    softmax->axis = 1;
+  if (const Softmax* softmax = like.form<Softmax>()) {
+    spec.Set("shape", softmax->inner > 1 ? Shape{2, sizes[1], sizes[0]} : sizes).Set("axis", 1);
     return *Problem::Create(spec);
   }
-  auto& matmul = std::get<MatmulSpec>(spec.op);
-  const Matmul& p = *like.matmul();
-  const int64_t m = sizes[0], n = sizes[1], k = sizes[2], batch = std::min<int64_t>(p.batch, 2);
-  matmul.a_shape = matmul.transpose_a ? Shape{batch, k, m} : Shape{batch, m, k};
-  matmul.b_shape = matmul.transpose_b ? Shape{batch, n, k} : Shape{batch, k, n};
-  if (matmul.bias_shape) {
-    matmul.bias_shape = {p.bias_row_stride ? m : 1, p.bias_column_stride ? n : 1};
-  }
-  matmul.input_3d = false;
-  matmul.output_depth.reset();
+  const Matmul& p = MatmulOf(like);
+  const int64_t m = sizes[0], n = sizes[1], k = sizes[2];
+  spec.Set("shape", Shape{m, n, k}).Set("batch", std::min<int64_t>(p.batch, 2));
+  if (spec.IsSet("bias-shape"))
+    spec.Set("bias-shape", Shape{p.bias_row_stride ? m : 1, p.bias_column_stride ? n : 1});
+  for (const char* name : {"a-shape", "b-shape", "input-3d", "output-depth"}) spec.Set(name, {});
   return *Problem::Create(spec);
 }
 
 }  // namespace
+
+const Family& FamilyNamed(absl::string_view name) {
+  for (const Operator& op : AllOperators()) {
+    if (const Family* family = FindFamily(op, name)) return *family;
+  }
+  std::abort();
+}
 
 Problem MakeProblem(absl::string_view words) { return ParseProblem(words).value(); }
 
@@ -153,7 +156,7 @@ absl::Status CheckConfig(Device& device, const Problem& problem, const Config& c
 
 absl::Status CheckTileEdges(Device& device, const Problem& like, const Config& config) {
   HONE_RETURN_IF_ERROR(CheckConfig(device, like, config));
-  const Family& family = *FindFamily(config.family());
+  const Family& family = *FindFamily(like.op(), config.family());
   const Shape tile = family.Tile(config);
   // Each pattern gives every dimension one edge, and each dimension meets every edge.
   constexpr int kEdges = 5;

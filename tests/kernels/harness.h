@@ -12,6 +12,14 @@
 
 namespace hone::testing {
 
+// Matmul's are the first three.
+inline constexpr DType kSoftmaxDTypes[] = {DType::kF32,     DType::kF16,           DType::kBf16,
+                                           DType::kQasymm8, DType::kQasymm8Signed, DType::kQs8,
+                                           DType::kQs16};
+
+// Of any operator.
+const Family& FamilyNamed(absl::string_view name);
+
 // The problem that the words of a command line give. Aborts if they give none.
 Problem MakeProblem(absl::string_view words);
 

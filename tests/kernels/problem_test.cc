@@ -5,7 +5,9 @@
 #include <cmath>
 #include <set>
 
+#include "absl/strings/str_cat.h"
 #include "kernels/core/problem_text.h"
+#include "kernels/softmax/softmax.h"
 #include "tests/kernels/harness.h"
 
 namespace hone {
@@ -49,7 +51,7 @@ TEST(Problem, OutputShapesFollowNumPy) {
       {"--a-shape 2x3x5x7 --b-shape 7x4 --input-3d --output-depth 3", {2, 3, 5, 4}},
   };
   for (const auto& [options, shape] : cases) {
-    EXPECT_EQ(MakeProblem(std::string("matmul ") + options).output_shape(), shape) << options;
+    EXPECT_EQ(MakeProblem(std::string("matmul ") + options).outputs()[0].shape, shape) << options;
   }
 }
 
@@ -91,9 +93,10 @@ TEST(Problem, ErrorsNameTheCause) {
 }
 
 TEST(Problem, AnErrorBlamesItsOption) {
-  EXPECT_EQ(OptionAtFault(ParseProblem("softmax --shape 3 --beta x").status()), "beta");
-  EXPECT_EQ(OptionAtFault(ParseProblem("softmax --shape 3 --axis 4").status()), "axis");
-  EXPECT_EQ(OptionAtFault(ParseProblem("matmul --a-shape 3 --b-shape 4").status()), std::nullopt);
+  EXPECT_EQ(AttributeAtFault(ParseProblem("softmax --shape 3 --beta x").status()), "beta");
+  EXPECT_EQ(AttributeAtFault(ParseProblem("softmax --shape 3 --axis 4").status()), "axis");
+  EXPECT_EQ(AttributeAtFault(ParseProblem("matmul --a-shape 3 --b-shape 4").status()),
+            std::nullopt);
 }
 
 TEST(Problem, TextRestoresAnyProblem) {
@@ -102,20 +105,21 @@ TEST(Problem, TextRestoresAnyProblem) {
             "matmul --shape 3x4x5 --batch 2 --alpha 0.1 --transpose-a");
   std::mt19937_64 random(1);
   for (int i = 0; i < 500; ++i) {
-    const Problem problem = i % 2 ? testing::RandomSoftmax(kAllDTypes[i % 7], 1000, random)
-                                  : testing::RandomMatmul(kAllDTypes[i % 3], 100, random);
+    const Problem problem =
+        i % 2 ? testing::RandomSoftmax(testing::kSoftmaxDTypes[i % 7], 1000, random)
+              : testing::RandomMatmul(testing::kSoftmaxDTypes[i % 3], 100, random);
     const Problem again = MakeProblem(FormatProblem(problem));
     EXPECT_EQ(OptionsOf(again), OptionsOf(problem));
     EXPECT_EQ(again.key(), problem.key());
-    EXPECT_EQ(again.output_shape(), problem.output_shape());
+    EXPECT_EQ(again.outputs()[0].shape, problem.outputs()[0].shape);
   }
 }
 
 TEST(Problem, EveryOptionIsPartOfItsIdentity) {
   std::set<std::string> seen;
   const auto add = [&](const std::string& words) {
-    EXPECT_TRUE(seen.insert(IdentityOf(MakeProblem(words))).second) << words;
-    EXPECT_TRUE(seen.contains(IdentityOf(MakeProblem(words)))) << words;
+    EXPECT_TRUE(seen.insert(MakeProblem(words).identity()).second) << words;
+    EXPECT_TRUE(seen.contains(MakeProblem(words).identity())) << words;
   };
   for (const char* option :
        {"", "--axis 0", "--beta 2", "--log", "--dtype f16", "--dtype qs8 --frac-bits 2",
@@ -134,7 +138,7 @@ TEST(Problem, EveryOptionIsPartOfItsIdentity) {
 
 TEST(Problem, BetaFactorsIntoAnExactPartAndAPositiveOne) {
   for (double beta : {1.0, 2.5, 0.7, 0.5, -0.3, -7.0, 1e-20}) {
-    const Softmax softmax = Softmax::From(DType::kF32, {.shape = {3}, .beta = beta}).value();
+    const Softmax softmax = SoftmaxOf(MakeProblem(absl::StrCat("softmax --shape 3 --beta ", beta)));
     EXPECT_FLOAT_EQ(softmax.pre * softmax.post, beta);
     EXPECT_EQ(std::abs(softmax.pre), std::ldexp(1.0f, std::ilogb(softmax.pre)));
     EXPECT_GE(softmax.post, 1);

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <utility>
 
+#include "kernels/matmul/matmul.h"
 #include "tests/kernels/harness.h"
 
 namespace hone::testing {
@@ -30,44 +31,47 @@ Shape RandomBroadcastSource(Shape shape, std::mt19937_64& random) {
 }  // namespace
 
 Problem RandomSoftmax(DType dtype, int64_t largest, std::mt19937_64& random) {
-  SoftmaxSpec spec{.shape = {RandomSize(20, random), RandomSize(largest, random)},
-                   .axis = 1,
-                   .beta = Pick({1.0, 1.0, 0.7, 2.5, -1.0, 1e-6, 0.0}, random),
-                   .log = OneIn(2, random)};
-  if (OneIn(3, random)) {
-    spec.shape = {RandomSize(3, random), spec.shape[1] / 4 + 1, RandomSize(70, random)};
-  }
+  ProblemSpec spec(**FindOperator("softmax"));
+  Shape shape = {RandomSize(20, random), RandomSize(largest, random)};
+  spec.Set("dtype", dtype).Set("axis", 1);
+  spec.Set("beta", Pick({1.0, 1.0, 0.7, 2.5, -1.0, 1e-6, 0.0}, random))
+      .Set("log", OneIn(2, random));
+  if (OneIn(3, random)) shape = {RandomSize(3, random), shape[1] / 4 + 1, RandomSize(70, random)};
   if (dtype == DType::kQs8 || dtype == DType::kQs16) {
-    spec.frac_bits = 1 + random() % (8 * SizeOf(dtype) - 2);
+    spec.Set("frac-bits", static_cast<int64_t>(1 + random() % (8 * SizeOf(dtype) - 2)));
   } else if (!IsFloat(dtype)) {
-    spec.scale = Pick({0.01, 0.1, 0.25, 1.0}, random);
+    spec.Set("scale", Pick({0.01, 0.1, 0.25, 1.0}, random));
   }
-  return Problem::Create({dtype, spec}).value();
+  return Problem::Create(spec.Set("shape", shape)).value();
 }
 
 Problem RandomMatmul(DType dtype, int64_t largest, std::mt19937_64& random) {
   const int64_t m = RandomSize(largest, random), n = RandomSize(largest, random);
   const int64_t k = OneIn(20, random) ? 0 : RandomSize(2 * largest, random);
   const Shape batch = Pick<Shape>({{}, {}, {3}, {2, 2}}, random);
-  MatmulSpec spec{.a_shape = RandomBroadcastSource(batch, random),
-                  .b_shape = RandomBroadcastSource(batch, random),
-                  .alpha = Pick({1.0, 1.0, -0.5, 0.05}, random),
-                  .beta = Pick({1.0, 1.0, 2.0, 0.0}, random),
-                  .transpose_a = OneIn(3, random),
-                  .transpose_b = OneIn(3, random),
-                  .tf32 = dtype == DType::kF32 && OneIn(6, random),
-                  .constant_b = OneIn(4, random)};
-  spec.input_3d = OneIn(8, random);
-  if (spec.input_3d) spec.a_shape.push_back(2);
-  spec.a_shape.insert(spec.a_shape.end(), {spec.transpose_a ? k : m, spec.transpose_a ? m : k});
-  spec.b_shape.insert(spec.b_shape.end(), {spec.transpose_b ? n : k, spec.transpose_b ? k : n});
+  Shape a = RandomBroadcastSource(batch, random), b = RandomBroadcastSource(batch, random);
+  ProblemSpec spec(**FindOperator("matmul"));
+  spec.Set("dtype", dtype).Set("alpha", Pick({1.0, 1.0, -0.5, 0.05}, random));
+  spec.Set("beta", Pick({1.0, 1.0, 2.0, 0.0}, random));
+  const bool transpose_a = OneIn(3, random), transpose_b = OneIn(3, random);
+  spec.Set("transpose-a", transpose_a).Set("transpose-b", transpose_b);
+  spec.Set("tf32", dtype == DType::kF32 && OneIn(6, random)).Set("constant-b", OneIn(4, random));
+  if (OneIn(8, random)) {
+    spec.Set("input-3d", true);
+    a.push_back(2);
+  }
+  a.insert(a.end(), {transpose_a ? k : m, transpose_a ? m : k});
+  b.insert(b.end(), {transpose_b ? n : k, transpose_b ? k : n});
+  spec.Set("a-shape", a).Set("b-shape", b);
   if (OneIn(2, random)) {
-    spec.activation = {static_cast<Activation::Kind>(random() % Activation::kKinds), 1.5, -0.5};
+    const auto kind = static_cast<Activation::Kind>(random() % Activation::kKinds);
+    spec.Set("activation", Activation{kind, 1.5, -0.5}.ToString());
   }
   if (OneIn(2, random)) {
-    spec.bias_shape = RandomBroadcastSource(Problem::Create({dtype, spec})->output_shape(), random);
+    spec.Set("bias-shape",
+             RandomBroadcastSource(Problem::Create(spec)->outputs()[0].shape, random));
   }
-  return Problem::Create({dtype, spec}).value();
+  return Problem::Create(spec).value();
 }
 
 }  // namespace hone::testing

@@ -1,11 +1,12 @@
 // The reference and the conversions, against values worked out without them.
 
-#include "kernels/core/reference.h"
+#include "kernels/matmul/reference.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
+#include "kernels/matmul/matmul.h"
 #include "tests/kernels/harness.h"
 
 namespace hone {
@@ -20,9 +21,9 @@ std::vector<double> Results(absl::string_view words, const std::vector<std::vect
       StoreElement(problem.dtype(), values[i], bytes.data(), i);
   }
   std::vector<double> results;
-  for (const Expected& element : Reference(problem, inputs)) {
+  for (const auto all = problem.op().reference(problem, inputs); const Expected& element : all[0]) {
     results.push_back(std::round(element.value * 1e6) / 1e6);
-    if (problem.matmul()) {
+    if (problem.form<Matmul>()) {
       EXPECT_EQ(ReferenceMatmulElement(problem, inputs, results.size() - 1).value, element.value);
     }
   }

@@ -3,7 +3,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "kernels/core/reference.h"
 #include "tests/kernels/harness.h"
 
 namespace hone::testing {
@@ -21,7 +20,7 @@ absl::StatusOr<std::unique_ptr<Buffer>> Repeat(Device& device, const Bytes& patt
 // A repeat's bits may depend on its alignment, so each is compared with the last few that passed.
 absl::Status CheckRepeats(const Problem& small, absl::Span<const Expected> expected,
                           const Buffer& output) {
-  const int64_t period = small.output_bytes();
+  const int64_t period = small.outputs()[0].bytes();
   Bytes chunk(period * CeilDiv(1 << 24, period));
   std::vector<Bytes> passed;
   for (int64_t at = 0; at < output.size(); at += period) {
@@ -49,16 +48,16 @@ absl::Status CheckRepeated(Device& device, const Problem& small, const Problem& 
   }
   std::mt19937_64 random(1);
   const std::vector<Bytes> inputs = RandomInputs(small, random);
-  const std::vector<Expected> expected = Reference(small, inputs);
+  const std::vector<Expected> expected = small.op().reference(small, inputs)[0];
   std::vector<std::unique_ptr<Buffer>> buffers;
   Operands operands;
   for (size_t i = 0; i < inputs.size(); ++i) {
     HONE_ASSIGN_OR_RETURN(buffers.emplace_back(),
-                          Repeat(device, inputs[i], large.inputs()[i].bytes));
-    operands.inputs[i] = buffers.back().get();
+                          Repeat(device, inputs[i], large.inputs()[i].bytes()));
+    operands.inputs.push_back(buffers.back().get());
   }
-  HONE_ASSIGN_OR_RETURN(const auto output, device.Allocate(large.output_bytes()));
-  operands.output = output.get();
+  HONE_ASSIGN_OR_RETURN(const auto output, device.Allocate(large.outputs()[0].bytes()));
+  operands.outputs = {output.get()};
 
   for (const Family* family : FamiliesFor(large, device.info())) {
     const Config config = Guesses(*family, large, device.info()).front();

@@ -75,8 +75,14 @@ TEST(Space, NearestMovesAsLittleAsItCan) {
   EXPECT_EQ(ToySpace().Nearest(wish, Parsed("toy:x=8")), Parsed("toy:x=8,y=1,way=up"));
 }
 
-TEST(Catalog, FamilyNamesAreUnique) {
-  for (const auto& family : AllFamilies()) EXPECT_EQ(FindFamily(family->name()), family.get());
+TEST(Catalog, EachFamilyHasOneRowThatAlwaysAppliesAndADigest) {
+  for (const Operator& op : AllOperators()) {
+    for (const FamilyRule& rule : op.families) {
+      EXPECT_EQ(FindFamily(op, rule.family->name()), rule.family.get());
+      EXPECT_EQ(std::ranges::count(FamiliesOf(op), rule.family.get()), 1) << rule.family->name();
+      EXPECT_EQ(rule.family->Digest().size(), 16) << rule.family->name();
+    }
+  }
 }
 
 TEST(Catalog, ResolvesPartialConfigsAndExplainsBadOnes) {
@@ -86,10 +92,12 @@ TEST(Catalog, ResolvesPartialConfigsAndExplainsBadOnes) {
   for (const std::string& isa : info.isas) {
     const Config config = ResolveConfig("packed:threads=1,isa=" + isa, problem, info).value();
     EXPECT_EQ(config.word("isa"), isa);
-    EXPECT_EQ(FindFamily("packed")->SpaceFor(problem, info).Check(config), absl::OkStatus());
+    EXPECT_EQ(FindFamily(problem.op(), "packed")->SpaceFor(problem, info).Check(config),
+              absl::OkStatus());
   }
   ExpectRefusal(ResolveConfig("nothing", problem, info).status(), "'nothing' is unknown");
-  ExpectRefusal(ResolveConfig("rows", problem, info).status(), "cannot run this problem");
+  ExpectRefusal(ResolveConfig("rows", problem, info).status(), "unknown to matmul");
+  ExpectRefusal(ResolveConfig("direct", problem, info).status(), "cannot run this problem");
   ExpectRefusal(ResolveConfig("packed:threads=0", problem, info).status(), "sets threads to 0");
   ExpectRefusal(ResolveConfig("packed:colour=red", problem, info).status(), "colour");
 }

@@ -27,7 +27,15 @@ def resident_bytes(client: hone.Client) -> int:
 class Daemon:
     """It listens on a Unix socket unless `listen` is given, and has only "cpu" unless `opencl`."""
 
-    def __init__(self, folder: Path, *options: object, listen: str = "", opencl: bool = False):
+    def __init__(
+        self,
+        folder: Path,
+        *options: object,
+        listen: str = "",
+        opencl: bool = False,
+        programs: Path = BIN,
+    ):
+        self._programs = programs
         self.address = listen or f"unix:{folder}/socket"
         self._folder = folder
         self._options = [str(option) for option in options]
@@ -42,7 +50,13 @@ class Daemon:
 
     def start(self) -> None:
         log = self._folder / "log"
-        command = [BIN / "honed", "--listen", self.address, "--cache", self._folder / "cache.db"]
+        command = [
+            self._programs / "honed",
+            "--listen",
+            self.address,
+            "--cache",
+            self._folder / "cache.db",
+        ]
         with log.open("w") as file:
             self.process = subprocess.Popen(
                 command + self._options, stderr=file, env=self._environment

@@ -181,7 +181,7 @@ X = noise(3, 4)
         (lambda c: c.softmax(X, dtype="f64"), "f32, f16"),
         (lambda c: c.softmax(X, dtype="qs8", frac_bits=3), "needs int8"),
         (lambda c: c.softmax(X.astype("i1")), "scale= or frac_bits="),
-        (lambda c: c.softmax(X.astype("i1"), dtype="qs8"), "frac-bits"),
+        (lambda c: c.softmax(X.astype("i1"), dtype="qs8"), "needs frac_bits="),
         (lambda c: c.softmax(X * 1j), "complex64"),
         (lambda c: c.softmax(np.ma.masked_less(X, 0)), "masked"),
         (lambda c: c.softmax(X, out=np.empty((4, 3), "f4")), r"\(4, 3\)"),

@@ -50,9 +50,9 @@ def test_operands_state_the_problem_that_serving_them_poses(client):
     "op, options, words",
     [
         ("conv", {}, "conv"),
-        ("softmax", {}, "needs an operand"),
+        ("softmax", {}, "needs a shape"),
         ("softmax", {"shape": (2, -1)}, r"\(2, -1\)"),
-        ("matmul", {"shape": (2, 3)}, "M, N, K"),
+        ("matmul", {"shape": (2, 3)}, "MxNxK"),
         ("matmul", {"a_shape": (2, 3)}, "b_shape"),
         ("softmax", {"shape": 4, "effort": "great"}, "rapid, normal, exhaustive"),
     ],

@@ -10,6 +10,7 @@
 
 #include "base/status_macros.h"
 #include "kernels/core/catalog.h"
+#include "kernels/softmax/softmax.h"
 
 namespace hone {
 namespace {
@@ -39,17 +40,16 @@ class InjectedFamily : public Family {
  public:
   explicit InjectedFamily(const char* name) : Family(name, Backend::kCpu) {}
   std::string Digest() const override { return Variable("HONE_TEST_DIGEST"); }
-  Shape Tile(const Config&) const override { return {1, 1}; }
 
   absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
-    if (problem.softmax() && problem.softmax()->log) return absl::OkStatus();
+    if (SoftmaxOf(problem).log) return absl::OkStatus();
     return absl::InvalidArgumentError("it takes log-softmax alone");
   }
 
  protected:
   static absl::StatusOr<std::unique_ptr<Plan>> Wrap(const Problem& problem, Device& device,
                                                     Script script) {
-    const Family& rows = *FindFamily("rows");
+    const Family& rows = *FindFamily(problem.op(), "rows");
     HONE_ASSIGN_OR_RETURN(auto right,
                           rows.MakePlan(problem, Guesses(rows, problem, device.info())[0], device));
     return std::make_unique<ScriptedPlan>(std::move(right), std::move(script));
@@ -68,7 +68,6 @@ bool FellIntoTrap() {
 class Scripted : public InjectedFamily {
  public:
   Scripted() : InjectedFamily("scripted") {}
-  int Rank(const Problem&, const DeviceInfo&) const override { return 1001; }
 
   Space SpaceFor(const Problem&, const DeviceInfo&) const override {
     const std::vector<Value> digits = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
@@ -91,7 +90,6 @@ class Scripted : public InjectedFamily {
 class Faulty : public InjectedFamily {
  public:
   Faulty() : InjectedFamily("faulty") {}
-  int Rank(const Problem&, const DeviceInfo&) const override { return 1000; }
 
   Space SpaceFor(const Problem&, const DeviceInfo&) const override {
     return Space(name()).Parameter(
@@ -114,8 +112,8 @@ class Faulty : public InjectedFamily {
     while (fault == "hang") pause();
     if (fault == "no_launch") return absl::InternalError("out of registers");
 
-    auto* const output = reinterpret_cast<float*>(calls[0].output->host_data());
-    float& last = output[calls[0].output->size() / sizeof(float) - 1];
+    auto* const output = reinterpret_cast<float*>(calls[0].outputs[0]->host_data());
+    float& last = output[calls[0].outputs[0]->size() / sizeof(float) - 1];
     const float before = last;
     HONE_RETURN_IF_ERROR(right.Run(calls[0]).status());
     if (fault == "wrong" || (fault == "fickle" && runs > 0)) last = 1;
@@ -129,8 +127,8 @@ class Faulty : public InjectedFamily {
 }  // namespace
 
 void RegisterInjectedFamilies() {
-  RegisterFamily(std::make_unique<Scripted>());
-  RegisterFamily(std::make_unique<Faulty>());
+  RegisterFamily("softmax", {std::make_shared<Scripted>()}, 0);
+  RegisterFamily("softmax", {std::make_shared<Faulty>()}, 1);
 }
 
 double ScriptedMicroseconds(int x, int y) {

@@ -60,7 +60,7 @@ TEST(Stopwatch, RotatesEveryOperandPastAGpusCache) {
     for (size_t i = 0; i < plan.calls.size(); ++i) {
       const Operands& call = plan.calls[i];
       for (const Buffer* buffer :
-           {call.inputs[0], call.inputs[1], call.prepared, &std::as_const(*call.output)}) {
+           {call.inputs[0], call.inputs[1], call.prepared, &std::as_const(*call.outputs[0])}) {
         ASSERT_NE(buffer, nullptr);
         if (last_use.contains(buffer)) shortest_gap = std::min(shortest_gap, i - last_use[buffer]);
         last_use[buffer] = i;

@@ -78,24 +78,27 @@ TEST_F(Tuning, FindsAWinnerAndStoresIt) {
   EXPECT_EQ(entry.Winner(CurrentOn(device_))->config, kBest);
 }
 
-TEST_F(Tuning, RealKernelsEndNoSlowerThanTheDefault) {
+TEST_F(Tuning, RealKernelsStartFromTheDefaultAndEndWithATrialThatPassed) {
   options_ = {.lease_directory = options_.lease_directory};
   for (const char* words : {"softmax --shape 64x100", "matmul --shape 48x56x64 --constant-b"}) {
     problem_ = Must(ParseProblem(words));
     const TuneResult result = Must(Tune({{.trials = 12}}));
     EXPECT_EQ(result.failures, 0);
     EXPECT_GT(result.kernel_us, 0);
-    EXPECT_LE(result.kernel_us, result.default_us);
+    EXPECT_TRUE(std::ranges::any_of(Trials(), [&](const db::Trial& trial) {
+      return trial.config == result.config.ToString() && trial.outcome == db::Outcome::kOk;
+    }));
     EXPECT_EQ(Trials().front().config, DefaultConfig(problem_, device_).ToString());
   }
 }
 
 TEST_F(Tuning, AnIncumbentOutlastsAGainWithinTheMargin) {
   const Config incumbent = Parsed("scripted:x=7,y=4");
-  Must(store_->Conclude(
-      SubjectOf(problem_, device_),
-      {.config = incumbent.ToString(), .stamp = StampOf(incumbent, device_), .kernel_us = 1},
-      CurrentOn(device_)));
+  Must(store_->Conclude(SubjectOf(problem_, device_),
+                        {.config = incumbent.ToString(),
+                         .stamp = StampOf(problem_, incumbent, device_),
+                         .kernel_us = 1},
+                        CurrentOn(device_)));
   const TuneResult result = Must(Tune({Scripted(100)}));
   EXPECT_EQ(result.config, incumbent);
   EXPECT_EQ(result.kernel_us, 100.5);

@@ -67,16 +67,15 @@ std::string ColumnName(absl::string_view heading) {
   return absl::StrReplaceAll(absl::StripPrefix(name, "--"), {{"_", "-"}, {" ", "-"}});
 }
 
-absl::StatusOr<std::string> OptionValue(absl::string_view column, absl::string_view cell,
+absl::StatusOr<std::string> OptionValue(const Attribute& attribute, absl::string_view cell,
                                         char delimiter) {
-  const std::string text = absl::StrReplaceAll(absl::AsciiStrToLower(cell),
-                                               {{"\u2212", "-"}, {"\u2013", "-"}, {"\u00d7", "x"}});
-  if (column == "alpha" || column == "beta" || column == "scale") {
-    return RealNumber(text, delimiter);
-  }
-  if (column == "batch" || column == "output-depth") return Count(text);
-  if (column == "activation") return absl::StrReplaceAll(text, {{", ", ","}, {": ", ":"}});
-  if (absl::EndsWith(column, "shape") && absl::StrContains(text, 'x')) {
+  std::string text = absl::StrReplaceAll(cell, {{"\u2212", "-"}, {"\u2013", "-"}, {"\u00d7", "x"}});
+  if (attribute.type == Attribute::kText)
+    return absl::StrReplaceAll(text, {{", ", ","}, {": ", ":"}});
+  absl::AsciiStrToLower(&text);
+  if (attribute.type == Attribute::kReal) return RealNumber(text, delimiter);
+  if (attribute.type == Attribute::kInteger) return Count(text);
+  if (attribute.type == Attribute::kShape && absl::StrContains(text, 'x')) {
     return absl::StrReplaceAll(text, {{" x ", "x"}, {" x", "x"}, {"x ", "x"}});
   }
   return PlainWholeNumber(text);

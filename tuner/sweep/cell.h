@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "kernels/core/operator.h"
 
 namespace hone {
 
@@ -18,7 +19,7 @@ std::string ColumnName(absl::string_view heading);
 
 // A trimmed cell as the command line would spell it. INVALID_ARGUMENT for a number that can be read
 // in two ways. Semicolons between cells are the mark of a locale with decimal commas.
-absl::StatusOr<std::string> OptionValue(absl::string_view column, absl::string_view cell,
+absl::StatusOr<std::string> OptionValue(const Attribute& attribute, absl::string_view cell,
                                         char delimiter);
 
 }  // namespace hone

@@ -84,17 +84,24 @@ class RowReader {
     for (std::string& cell : record.cells) cell = TrimCell(cell);
     if (IsFiller(record.cells) || !CheckWidth(record)) return;
 
+    const size_t op_column = *ColumnOf("op");
+    const auto op = FindOperator(
+        op_column < record.cells.size() ? absl::AsciiStrToLower(record.cells[op_column]) : "");
+    if (!op.ok()) return Fault(record.line, op_column, op.status().message());
     ProblemOptions options;
     std::string name, device;
     for (size_t i = 0; i < record.cells.size(); ++i) {
       const std::string& cell = record.cells[i];
       if (cell.empty() || IsForNotes(header_.columns[i])) continue;
       const std::string& column = header_.columns[i];
+      const Attribute* attribute = FindAttribute(**op, column);
       if (column == "name") {
         name = cell;
       } else if (column == "device") {
         device = absl::AsciiStrToLower(cell);
-      } else if (auto value = OptionValue(column, cell, header_.delimiter); value.ok()) {
+      } else if (auto value =
+                     OptionValue(attribute ? *attribute : Attribute(), cell, header_.delimiter);
+                 value.ok()) {
         options.emplace_back(column, *std::move(value));
       } else {
         return Fault(record.line, i, value.status().message());
@@ -105,7 +112,8 @@ class RowReader {
       rows_.push_back({*std::move(problem), std::move(name), std::move(device), record.line});
       return;
     }
-    const std::string option = OptionAtFault(problem.status()).value_or(FirstShapeColumn(options));
+    const std::string option =
+        AttributeAtFault(problem.status()).value_or(FirstShapeColumn(options));
     Fault(record.line, ColumnOf(option),
           absl::StripPrefix(problem.status().message(), option + ": "));
   }
@@ -149,9 +157,11 @@ class RowReader {
   bool CheckWidth(const CsvRecord& record) {
     const std::vector<std::string>& cells = record.cells;
     // In "tanh:1,2" without quotes, the second number would slide into the next column.
-    if (const auto at = ColumnOf("activation"); at && cells.size() > header_.columns.size()) {
-      if (double b; absl::StrContains(cells[*at], ':') && absl::SimpleAtod(cells[*at + 1], &b)) {
-        Fault(record.line, at, "an activation with two numbers needs quotes round it");
+    for (size_t i = 0; cells.size() > header_.columns.size() && i < header_.columns.size(); ++i) {
+      const std::string& column = header_.columns[i];
+      if (column == "name" || column == "device" || IsForNotes(column)) continue;
+      if (double b; absl::StrContains(cells[i], ':') && absl::SimpleAtod(cells[i + 1], &b)) {
+        Fault(record.line, i, "a value with two numbers needs quotes round it");
         return false;
       }
     }

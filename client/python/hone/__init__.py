@@ -1,8 +1,4 @@
-"""The client of hone, a daemon that tunes and serves softmax and matmul kernels.
-
-with hone.connect("127.0.0.1:7711") as client:
-    y = client.softmax(x, log=True)
-"""
+"""The client of hone, a daemon that tunes and serves kernels. Start with `connect`."""
 
 from hone._cache import Cache
 from hone._chain import Chain
@@ -17,6 +13,7 @@ from hone._errors import (
     UnavailableError,
 )
 from hone._records import (
+    Attribute,
     Benchmark,
     Device,
     Entry,
@@ -27,10 +24,13 @@ from hone._records import (
     JobDetails,
     Miss,
     Misses,
+    Operand,
+    Operator,
     Quantization,
     Reply,
     StepReply,
     Task,
+    TensorSpec,
     Trial,
     TuneProgress,
     TuneResult,
@@ -38,6 +38,7 @@ from hone._records import (
 from hone._tensor import Step, Tensor
 
 __all__ = [
+    "Attribute",
     "Benchmark",
     "Cache",
     "Chain",
@@ -56,6 +57,8 @@ __all__ = [
     "Miss",
     "Misses",
     "NotFoundError",
+    "Operand",
+    "Operator",
     "Quantization",
     "Reply",
     "ResourceExhaustedError",
@@ -63,6 +66,7 @@ __all__ = [
     "StepReply",
     "Task",
     "Tensor",
+    "TensorSpec",
     "Trial",
     "TuneProgress",
     "TuneResult",

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from hone._builtin import ProblemOptions
 from hone._connection import Connection, FilePath, file_label, read_file
 from hone._elements import dtype_named
 from hone._errors import InvalidArgumentError
-from hone._options import FilterOptions, ProblemOptions, ShapeLike, refuse_unknown
-from hone._problem import shape_of, state
+from hone._options import FilterOptions, ShapeLike, refuse_unknown
+from hone._problem import Problems, shape_of
 from hone._protocol import Message, encoded, message, message_class
 from hone._records import Entry, EntryDetails, Imported, Miss, Misses, record
 from hone._tensor import CHUNK_BYTES
@@ -31,20 +32,19 @@ def _filter(what: str, op: str | None, options: Any) -> Message:
     return message("Filter", op=op, dtype=dtype, device=options.get("device"))
 
 
-def _reference(entry: Entry | str, operands: tuple[Any, ...], options: Any) -> Message:
-    if isinstance(entry, str) and not re.fullmatch("[0-9a-f]+", entry):
-        form, device = state(entry, operands, options)
-        return message("EntryRef", problem=form.problem, device=device)
-    if operands or options:
-        raise InvalidArgumentError("name an entry by its id or by its problem, not both")
-    return message("EntryRef", id=entry if isinstance(entry, str) else entry.id)
-
-
 class Cache:
     """An `entry` is an Entry, an id, or an operator's name and a problem as for Client.explain."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, problems: Problems) -> None:
         self._connection = connection
+        self._problems = problems
+
+    def _reference(self, entry: Entry | str, operands: tuple[Any, ...], options: Any) -> Message:
+        if isinstance(entry, str) and not re.fullmatch("[0-9a-f]+", entry):
+            return message("EntryRef", **self._problems.state(entry, operands, options))
+        if operands or options:
+            raise InvalidArgumentError("name an entry by its id or by its problem, not both")
+        return message("EntryRef", id=entry if isinstance(entry, str) else entry.id)
 
     def list(
         self,
@@ -80,29 +80,36 @@ class Cache:
         self, entry: Entry | str, /, *operands: ArrayLike, **options: Unpack[ProblemOptions]
     ) -> EntryDetails:
         """An entry with its trials."""
-        reference = _reference(entry, operands, options)
+        reference = self._reference(entry, operands, options)
         return record(EntryDetails, self._connection.ask("GetEntry", entry=reference))
+
+    def emit(
+        self, entry: Entry | str, /, *operands: ArrayLike, **options: Unpack[ProblemOptions]
+    ) -> dict[str, str]:
+        """The files with which a program runs an entry's OpenCL config without hone, by name."""
+        reply = self._connection.ask("EmitSources", entry=self._reference(entry, operands, options))
+        return {file.name: file.content for file in reply.files}
 
     def pin(
         self, entry: Entry | str, /, *operands: ArrayLike, **options: Unpack[ProblemOptions]
     ) -> Entry:
         """Fixes the config that serves an entry: `config`, or else the present winner."""
         config = options.pop("config", None)
-        reference = _reference(entry, operands, options)
+        reference = self._reference(entry, operands, options)
         return record(Entry, self._connection.ask("PinEntry", entry=reference, config=config).entry)
 
     def unpin(
         self, entry: Entry | str, /, *operands: ArrayLike, **options: Unpack[ProblemOptions]
     ) -> Entry:
         """Lets an entry follow its winner again."""
-        reference = _reference(entry, operands, options)
+        reference = self._reference(entry, operands, options)
         return record(Entry, self._connection.ask("UnpinEntry", entry=reference).entry)
 
     def delete(
         self, entry: Entry | str, /, *operands: ArrayLike, **options: Unpack[ProblemOptions]
     ) -> Entry:
         """Removes an entry with its trials and its pin, and gives it as it was."""
-        reference = _reference(entry, operands, options)
+        reference = self._reference(entry, operands, options)
         return record(Entry, self._connection.ask("DeleteEntry", entry=reference).entry)
 
     def prune(
@@ -157,6 +164,11 @@ class Cache:
             "ExportCache", filter=_filter("export", op, options), entry_id=entry, format=format
         )
         return b"".join(reply.chunk for reply in replies)
+
+    def report(self, op: str | None = None, **options: Unpack[FilterOptions]) -> str:
+        """One HTML page on what tuning has gained."""
+        replies = self._connection.follow("RenderReport", filter=_filter("report", op, options))
+        return b"".join(reply.chunk for reply in replies).decode()
 
     def import_(self, *files: FilePath | bytes, dry_run: bool = False) -> Imported:
         """Merges exports, given as paths or as content: all of them or nothing."""

@@ -2,55 +2,56 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 from numpy.typing import ArrayLike
 
+from hone._builtin import BuiltInSteps
 from hone._elements import Array
 from hone._errors import InvalidArgumentError
-from hone._operation import prepare
-from hone._options import MatmulOptions, SoftmaxOptions
-from hone._runner import EXECUTE_CHAIN, Operation, Runner
+from hone._problem import Problems
+from hone._runner import EXECUTE_CHAIN, Operation, Runner, one_or_all
 from hone._tensor import Step, Tensor
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
-
-class Chain:
+class Chain(BuiltInSteps):
     """Operators that run in order on one device, where all results but the last stay.
 
     A chain can run many times, from any thread, and reads its arrays anew each time.
     """
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, problems: Problems) -> None:
+        self._problems = problems
+        self._fault = ""
         self._runner = runner
         self._operations: list[Operation] = []
         # Steps refer to this and not to the chain. A cycle would delay the release of its tensors.
         self._identity = object()
 
-    def softmax(self, x: ArrayLike | Step, **options: Unpack[SoftmaxOptions]) -> Step:
-        """Adds a step like Client.softmax."""
-        return self._add("softmax", (x,), options)
+    def add(self, op: str, /, *operands: ArrayLike | Step, **options: Any) -> Any:
+        """Adds a step like Client.run, and gives its Step, or one for each of several results."""
+        return self._add(op, self._problems.gather(op, operands, options), options)
 
-    def matmul(
-        self,
-        a: ArrayLike | Step,
-        b: ArrayLike | Step,
-        *,
-        bias: ArrayLike | Step | None = None,
-        **options: Unpack[MatmulOptions],
-    ) -> Step:
-        """Adds a step like Client.matmul."""
-        return self._add("matmul", (a, b) if bias is None else (a, b, bias), options)
-
-    def _add(self, op: str, values: tuple[Any, ...], options: Any) -> Step:
+    def _add(self, op: str, values: tuple[Any, ...], options: Any) -> Any:
         for value in values:
             if isinstance(value, Step) and value._chain is not self._identity:
                 raise InvalidArgumentError(f"{value!r} belongs to another chain")
-        form, operands = prepare(op, values, options)
+        index = len(self._operations)
+        try:
+            form, operands = self._problems.prepare(op, values, options)
+        except InvalidArgumentError as error:
+            # Shapes and options that do not fit are for `run` to report.
+            if not str(error).startswith(f"{op}: "):
+                raise
+            self._fault = self._fault or f"step {index}: {error}"
+            return one_or_all(
+                [Step(self._identity, index, 0, (), "f32")]
+                * len(self._problems.operators[op].results)
+            )
         self._operations.append((form, operands))
-        return Step(self._identity, len(self._operations) - 1, form.result_shape, form.dtype)
+        return one_or_all(
+            [Step(self._identity, index, i, x.shape, x.dtype) for i, x in enumerate(form.results)]
+        )
 
     @overload
     def run(
@@ -80,7 +81,7 @@ class Chain:
         keep: bool = False,
         out: Array | None = None,
     ) -> Any:
-        """Runs every step, and gives the last one's result. The keywords are Client.softmax's."""
-        if not self._operations:
-            raise InvalidArgumentError("the chain has no steps")
+        """Runs every step, and gives the last one's result. The keywords are Client.run's."""
+        if self._fault or not self._operations:
+            raise InvalidArgumentError(self._fault or "the chain has no steps")
         return self._runner.run(EXECUTE_CHAIN, self._operations, (device, tune, keep, out))

@@ -3,33 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, overload
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from hone import _tuning
+from hone._builtin import BuiltInCalls, ProblemOptions, TuneOptions
 from hone._cache import Cache
 from hone._chain import Chain
 from hone._connection import Connection, FilePath
 from hone._elements import STORED, Array, as_array, check_convertible, dtype_named, dtype_of
 from hone._errors import InvalidArgumentError
-from hone._options import (
-    BudgetOptions,
-    MatmulOptions,
-    ProblemOptions,
-    ShapeLike,
-    SoftmaxOptions,
-    TuneOptions,
-)
-from hone._problem import shape_of, state
+from hone._options import BudgetOptions, ShapeLike
+from hone._problem import Problems, shape_of
 from hone._records import (
     Benchmark,
     Device,
     Explanation,
     Job,
     JobDetails,
+    Operator,
     Reply,
     Task,
     TuneProgress,
@@ -63,14 +58,15 @@ def connect(
     return Client(Connection(address, (tls_ca, tls_cert, tls_key), token_file, timeout))
 
 
-class Client:
+class Client(BuiltInCalls):
     """Made by `connect`, and safe from any thread. A call that fails raises an Error."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._sessions = Sessions(connection)
-        self._runner = Runner(connection, self._sessions)
-        self.cache = Cache(connection)
+        self._problems = Problems(connection)
+        self._runner = Runner(connection, self._sessions, self._problems)
+        self.cache = Cache(connection, self._problems)
 
     def close(self) -> None:
         """Cancels running calls, and frees all that this client holds on the daemon."""
@@ -87,122 +83,35 @@ class Client:
 
     @property
     def last_reply(self) -> Reply:
-        """How this thread's latest softmax, matmul or chain ran."""
+        """How this thread's latest operator or chain ran."""
         return self._runner.last_reply()
 
-    @overload
-    def softmax(
-        self,
-        x: ArrayLike,
-        *,
-        device: str | None = None,
-        tune: str | None = None,
-        keep: Literal[False] = False,
-        out: Array | None = None,
-        **options: Unpack[SoftmaxOptions],
-    ) -> Array: ...
+    def operators(self) -> list[Operator]:
+        """The daemon's operators."""
+        return list(self._problems.operators.values())
 
-    @overload
-    def softmax(
+    def run(
         self,
-        x: ArrayLike,
-        *,
-        device: str | None = None,
-        tune: str | None = None,
-        keep: Literal[True],
-        **options: Unpack[SoftmaxOptions],
-    ) -> Tensor: ...
-
-    @overload
-    def softmax(
-        self,
-        x: ArrayLike,
-        *,
-        device: str | None = None,
-        tune: str | None = None,
-        keep: bool,
-        **options: Unpack[SoftmaxOptions],
-    ) -> Array | Tensor: ...
-
-    def softmax(
-        self,
-        x: ArrayLike,
-        *,
+        op: str,
+        /,
+        *operands: ArrayLike,
         device: str | None = None,
         tune: str | None = None,
         keep: bool = False,
         out: Array | None = None,
-        **options: Unpack[SoftmaxOptions],
+        **options: Any,
     ) -> Any:
-        """exp(beta * x) / sum(exp(beta * x)) along `axis`, or with `log` its logarithm.
+        """Runs any operator. Its optional operands and its attributes are keywords.
 
         `tune` is what a cache miss does: "never", "background" or "now". The result is a new array;
-        or `out`; or with `keep`, a Tensor on the device.
+        or `out`; or with `keep`, a Tensor on the device. Several results come as a tuple.
         """
-        return self._runner.run_one("softmax", (x,), options, (device, tune, keep, out))
-
-    @overload
-    def matmul(
-        self,
-        a: ArrayLike,
-        b: ArrayLike,
-        *,
-        bias: ArrayLike | None = None,
-        device: str | None = None,
-        tune: str | None = None,
-        keep: Literal[False] = False,
-        out: Array | None = None,
-        **options: Unpack[MatmulOptions],
-    ) -> Array: ...
-
-    @overload
-    def matmul(
-        self,
-        a: ArrayLike,
-        b: ArrayLike,
-        *,
-        bias: ArrayLike | None = None,
-        device: str | None = None,
-        tune: str | None = None,
-        keep: Literal[True],
-        **options: Unpack[MatmulOptions],
-    ) -> Tensor: ...
-
-    @overload
-    def matmul(
-        self,
-        a: ArrayLike,
-        b: ArrayLike,
-        *,
-        bias: ArrayLike | None = None,
-        device: str | None = None,
-        tune: str | None = None,
-        keep: bool,
-        **options: Unpack[MatmulOptions],
-    ) -> Array | Tensor: ...
-
-    def matmul(
-        self,
-        a: ArrayLike,
-        b: ArrayLike,
-        *,
-        bias: ArrayLike | None = None,
-        device: str | None = None,
-        tune: str | None = None,
-        keep: bool = False,
-        out: Array | None = None,
-        **options: Unpack[MatmulOptions],
-    ) -> Any:
-        """activation(alpha * a @ b + beta * bias), which broadcasts as numpy.matmul does.
-
-        `constant_b` defaults to whether `b` is a Tensor. `tune`, `keep` and `out` are softmax's.
-        """
-        operands = (a, b) if bias is None else (a, b, bias)
-        return self._runner.run_one("matmul", operands, options, (device, tune, keep, out))
+        values = self._problems.gather(op, operands, options)
+        return self._runner.run_one(op, values, options, (device, tune, keep, out))
 
     def chain(self) -> Chain:
         """An empty chain, whose steps will run in one call."""
-        return Chain(self._runner)
+        return Chain(self._runner, self._problems)
 
     def upload(
         self, x: ArrayLike, *, device: str | None = None, dtype: DTypeLike | None = None
@@ -212,8 +121,8 @@ class Client:
         Without `dtype`, uint8 is qasymm8, int8 is qasymm8_signed and int16 is qs16.
         """
         array = as_array("x", x)
-        word = dtype_of("x", array, None) if dtype is None else dtype_named(dtype)
-        check_convertible("x", array, word)
+        word = dtype_of(array) if dtype is None else dtype_named(dtype)
+        check_convertible(array, word)
         return upload(self._sessions.with_room(), array, word, device)
 
     def download(self, tensor: Tensor, *, out: Array | None = None) -> Array:
@@ -247,7 +156,7 @@ class Client:
     ) -> Explanation:
         """Says what would serve a problem, and runs nothing.
 
-        A problem is "softmax" or "matmul" with its options, and either its operands, which are not
+        A problem is an operator's name with its options, and either its operands, which are not
         sent, or their shapes.
         """
         return record(Explanation, self._ask_of_problem("Explain", op, operands, options))
@@ -258,9 +167,27 @@ class Client:
         """Verifies and times what would serve a problem, on the daemon's own data."""
         return record(Benchmark, self._ask_of_problem("Benchmark", op, operands, options))
 
+    def configs(
+        self,
+        op: str,
+        /,
+        *operands: ArrayLike,
+        family: str | Iterable[str] | None = None,
+        sample: int | None = None,
+        seed: int | None = None,
+        **options: Unpack[ProblemOptions],
+    ) -> list[str]:
+        """A problem's valid configs, up to 20,000; or a `sample` of so many from each family."""
+        families = [family] if isinstance(family, str) else family
+        stated = self._problems.state(op, operands, options)
+        reply = self._connection.ask(
+            "ListConfigs", **stated, families=families, sample=sample, seed=seed
+        )
+        return list(reply.configs)
+
     def _ask_of_problem(self, name: str, op: str, operands: tuple[Any, ...], options: Any) -> Any:
-        form, device = state(op, operands, options)
-        return self._connection.ask(name, problem=form.problem, device=device, config=form.config)
+        stated = self._problems.state(op, operands, options)
+        return self._connection.ask(name, **stated, config=options.get("config"))
 
     def tune(
         self,
@@ -274,7 +201,7 @@ class Client:
 
         `progress` is called after each trial. An exception stops the tuning, and keeps its trials.
         """
-        return _tuning.tune(self._connection, op, operands, dict(options), progress)
+        return _tuning.tune(self._connection, self._problems, op, operands, dict(options), progress)
 
     def sweep(
         self,

@@ -25,6 +25,11 @@ _OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),
 )
 
+# The daemon spells options as the command line does. Its own limits start with --max.
+_OPTION = re.compile(
+    r"(?<= )--(?:dtype (?P<dtype>\w+)$|(?!max-)(?P<name>[a-z][\w-]*)(?P<verb> (?:is|needs)\b)?)"
+)
+
 
 def read_file(path: FilePath) -> bytes:
     try:
@@ -36,6 +41,12 @@ def read_file(path: FilePath) -> bytes:
 def file_label(path: FilePath) -> str:
     """A file's name as valid text, for the daemon's messages."""
     return os.fsencode(path).decode(errors="replace")
+
+
+def _as_keyword(option: re.Match[str]) -> str:
+    if option["dtype"]:
+        return f"dtype='{option['dtype']}'"
+    return option["name"].replace("-", "_") + (option["verb"] or "=")
 
 
 def _is_loopback(host: str) -> bool:
@@ -173,6 +184,8 @@ class Connection:
         code, cause = error.code().name, error.details() or ""
         if code == "DEADLINE_EXCEEDED" and self.timeout is not None:
             return self.late()
+        if code == "INVALID_ARGUMENT":
+            cause = re.sub(r"(?<= [a-z])-shape\b", "_shape", _OPTION.sub(_as_keyword, cause))
         if code == "UNAVAILABLE":
             cause = f"honed at {self.address} is unavailable: {cause}"
             # The old channel would refuse calls until its back-off ended, daemon or no daemon.

@@ -19,17 +19,16 @@ STORED: dict[str, np.dtype[Any]] = {
     "qasymm8_signed": np.dtype("i1"),
     "qs8": np.dtype("i1"),
     "qs16": np.dtype("<i2"),
+    "bool": np.dtype("?"),
+    "u8": np.dtype("u1"),
+    "i8": np.dtype("i1"),
+    "i32": np.dtype("<i4"),
 }
 # What it comes back as. NumPy has no bf16.
 RETURNED = {**STORED, "bf16": STORED["f32"]}
 
 _FLOATS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
-# What a narrow integer means, by the option that comes with it.
-_QUANTIZED = {
-    "uint8": {"scale": "qasymm8"},
-    "int8": {"scale": "qasymm8_signed", "frac_bits": "qs8"},
-    "int16": {"frac_bits": "qs16"},
-}
+_NARROW = {"uint8": "qasymm8", "int8": "qasymm8_signed", "int16": "qs16", "bool": "bool"}
 
 
 def _is_bfloat16(dtype: np.dtype[Any]) -> bool:
@@ -58,27 +57,21 @@ def as_array(name: str, value: Any) -> Array:
     return array
 
 
-def dtype_of(name: str, array: Array, given: dict[str, Any] | None) -> str:
-    """The dtype that an array implies, with the options `given`; None if they are yet to come."""
+def dtype_of(array: Array) -> str:
+    """The dtype that an array is uploaded as."""
     if array.dtype.itemsize >= 4:
         return "f32"
-    held = array.dtype.name
-    if held in _FLOATS:
-        return _FLOATS[held]
-    meanings = _QUANTIZED.get(held, {})
-    for option, dtype in meanings.items():
-        if given is None or given.get(option) is not None:
-            return dtype
-    options = " or ".join(f"{option}=" for option in meanings if option in (given or ()))
-    hint = f"say what it means with {options}, or " if options else ""
-    raise InvalidArgumentError(f"{name} holds {held}: {hint}convert it with dtype='f32'")
+    if implied := (_FLOATS | _NARROW).get(array.dtype.name):
+        return implied
+    raise InvalidArgumentError(f"x holds {array.dtype.name}: convert it with dtype='f32'")
 
 
-def check_convertible(name: str, array: Array, dtype: str) -> None:
-    """Anything rounds to a float type, but hone does not quantize."""
-    if dtype not in _FLOATS.values() and array.dtype.name != STORED[dtype].name:
+def check_convertible(array: Array, dtype: str) -> None:
+    """Anything rounds to a float type, and integers convert to plain ones. None is quantized."""
+    both_plain = dtype in ("u8", "i8", "i32") and array.dtype.kind in "iu"
+    if dtype not in _FLOATS.values() and not both_plain and array.dtype.name != STORED[dtype].name:
         raise InvalidArgumentError(
-            f"{name} holds {array.dtype.name}, and dtype {dtype} needs {STORED[dtype].name}"
+            f"x holds {array.dtype.name}, and dtype {dtype} needs {STORED[dtype].name}"
         )
 
 
@@ -104,7 +97,10 @@ def to_bytes(array: Array, dtype: str) -> memoryview:
     """Row-major and little-endian, rounded to nearest even. It copies only if it must."""
     if not is_stored_as(array, dtype):
         with np.errstate(over="ignore", invalid="ignore"):
-            array = _round_to_bf16(array) if dtype == "bf16" else array.astype(STORED[dtype], "C")
+            stored = _round_to_bf16(array) if dtype == "bf16" else array.astype(STORED[dtype], "C")
+        if dtype not in _FLOATS.values() and not np.array_equal(stored, array):
+            raise InvalidArgumentError(f"an array of {array.dtype.name} has values beyond {dtype}")
+        array = stored
     return array.reshape(-1).view(np.uint8).data
 
 

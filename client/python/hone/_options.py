@@ -1,50 +1,12 @@
-"""The keywords of the client's methods, named like the command line's flags.
-
-docs/operators.md defines what the operators' options compute. None is the same as leaving one out.
-"""
+"""The keywords of the client's methods, named like the command line's flags."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 # Sizes, or text such as "64x1000".
 ShapeLike = int | Sequence[int] | str
-
-
-class _OperatorOptions(TypedDict, total=False):
-    dtype: DTypeLike | None
-    beta: float | None
-    config: str | None
-
-
-class SoftmaxOptions(_OperatorOptions, total=False):
-    axis: int | None
-    log: bool | None
-    scale: float | None
-    zero_point: int | None
-    frac_bits: int | None
-
-
-class MatmulOptions(_OperatorOptions, total=False):
-    alpha: float | None
-    transpose_a: bool | None
-    transpose_b: bool | None
-    activation: str | None
-    input_3d: bool | None
-    output_depth: int | None
-    tf32: bool | None
-    constant_b: bool | None
-
-
-class ProblemOptions(SoftmaxOptions, MatmulOptions, total=False):
-    device: str | None
-    shape: ShapeLike | None
-    batch: int | None
-    a_shape: ShapeLike | None
-    b_shape: ShapeLike | None
-    bias: ArrayLike | None
-    bias_shape: ShapeLike | None
 
 
 class BudgetOptions(TypedDict, total=False):
@@ -54,10 +16,6 @@ class BudgetOptions(TypedDict, total=False):
     family: str | Iterable[str] | None
     search: str | None
     seed: int | None
-
-
-class TuneOptions(ProblemOptions, BudgetOptions, total=False):
-    pass
 
 
 class FilterOptions(TypedDict, total=False):

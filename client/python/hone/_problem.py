@@ -1,15 +1,38 @@
-"""A problem as tune, explain, bench and the cache take it: an operator with operands or shapes."""
+"""Problems, from an operator's name, operands and keywords, as the daemon's declarations say."""
 
+import contextlib
+import functools
+import math
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
-from hone._elements import as_array, dtype_named
+from hone._connection import Connection
+from hone._elements import STORED, Array, as_array, dtype_named
 from hone._errors import InvalidArgumentError
-from hone._operation import Form, form_of, prepare
 from hone._options import ShapeLike
-from hone._tensor import Shape, Tensor
+from hone._protocol import Message, encoded, message
+from hone._records import Operator, TensorSpec, record
+from hone._tensor import Shape, Step, Tensor
+
+Operand = Array | Tensor | Step
+
+_MOST_KNOWN = 4096
+
+
+@dataclass(frozen=True)
+class Form:
+    """What calls with the same options, types and shapes have in common."""
+
+    problem: Message
+    config: str | None
+    inputs: tuple[TensorSpec, ...]
+    results: tuple[TensorSpec, ...]
+    result_bytes: int
+    # The operator and the config, as a piece of an ExecuteRequest and of a Step.
+    pieces: dict[str, bytes]
 
 
 def shape_of(name: str, value: ShapeLike) -> Shape:
@@ -28,62 +51,129 @@ def shape_of(name: str, value: ShapeLike) -> Shape:
     raise InvalidArgumentError(f"{name} is {value!r}; give sizes, such as (64, 1000) or '64x1000'")
 
 
-def _take_shape(options: dict[str, Any], name: str) -> Shape | None:
-    return shape_of(name, options.pop(name)) if name in options else None
+_TEXT_OF: dict[str, Callable[[Any], str]] = {
+    "flag": lambda value: str(bool(value)),
+    "integer": lambda value: str(operator.index(value)),
+    "real": lambda value: repr(float(value)),
+    "text": str.__str__,
+    "dtype": dtype_named,
+}
 
 
-def _matmul_shapes(options: dict[str, Any]) -> list[Shape]:
-    sizes, a, b = (_take_shape(options, name) for name in ("shape", "a_shape", "b_shape"))
-    batch = _take_shape(options, "batch")
-    if sizes is None and a is not None and b is not None:
-        if batch is not None:
-            raise InvalidArgumentError("batch goes with shape; put it in a_shape and b_shape")
-        return [a, b]
-    if sizes is None or a is not None or b is not None:
-        raise InvalidArgumentError(
-            "matmul needs one of: two operands; shape=(M, N, K); a_shape and b_shape"
-        )
-    if len(sizes) != 3:
-        raise InvalidArgumentError(f"matmul's shape is (M, N, K), not {sizes}")
-    m, n, k = sizes
-    a = (k, m) if options.get("transpose_a") else (m, k)
-    b = (n, k) if options.get("transpose_b") else (k, n)
-    return [(batch or ()) + a, (batch or ()) + b]
+def _text_of(kind: str, name: str, value: Any) -> str:
+    if kind == "shape":
+        return "x".join(map(str, shape_of(name, value))) or "scalar"
+    try:
+        return _TEXT_OF[kind](value)
+    except InvalidArgumentError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(f"{name} is {value!r}: {error}") from None
 
 
-def _bias_shapes(options: dict[str, Any]) -> list[Shape]:
-    if "bias" in options and "bias_shape" in options:
-        raise InvalidArgumentError("give bias or bias_shape, not both")
-    if "bias" in options:
-        bias = options.pop("bias")
-        return [bias.shape if isinstance(bias, Tensor) else as_array("bias", bias).shape]
-    shape = _take_shape(options, "bias_shape")
-    return [] if shape is None else [shape]
+def _keyword(name: str) -> str:
+    return name.lower().replace("-", "_")
 
 
-def state(op: str, values: tuple[Any, ...], given: Any) -> tuple[Form, str | None]:
-    """Gives the problem that serving these operands would pose, and the device."""
-    if op not in ("softmax", "matmul"):
-        raise InvalidArgumentError(f"unknown operator {op!r}; choose softmax or matmul")
-    options = {name: value for name, value in given.items() if value is not None}
-    device = options.pop("device", "auto")
-    bias = _bias_shapes(options) if op == "matmul" else []
-    if values:
-        wanted = 1 if op == "softmax" else 2
-        if len(values) != wanted:
-            raise InvalidArgumentError(f"{op} takes {wanted} operands or none, not {len(values)}")
-        if options.keys() & {"shape", "a_shape", "b_shape", "batch"}:
-            raise InvalidArgumentError("an operand has its own shape; leave out shape and the like")
-        form, operands = prepare(op, values, options)
-        dtype, shapes = form.dtype, [operand.shape for operand in operands]
-        if device == "auto":
-            device = next((x.device for x in operands if isinstance(x, Tensor)), device)
+def _array(name: str, value: Any) -> Message:
+    if isinstance(value, Tensor | Step):
+        held = {"dtype": value._dtype, "resident": isinstance(value, Tensor)}
     else:
-        dtype = dtype_named(options.get("dtype", "f32"))
-        if op == "matmul":
-            shapes = _matmul_shapes(options)
-        elif (shape := _take_shape(options, "shape")) is not None:
-            shapes = [shape]
-        else:
-            raise InvalidArgumentError("softmax needs an operand, or a shape such as (64, 1000)")
-    return form_of(op, dtype, (*shapes, *bias), options), device
+        value = as_array(_keyword(name), value)
+        held = {"numpy_type": value.dtype.name}
+    return message("Array", name=name, label=_keyword(name), shape=value.shape, **held)
+
+
+class Problems:
+    """Safe from any thread. Operands are in the operator's order, with None for one left out."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._forms: dict[tuple[Any, ...], Form] = {}
+
+    @functools.cached_property
+    def operators(self) -> dict[str, Operator]:
+        listed = self._connection.ask("ListOperators").operators
+        return {op.name: record(Operator, op) for op in listed}
+
+    def _declared(self, op: str) -> Operator:
+        if op not in self.operators:
+            choices = " or ".join(self.operators)
+            raise InvalidArgumentError(f"unknown operator {op!r}; choose {choices}")
+        return self.operators[op]
+
+    def gather(self, op: str, values: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any, ...]:
+        """Adds the optional operands to the required ones, and takes them out of the keywords."""
+        operands = self._declared(op).operands
+        optional = [options.pop(_keyword(x.name), None) for x in operands if x.optional]
+        required = len(operands) - len(optional)
+        if len(values) not in (0, required):
+            raise InvalidArgumentError(f"{op} takes {required} operands or none, not {len(values)}")
+        while optional and optional[-1] is None:
+            optional.pop()
+        return (*(values or [None] * required), *optional)
+
+    def _message(self, op: str, values: tuple[Any, ...], options: dict[str, Any]) -> Message:
+        declared = self._declared(op)
+        problem = message("Problem", op=message("Operator", name=op))
+        attributes = {_keyword(attribute.name): attribute for attribute in declared.attributes}
+        for name, value in options.items():
+            if name not in attributes and name != "config":
+                raise TypeError(f"{op}() got an unexpected keyword argument '{name}'")
+            if name in attributes and value is not None:
+                text = _text_of(attributes[name].type, name, value)
+                problem.op.attributes[attributes[name].name] = text
+        pairs = zip(declared.operands, values, strict=False)
+        problem.arrays.extend(_array(x.name, value) for x, value in pairs if value is not None)
+        return problem
+
+    def state(self, op: str, values: tuple[Any, ...], given: Any) -> dict[str, Any]:
+        """The fields `problem` and `device` of a request that sends no data."""
+        options = {name: value for name, value in given.items() if value is not None}
+        device = options.pop("device", "auto")
+        if device == "auto":
+            device = next((x.device for x in values if isinstance(x, Tensor)), device)
+        return {
+            "problem": self._message(op, self.gather(op, values, options), options),
+            "device": device,
+        }
+
+    def prepare(self, op: str, values: tuple[Any, ...], options: Any) -> tuple[Form, list[Operand]]:
+        """Gives a call's form, and its operands with all that is not on the daemon as arrays."""
+        key: list[Any] = [op, *options.items()]
+        operands: list[Operand] = []
+        for declared, value in zip(self._declared(op).operands, values, strict=False):
+            if value is not None or not declared.optional:
+                if not isinstance(value, Tensor | Step):
+                    value = as_array(declared.name.lower(), value)
+                operands.append(value)
+                key += declared.name, type(value), value.dtype, value.shape
+        try:
+            return self._forms[tuple(key)], operands
+        except (KeyError, TypeError):
+            form = self._ask(self._message(op, values, options), options.get("config"))
+        remember(self._forms, tuple(key), form)
+        return form, operands
+
+    def _ask(self, problem: Message, config: str | None) -> Form:
+        reply = self._connection.ask("Explain", problem=problem, problem_only=True)
+        results = tuple(record(TensorSpec, tensor) for tensor in reply.outputs)
+        return Form(
+            problem=problem,
+            config=config,
+            inputs=tuple(record(TensorSpec, tensor) for tensor in reply.inputs),
+            results=results,
+            result_bytes=sum(math.prod(x.shape) * STORED[x.dtype].itemsize for x in results),
+            pieces={
+                kind: encoded(kind, op=reply.op, config=config)
+                for kind in ("ExecuteRequest", "Step")
+            },
+        )
+
+
+def remember(known: dict[tuple[Any, ...], Any], key: tuple[Any, ...], value: Any) -> None:
+    if len(known) >= _MOST_KNOWN:
+        known.clear()
+    # An option such as an array of rank 0 cannot be in a key.
+    with contextlib.suppress(TypeError):
+        known[key] = value

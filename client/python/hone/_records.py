@@ -63,6 +63,45 @@ class Device:
 
 
 @dataclass(frozen=True)
+class Operand:
+    """An input of an operator. An optional one is a keyword, in lower case."""
+
+    name: str
+    help: str
+    optional: bool
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """An option of an operator. Its keyword has underscores for the dashes."""
+
+    name: str
+    type: str
+    default_value: str
+    help: str
+
+
+@dataclass(frozen=True)
+class Operator:
+    """What the daemon can compute."""
+
+    name: str
+    summary: str
+    operands: tuple[Operand, ...]
+    attributes: tuple[Attribute, ...]
+    results: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or a result of a problem."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Explanation:
     """What would serve a problem."""
 
@@ -73,6 +112,7 @@ class Explanation:
     quantization: Quantization | None
     entry_id: str
     problem: str
+    outputs: tuple[TensorSpec, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -232,7 +272,10 @@ class Misses(list[Miss]):
 
 
 _Record = TypeVar("_Record")
-_NESTED = {kind.__name__: kind for kind in (Quantization, Job, Task, Entry, Trial)}
+_NESTED = {
+    kind.__name__: kind for kind in (Quantization, Job, Task, Entry, Trial, Operand, Attribute)
+}
+_NESTED["Tensor"] = TensorSpec
 _WIRE_NAMES = {"quantization": "output_quantization"}
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from hone._connection import Connection
 from hone._elements import RETURNED, STORED, Array, check_out, from_chunks, to_bytes
 from hone._errors import Error, InvalidArgumentError, ResourceExhaustedError
-from hone._operation import Form, Operand, prepare
+from hone._problem import Form, Operand, Problems, remember
 from hone._protocol import Message, encoded, field_number, message, message_class
-from hone._records import Reply, reply_of
+from hone._records import Reply, TensorSpec, reply_of
 from hone._session import Lease, Sessions
 from hone._shared import shared_place
 from hone._tensor import Step, Tensor, description, upload
@@ -28,9 +28,9 @@ INLINE_BYTES = 4 << 20
 _MESSAGE_BYTES = 2047 << 20
 # Below this, protobuf's copies of a result cost less than finding it without protobuf.
 _SMALL_BYTES = 32 << 10
-_MOST_KNOWN = 4096
 
 _DATA = field_number("Tensor", "data")
+_HANDLE = field_number("Tensor", "handle")
 _STEPS = field_number("ExecuteChainRequest", "steps")
 _INPUTS = {kind: field_number(kind, "inputs") for kind in ("ExecuteRequest", "Step")}
 _EXECUTE_INPUTS = _INPUTS["ExecuteRequest"]
@@ -60,6 +60,10 @@ def _kept(how: How) -> How:
     return how[0], how[1], True, None
 
 
+def one_or_all(results: list[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
+
+
 def _free(tensor: Tensor) -> None:
     """If the daemon does not hear of it now, it will with a later call."""
     with contextlib.suppress(Error):
@@ -69,7 +73,8 @@ def _free(tensor: Tensor) -> None:
 class Runner:
     """Safe from any thread."""
 
-    def __init__(self, connection: Connection, sessions: Sessions) -> None:
+    def __init__(self, connection: Connection, sessions: Sessions, problems: Problems) -> None:
+        self._prepare = problems.prepare
         self._connection = connection
         self._sessions = sessions
         self._thread = threading.local()
@@ -94,30 +99,21 @@ class Runner:
         pieces: list[Piece] = []
         for value in values:
             if out is not None or type(value) is not Tensor:
-                return self.run(EXECUTE, [prepare(op, values, options)], how)
+                return self.run(EXECUTE, [self._prepare(op, values, options)], how)
             key += value._dtype, value._shape
             pieces.append(field(_EXECUTE_INPUTS, value._encoded))
         try:
             form, head = self._known[tuple(key)]
         except (KeyError, TypeError):
-            form, head = self._learn(tuple(key), prepare(op, values, options)[0], device, tune)
+            form = self._prepare(op, values, options)[0]
+            head = _placement(EXECUTE, device, tune) + form.pieces["ExecuteRequest"]
+            remember(self._known, tuple(key), (form, head))
         pieces.append(head)
         if keep:
             return self._keep(EXECUTE, form, pieces)
         if form.result_bytes <= INLINE_BYTES:
             return self._fetch(EXECUTE, form, pieces, None)
-        return self.run(EXECUTE, [prepare(op, values, options)], how)
-
-    def _learn(
-        self, key: tuple[Any, ...], form: Form, device: str | None, tune: str | None
-    ) -> tuple[Form, bytes]:
-        known = form, _placement(EXECUTE, device, tune) + form.pieces["ExecuteRequest"]
-        if len(self._known) >= _MOST_KNOWN:
-            self._known.clear()
-        # An option such as an array of rank 0 cannot be in a key.
-        with contextlib.suppress(TypeError):
-            self._known[key] = known
-        return known
+        return self.run(EXECUTE, [self._prepare(op, values, options)], how)
 
     def run(self, method: _Method, operations: list[Operation], how: How) -> Any:
         self._thread.last = None
@@ -144,8 +140,10 @@ class Runner:
                 else:
                     if keep or place is not None:
                         return result
-                    held.callback(_free, result)
-                    return result.download(out=out)
+                    tensors = result if isinstance(result, tuple) else [result]
+                    for tensor in tensors:
+                        held.callback(_free, tensor)
+                    return one_or_all([tensor.download(out=out) for tensor in tensors])
         return self._run_in_one(method, operations, how, place)
 
     def _run_in_one(
@@ -170,21 +168,31 @@ class Runner:
             pieces += nest(_STEPS, self._encode("Step", *operation))
         return pieces
 
-    def _fetch(self, method: _Method, form: Form, pieces: list[Piece], out: Array | None) -> Array:
+    def _fetch(self, method: _Method, form: Form, pieces: list[Piece], out: Array | None) -> Any:
         reply = self._send(method, pieces)
-        if form.result_bytes <= _SMALL_BYTES and out is None and form.dtype != "bf16":
+        if len(form.results) > 1:
+            decoded = method.decode(reply)
+            pairs = zip([decoded.output, *decoded.other_outputs], form.results, strict=True)
+            return tuple(from_chunks(iter([y.data]), x.shape, x.dtype, None) for y, x in pairs)
+        result = form.results[0]
+        if form.result_bytes <= _SMALL_BYTES and out is None and result.dtype != "bf16":
             data = method.decode(reply).output.data
-            return np.ndarray(form.result_shape, RETURNED[form.dtype], data).copy()
+            return np.ndarray(result.shape, RETURNED[result.dtype], data).copy()
         output, rest = split(reply, method.output)
         self._thread.last = method, rest
-        return from_chunks(iter([split(output, _DATA)[0]]), form.result_shape, form.dtype, out)
+        return from_chunks(iter([split(output, _DATA)[0]]), result.shape, result.dtype, out)
 
-    def _keep(self, method: _Method, form: Form, pieces: list[Piece]) -> Tensor:
+    def _keep(self, method: _Method, form: Form, pieces: list[Piece]) -> Any:
         session = self._sessions.open()
         pieces.append(session.keep[method.name])
         reply = method.decode(self._send(method, pieces))
-        lease = Lease(session, reply.output.handle)
-        return Tensor(lease, form.result_shape, form.dtype, reply.device)
+
+        def tensor(kept: Message, result: TensorSpec) -> Tensor:
+            return Tensor(Lease(session, kept.handle), result.shape, result.dtype, reply.device)
+
+        if len(form.results) == 1:
+            return tensor(reply.output, form.results[0])
+        return tuple(map(tensor, [reply.output, *reply.other_outputs], form.results))
 
     def _send(self, method: _Method, pieces: list[Piece]) -> bytes:
         session = self._sessions.latest
@@ -200,19 +208,19 @@ class Runner:
 
     def _encode(self, kind: str, form: Form, operands: list[Operand]) -> list[Piece]:
         pieces: list[Piece] = [form.pieces[kind]]
-        for operand in operands:
-            pieces += nest(_INPUTS[kind], self._encode_operand(operand, form.dtype))
+        for operand, spec in zip(operands, form.inputs, strict=True):
+            head = description(spec.dtype, spec.shape, spec.name)
+            pieces += nest(_INPUTS[kind], [head, *self._encode_storage(operand, spec.dtype)])
         return pieces
 
-    def _encode_operand(self, operand: Operand, dtype: str) -> list[Piece]:
+    def _encode_storage(self, operand: Operand, dtype: str) -> list[Piece]:
         if isinstance(operand, Tensor):
-            return [operand._encoded]
-        head = description(dtype, operand.shape)
+            return [field(_HANDLE, operand._lease.id)]
         if isinstance(operand, Step):
-            return [head, encoded("Tensor", step=operand._index)]
+            return [encoded("Tensor", step=operand._index, step_result=operand._result)]
         if (place := shared_place(operand, dtype, self._sessions.latest)) is not None:
-            return [head, encoded("Tensor", shared=place)]
-        return [head, *nest(_DATA, [to_bytes(operand, dtype)])]
+            return [encoded("Tensor", shared=place)]
+        return nest(_DATA, [to_bytes(operand, dtype)])
 
     def _is_sent(self, operand: Operand, dtype: str) -> bool:
         return (
@@ -223,25 +231,21 @@ class Runner:
     def _inline_bytes(self, operations: list[Operation]) -> int:
         total = 0
         for form, operands in operations:
-            for operand in operands:
-                if isinstance(operand, np.ndarray) and self._is_sent(operand, form.dtype):
-                    total += operand.size * STORED[form.dtype].itemsize
+            for operand, spec in zip(operands, form.inputs, strict=True):
+                if isinstance(operand, np.ndarray) and self._is_sent(operand, spec.dtype):
+                    total += operand.size * STORED[spec.dtype].itemsize
         return total
 
     def _place_of_out(self, out: Array, operations: list[Operation]) -> Message | None:
         """Where the daemon can write the result itself, if it can."""
-        form = operations[-1][0]
-        try:
-            check_out(out, form.result_shape, form.dtype)
-        except InvalidArgumentError:
-            # If the operands do not fit each other, that is the fault to report.
-            for step, _ in operations:
-                self._connection.ask("Explain", problem=step.problem)
-            raise
+        result, *others = operations[-1][0].results
+        if others:
+            raise InvalidArgumentError("out is for an operator with one result")
+        check_out(out, result.shape, result.dtype)
         for _, operands in operations:
             if any(isinstance(x, np.ndarray) and np.may_share_memory(x, out) for x in operands):
                 return None
-        return shared_place(out, form.dtype, self._sessions.latest)
+        return shared_place(out, result.dtype, self._sessions.latest)
 
     def _run_uploaded(
         self,
@@ -265,7 +269,8 @@ class Runner:
         session = self._sessions.with_room()
         uploads: dict[tuple[int, str], Tensor] = {}
 
-        def uploaded(operand: Any, dtype: str) -> Any:
+        def uploaded(operand: Any, spec: TensorSpec) -> Any:
+            dtype = spec.dtype
             if not self._is_sent(operand, dtype):
                 return operand
             if (id(operand), dtype) not in uploads:
@@ -273,6 +278,6 @@ class Runner:
                 held.callback(_free, uploads[id(operand), dtype])
             return uploads[id(operand), dtype]
 
-        operations = [(form, [uploaded(x, form.dtype) for x in xs]) for form, xs in operations]
+        operations = [(form, list(map(uploaded, xs, form.inputs))) for form, xs in operations]
         how = device, tune, keep, out
         return self._run_in_one(method, operations, _kept(how) if place is None else how, place)

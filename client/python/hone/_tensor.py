@@ -25,9 +25,9 @@ _DOWNLOAD_CHUNK = field_number("DownloadResponse", "chunk")
 
 
 @functools.lru_cache(maxsize=4096)
-def description(dtype: str, shape: Shape) -> bytes:
+def description(dtype: str, shape: Shape, name: str | None = None) -> bytes:
     """The piece of a Tensor message that says all but where its elements are."""
-    return encoded("Tensor", dtype=dtype, shape=shape)
+    return encoded("Tensor", dtype=dtype, shape=shape, name=name)
 
 
 def _reshaped(old: Shape, sizes: tuple[Any, ...]) -> Shape:
@@ -114,9 +114,10 @@ class Tensor:
 class Step:
     """The result of one step of a chain, which can be an operand of its later steps."""
 
-    def __init__(self, chain: object, index: int, shape: Shape, dtype: str) -> None:
+    def __init__(self, chain: object, index: int, result: int, shape: Shape, dtype: str) -> None:
         self._chain = chain
         self._index = index
+        self._result = result
         self._shape = shape
         self._dtype = dtype
 
@@ -131,7 +132,9 @@ class Step:
 
     def reshape(self, *shape: int | Sequence[int]) -> Step:
         """A view of the same elements, at no cost. One size may be -1."""
-        return Step(self._chain, self._index, _reshaped(self._shape, shape), self._dtype)
+        return Step(
+            self._chain, self._index, self._result, _reshaped(self._shape, shape), self._dtype
+        )
 
     def __repr__(self) -> str:
         return f"<hone.Step {self._index}: {self._shape} {self._dtype}>"

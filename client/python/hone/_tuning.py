@@ -8,7 +8,7 @@ from typing import Any
 from hone._connection import Connection, FilePath, file_label, read_file
 from hone._errors import InvalidArgumentError, JobError
 from hone._options import BudgetOptions, refuse_unknown, take
-from hone._problem import state
+from hone._problem import Problems
 from hone._protocol import Message, message
 from hone._records import Job, JobDetails, Misses, TuneProgress, TuneResult, record
 
@@ -48,16 +48,16 @@ def sweep_message(
 
 def tune(
     connection: Connection,
+    problems: Problems,
     op: str,
     operands: tuple[Any, ...],
     options: dict[str, Any],
     progress: Callable[[TuneProgress], object] | None,
 ) -> TuneResult:
     budget = budget_message(take(options, BudgetOptions))
-    form, device = state(op, operands, options)
-    if form.config is not None:
+    if options.get("config") is not None:
         raise TypeError("tune() got an unexpected keyword argument 'config'")
-    replies = connection.follow("Tune", problem=form.problem, device=device, budget=budget)
+    replies = connection.follow("Tune", **problems.state(op, operands, options), budget=budget)
     with closing(replies):
         for reply in replies:
             if reply.HasField("result"):

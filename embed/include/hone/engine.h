@@ -1,4 +1,4 @@
-// Runs tuned softmax and matmul inside the caller's process, with no daemon. Link hone::engine.
+// Runs tuned kernels inside the caller's process, with no daemon. Link hone::engine.
 //
 //   auto engine = hone::engine::Engine::Open({});
 //   auto problem = hone::engine::Problem::Softmax({64, 1000});
@@ -29,7 +29,19 @@ namespace hone::engine {
 // Sizes in NumPy's order. All data is dense and row-major.
 using Shape = std::vector<int64_t>;
 
-enum class DType { kF32, kF16, kBf16, kQasymm8, kQasymm8Signed, kQs8, kQs16 };
+enum class DType {
+  kF32,
+  kF16,
+  kBf16,
+  kQasymm8,
+  kQasymm8Signed,
+  kQs8,
+  kQs16,
+  kBool,
+  kU8,
+  kI8,
+  kI32
+};
 
 // The fields are the command line's options of the same names.
 struct SoftmaxOptions {
@@ -70,11 +82,11 @@ class Problem {
   static absl::StatusOr<Problem> Softmax(Shape x, const SoftmaxOptions& options = {});
   static absl::StatusOr<Problem> Matmul(Shape a, Shape b, const MatmulOptions& options = {});
 
-  // As the command line states it: "matmul --shape 128x3072x768 --dtype f16".
+  // Any operator, as the command line states it: "matmul --shape 128x3072x768 --dtype f16".
   static absl::StatusOr<Problem> Parse(const std::string& text);
   std::string ToString() const;
 
-  DType dtype() const;  // of every operand and of the result
+  DType dtype() const;  // that it computes in
   const Shape& output_shape() const;
   size_t output_bytes() const;
   std::optional<Quantization> output_quantization() const;  // for an integer dtype
@@ -128,7 +140,7 @@ class Tensor {
   std::shared_ptr<const State> state_;
 };
 
-// X; or A, B or the bias. A Tensor must have the dtype and shape that the problem gives that
+// An input of a problem. A Tensor must have the dtype and shape that the problem gives that
 // operand, and memory its byte count.
 class Operand {
  public:

@@ -11,8 +11,8 @@ namespace {
 
 // A rough time on one core. A thread should get a few times what it costs to hand work to it.
 double Microseconds(const Problem& problem) {
-  if (problem.softmax()) return static_cast<double>(ElementCount(problem.output_shape())) / 4e3;
-  return std::max(problem.flops() / 1e5, static_cast<double>(problem.bytes_moved()) / 5e4);
+  return std::max({problem.flops() / 1e5, problem.exponentials() / 4e3,
+                   static_cast<double>(problem.bytes_moved()) / 5e4});
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The exponential of softmax and of the activations.
+// The exponential function on vectors.
 
 #if defined(HONE_KERNELS_BACKENDS_CPU_EXPONENTIAL_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef HONE_KERNELS_BACKENDS_CPU_EXPONENTIAL_INL_H_

@@ -1,7 +1,5 @@
 #include "kernels/backends/opencl/recipe.h"
 
-#include <algorithm>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 
@@ -12,22 +10,10 @@ constexpr char kElementSource[] =
 #include "kernels/backends/opencl/element.cl.inc"
     ;
 
-// Kernels form the index of a tile's whole overhang before they test it, so 32 bits must hold an
-// operand that is longer by a tile in each direction.
-bool NeedsWideIndex(const Problem& problem) {
-  constexpr double kOverhang = 1024, kLimit = 0x1p31 - 0x1p24;
-  if (const Softmax* p = problem.softmax()) {
-    return static_cast<double>(p->outer) * p->width * p->inner + kOverhang * p->inner > kLimit;
-  }
-  const Matmul& p = *problem.matmul();
-  const double m = p.m + kOverhang, n = p.n + kOverhang, k = p.k + kOverhang;
-  return std::max({m * n, m * k, k * n, static_cast<double>(p.batch) * p.m * p.n}) > kLimit;
-}
-
 }  // namespace
 
-Recipe::Recipe(const Problem& problem, const DeviceInfo& device)
-    : wide_index(NeedsWideIndex(problem)) {
+Recipe::Recipe(const Problem& problem, const DeviceInfo& device, double reach)
+    : wide_index(reach > 0x1p31 - 0x1p24) {
   Define(absl::StrCat("DTYPE_", absl::AsciiStrToUpper(NameOf(problem.dtype()))), 1);
   Define("ELEMENT_BYTES", SizeOf(problem.dtype()));
   Define("WIDE_INDEX", wide_index);

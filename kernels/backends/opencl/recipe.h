@@ -26,15 +26,24 @@ inline constexpr char kWgmma[] = "wgmma";  // also Hopper's warpgroup instructio
 // Scratch for sums and statistics stays under this, whatever the problem.
 inline constexpr int64_t kMaxPartialBytes = 32 << 20;
 
-enum class Memory {
-  kInput0,
-  kInput1,
-  kInput2,
-  kOutput,
-  kPackedA,
-  kPackedB,
-  kPartials,
-  kZeroed,  // all zero before a call, and left so by it
+// A buffer that a kernel is given: one of the problem's, or scratch.
+struct Memory {
+  enum class Role {
+    kInput,
+    kOutput,
+    kPackedA,  // a copy of an input, in another layout
+    kPackedB,  // the same, and the one that Plan::Prepare may make
+    kPartials,
+    kZeroed,  // all zero before a call, and left so by it
+  };
+  using enum Role;
+
+  constexpr Memory(Role role, size_t index = 0)  // NOLINT(google-explicit-constructor)
+      : role(role), index(index) {}
+  auto operator<=>(const Memory&) const = default;
+
+  Role role;
+  size_t index;  // among the problem's inputs or outputs
 };
 
 struct Argument {
@@ -58,8 +67,9 @@ struct Launch {
 
 struct Recipe {
   Recipe() = default;
-  // Starts the source with element.cl, set up for the problem's dtype and sizes.
-  Recipe(const Problem& problem, const DeviceInfo& device);
+  // Starts the source with element.cl, set up for the problem's dtype. Kernels form the index of a
+  // tile's whole overhang before they test it; `reach` is the largest that any may form.
+  Recipe(const Problem& problem, const DeviceInfo& device, double reach);
 
   Recipe& Define(absl::string_view name, const absl::AlphaNum& value);
   Recipe& Append(absl::string_view text);
@@ -74,6 +84,9 @@ struct Recipe {
   std::map<Memory, int64_t> scratch_bytes;
   std::vector<Launch> launches;
 };
+
+// More than any tile reaches past an edge of its operand.
+inline constexpr double kOverhang = 1024;
 
 // Build options of every program.
 inline constexpr char kBuildOptions[] = "-cl-std=CL1.2 -w";

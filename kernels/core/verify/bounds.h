@@ -9,7 +9,7 @@
 #include "absl/status/status.h"
 #include "kernels/core/device.h"
 #include "kernels/core/dtype.h"
-#include "kernels/core/reference.h"
+#include "kernels/core/verify/expected.h"
 
 namespace hone::verify {
 

@@ -1,4 +1,4 @@
-// Inputs for one run of a plan, and the test of its result.
+// Inputs for one run of a plan, and the test of its results.
 
 #ifndef HONE_KERNELS_CORE_VERIFY_CASE_H_
 #define HONE_KERNELS_CORE_VERIFY_CASE_H_
@@ -12,29 +12,37 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/core/device.h"
-#include "kernels/core/problem.h"
 
-namespace hone::verify {
+namespace hone {
 
-// Bytes that fill the output before a run.
+class Problem;
+
+// Seeded operands: floats uniform in [-spread, spread), and integers over their valid range.
+std::vector<Bytes> RandomInputs(const Problem& problem, std::mt19937_64& random, double spread = 4);
+
+namespace verify {
+
+// Bytes that fill the outputs before a run.
 inline constexpr std::byte kNanPoison{0xFF};     // NaN in every float type
 inline constexpr std::byte kFinitePoison{0x7B};  // over 60,000 in every float type
 
 struct Case {
+  absl::Status Upload(absl::Span<const Bytes> data, Device& device);  // sets `inputs`
+
   std::string name;  // completes "on …"
   std::vector<std::unique_ptr<Buffer>> inputs;
   std::byte poison = kNanPoison;
   bool exact = false;  // right plans mostly agree bit for bit
 
-  // DATA_LOSS shows a wrong element.
-  std::function<absl::Status(const Buffer& output)> check;
+  // One for each output. DATA_LOSS shows a wrong element.
+  std::vector<std::function<absl::Status(const Buffer& output)>> checks;
 };
 
-absl::StatusOr<std::vector<Case>> SoftmaxCases(const Problem& problem, Device& device,
-                                               std::mt19937_64& random);
-absl::StatusOr<std::vector<Case>> MatmulCases(const Problem& problem, Device& device,
+// One case, of random inputs and the operator's whole reference.
+absl::StatusOr<std::vector<Case>> RandomCases(const Problem& problem, Device& device,
                                               std::mt19937_64& random);
 
-}  // namespace hone::verify
+}  // namespace verify
+}  // namespace hone
 
 #endif  // HONE_KERNELS_CORE_VERIFY_CASE_H_

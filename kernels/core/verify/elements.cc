@@ -37,8 +37,8 @@ void Scatter(const Bytes& palette, uint64_t seed, Bytes& elements) {
 
 // The value of every bit pattern of a type of one or two bytes.
 const std::vector<float>& ValuesOf(DType dtype) {
-  static std::array<std::once_flag, std::size(kAllDTypes)> made;
-  static std::array<std::vector<float>, std::size(kAllDTypes)> tables;
+  static std::array<std::once_flag, std::size(kDTypes)> made;
+  static std::array<std::vector<float>, std::size(kDTypes)> tables;
   std::vector<float>& table = tables[static_cast<int>(dtype)];
   std::call_once(made[static_cast<int>(dtype)], [&] {
     for (uint32_t bits = 0; bits < 1U << (8 * SizeOf(dtype)); ++bits) {
@@ -81,15 +81,18 @@ Bytes DrawElements(DType dtype, int64_t count, std::mt19937_64& random,
   return elements;
 }
 
-Bytes UniformElements(DType dtype, int64_t count, double spread, std::mt19937_64& random) {
-  std::uniform_real_distribution<double> uniform(IsFloat(dtype) ? -spread : LowestOf(dtype),
-                                                 IsFloat(dtype) ? spread : HighestOf(dtype));
-  return DrawElements(dtype, count, random, [&] { return uniform(random); });
+Bytes UniformElements(const TensorSpec& tensor, int64_t count, double spread,
+                      std::mt19937_64& random) {
+  const auto [low, high] = tensor.Range(spread);
+  std::uniform_real_distribution<double> uniform(low, high);
+  return DrawElements(tensor.dtype, count, random, [&] { return uniform(random); });
 }
 
 void Decode(DType dtype, const std::byte* data, absl::Span<float> values) {
   if (dtype == DType::kF32) {
     std::copy_n(data, values.size() * sizeof(float), reinterpret_cast<std::byte*>(values.data()));
+  } else if (SizeOf(dtype) == 4) {
+    for (size_t i = 0; i < values.size(); ++i) values[i] = LoadElement(dtype, data, i);
   } else if (SizeOf(dtype) == 2) {
     LookUp<uint16_t>(ValuesOf(dtype).data(), data, values);
   } else {

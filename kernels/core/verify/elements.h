@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "kernels/core/device.h"
-#include "kernels/core/dtype.h"
+#include "kernels/core/tensor_spec.h"
 
 namespace hone::verify {
 
@@ -24,8 +24,9 @@ void ParallelRanges(int64_t count, double cost, const std::function<void(int64_t
 Bytes DrawElements(DType dtype, int64_t count, std::mt19937_64& random,
                    const std::function<double()>& draw);
 
-// Floats uniform in [-spread, spread), and integers over their whole range.
-Bytes UniformElements(DType dtype, int64_t count, double spread, std::mt19937_64& random);
+// Uniform over tensor.Range(spread).
+Bytes UniformElements(const TensorSpec& tensor, int64_t count, double spread,
+                      std::mt19937_64& random);
 
 // LoadElement for a run of elements.
 void Decode(DType dtype, const std::byte* data, absl::Span<float> values);

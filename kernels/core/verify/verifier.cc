@@ -26,17 +26,20 @@ absl::Status ExpectEqual(const Buffer& buffer, int64_t offset, const Buffer& ori
 absl::StatusOr<std::unique_ptr<Verifier>> Verifier::Create(const Problem& problem, Device& device,
                                                            uint64_t seed) {
   std::unique_ptr<Verifier> self(new Verifier(device));
-  const int64_t bytes = problem.output_bytes();
   HONE_ASSIGN_OR_RETURN(self->guard_, device.Upload(Bytes(kGuardBytes, kGuardByte)));
-  HONE_ASSIGN_OR_RETURN(self->arena_, device.Allocate(bytes + 2 * kGuardBytes));
-  HONE_RETURN_IF_ERROR(self->arena_->Fill(0, self->arena_->size(), kGuardByte));
-  HONE_ASSIGN_OR_RETURN(self->output_, self->arena_->Slice(kGuardBytes, bytes));
+  for (const TensorSpec& result : problem.outputs()) {
+    auto& [arena, slice] = self->outputs_.emplace_back();
+    HONE_ASSIGN_OR_RETURN(arena, device.Allocate(result.bytes() + 2 * kGuardBytes));
+    HONE_RETURN_IF_ERROR(arena->Fill(0, arena->size(), kGuardByte));
+    HONE_ASSIGN_OR_RETURN(slice, arena->Slice(kGuardBytes, result.bytes()));
+  }
 
   std::mt19937_64 random(seed);
-  const auto make_cases = problem.softmax() ? verify::SoftmaxCases : verify::MatmulCases;
-  HONE_ASSIGN_OR_RETURN(std::vector<verify::Case> cases, make_cases(problem, device, random));
+  HONE_ASSIGN_OR_RETURN(std::vector<verify::Case> cases,
+                        problem.op().cases(problem, device, random));
   for (verify::Case& test : cases) {
     Loaded& loaded = self->cases_.emplace_back(Loaded{.test = std::move(test)});
+    loaded.accepted.resize(problem.outputs().size());
     for (const auto& input : loaded.test.inputs) {
       HONE_ASSIGN_OR_RETURN(loaded.originals.emplace_back(), self->Clone(*input));
     }
@@ -47,9 +50,9 @@ absl::StatusOr<std::unique_ptr<Verifier>> Verifier::Create(const Problem& proble
 absl::StatusOr<double> Verifier::Check(Plan& plan) {
   double shortest = std::numeric_limits<double>::infinity();
   for (Loaded& loaded : cases_) {
-    Operands operands{.output = output_.get()};
-    std::ranges::transform(loaded.test.inputs, operands.inputs.begin(),
-                           [](const auto& input) { return input.get(); });
+    Operands operands;
+    for (const auto& input : loaded.test.inputs) operands.inputs.push_back(input.get());
+    for (const Output& output : outputs_) operands.outputs.push_back(output.slice.get());
     HONE_ASSIGN_OR_RETURN(double time, Run(plan, operands, loaded));
     shortest = std::min(shortest, time);
 
@@ -70,10 +73,12 @@ absl::StatusOr<std::unique_ptr<Buffer>> Verifier::Clone(const Buffer& buffer) {
 }
 
 absl::StatusOr<double> Verifier::Run(Plan& plan, const Operands& operands, Loaded& loaded) {
-  HONE_RETURN_IF_ERROR(output_->Fill(0, output_->size(), loaded.test.poison));
+  for (Buffer* output : operands.outputs) {
+    HONE_RETURN_IF_ERROR(output->Fill(0, output->size(), loaded.test.poison));
+  }
   HONE_ASSIGN_OR_RETURN(double time, plan.Run(operands));
   absl::Status status = CheckSurroundings(loaded);
-  if (status.ok()) status = CheckOutput(loaded);
+  for (size_t i = 0; i < outputs_.size() && status.ok(); ++i) status = CheckOutput(loaded, i);
   if (absl::IsDataLoss(status)) {
     return absl::DataLossError(absl::StrCat("on ", loaded.test.name, ", ", status.message()));
   }
@@ -82,9 +87,11 @@ absl::StatusOr<double> Verifier::Run(Plan& plan, const Operands& operands, Loade
 }
 
 absl::Status Verifier::CheckSurroundings(const Loaded& loaded) const {
-  HONE_RETURN_IF_ERROR(ExpectEqual(*arena_, 0, *guard_, "it wrote before its output"));
-  HONE_RETURN_IF_ERROR(ExpectEqual(*arena_, kGuardBytes + output_->size(), *guard_,
-                                   "it wrote past the end of its output"));
+  for (const auto& [arena, slice] : outputs_) {
+    HONE_RETURN_IF_ERROR(ExpectEqual(*arena, 0, *guard_, "it wrote before its output"));
+    HONE_RETURN_IF_ERROR(ExpectEqual(*arena, kGuardBytes + slice->size(), *guard_,
+                                     "it wrote past the end of its output"));
+  }
   for (size_t i = 0; i < loaded.originals.size(); ++i) {
     HONE_RETURN_IF_ERROR(
         ExpectEqual(*loaded.test.inputs[i], 0, *loaded.originals[i], "it wrote to an input"));
@@ -92,15 +99,17 @@ absl::Status Verifier::CheckSurroundings(const Loaded& loaded) const {
   return absl::OkStatus();
 }
 
-absl::Status Verifier::CheckOutput(Loaded& loaded) {
+absl::Status Verifier::CheckOutput(Loaded& loaded, size_t index) {
+  const Buffer& output = *outputs_[index].slice;
+  std::unique_ptr<Buffer>& accepted = loaded.accepted[index];
   // Comparing on the device spares reading the output back.
-  if (loaded.accepted) {
-    HONE_ASSIGN_OR_RETURN(bool same, output_->Equals(0, *loaded.accepted, 0, output_->size()));
+  if (accepted) {
+    HONE_ASSIGN_OR_RETURN(bool same, output.Equals(0, *accepted, 0, output.size()));
     if (same) return absl::OkStatus();
   }
-  HONE_RETURN_IF_ERROR(loaded.test.check(*output_));
-  if (loaded.test.exact && !loaded.accepted) {
-    HONE_ASSIGN_OR_RETURN(loaded.accepted, Clone(*output_));
+  HONE_RETURN_IF_ERROR(loaded.test.checks.at(index)(output));
+  if (loaded.test.exact && !accepted) {
+    HONE_ASSIGN_OR_RETURN(accepted, Clone(output));
   }
   return absl::OkStatus();
 }

@@ -24,7 +24,7 @@ class Verifier {
                                                           uint64_t seed);
 
   // Runs the plan on every case and returns its shortest time in microseconds. DATA_LOSS says how
-  // it is wrong: in a value, by skipping one, or by writing outside its output. After that the
+  // it is wrong: in a value, by skipping one, or by writing outside its outputs. After that the
   // inputs may be damaged, so make a new verifier.
   absl::StatusOr<double> Check(Plan& plan);
 
@@ -32,7 +32,11 @@ class Verifier {
   struct Loaded {
     verify::Case test;
     std::vector<std::unique_ptr<Buffer>> originals;  // copies of the inputs, which no plan sees
-    std::unique_ptr<Buffer> accepted;                // a right output, if the case has just one
+    std::vector<std::unique_ptr<Buffer>> accepted;   // right outputs, if the case is exact
+  };
+  struct Output {
+    std::unique_ptr<Buffer> arena;  // guard, output, guard
+    std::unique_ptr<Buffer> slice;
   };
 
   explicit Verifier(Device& device) : device_(device) {}
@@ -40,13 +44,12 @@ class Verifier {
   absl::StatusOr<std::unique_ptr<Buffer>> Clone(const Buffer& buffer);
   absl::StatusOr<double> Run(Plan& plan, const Operands& operands, Loaded& loaded);
   absl::Status CheckSurroundings(const Loaded& loaded) const;
-  absl::Status CheckOutput(Loaded& loaded);
+  absl::Status CheckOutput(Loaded& loaded, size_t index);
 
   Device& device_;
   std::vector<Loaded> cases_;
-  std::unique_ptr<Buffer> guard_;   // what must still lie on each side of the output
-  std::unique_ptr<Buffer> arena_;   // guard, output, guard
-  std::unique_ptr<Buffer> output_;  // a slice of the arena
+  std::unique_ptr<Buffer> guard_;  // what must still lie on each side of an output
+  std::vector<Output> outputs_;
 };
 
 }  // namespace hone

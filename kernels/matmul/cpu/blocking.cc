@@ -73,7 +73,7 @@ void AddTile(Space& space, const Problem& problem, const DeviceInfo& device) {
 }
 
 void AddPrefetch(Space& space, const Problem& problem) {
-  const Matmul& p = *problem.matmul();
+  const Matmul& p = MatmulOf(problem);
   space.Parameter("prefetch", {"none", "panel", "a", "b"})
       .Require("B is prefetched only where one thread packs or reads several blocks",
                [k = p.k, n = p.n](const Config& c) {
@@ -83,7 +83,7 @@ void AddPrefetch(Space& space, const Problem& problem) {
 }
 
 void AddSplit(Space& space, const Problem& problem, const DeviceInfo& device, bool offer_shared) {
-  const Matmul& p = *problem.matmul();
+  const Matmul& p = MatmulOf(problem);
   std::vector<Value> splits = {"m"};
   if (device.compute_units > 1) {
     splits.emplace_back("n");

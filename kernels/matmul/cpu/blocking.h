@@ -8,8 +8,8 @@
 
 #include "kernels/backends/cpu/isa.h"
 #include "kernels/core/device.h"
-#include "kernels/core/problem.h"
 #include "kernels/core/space.h"
+#include "kernels/matmul/matmul.h"
 
 namespace hone::cpu {
 

@@ -4,6 +4,7 @@
 
 #include "kernels/backends/cpu/cpu_family.h"
 #include "kernels/matmul/cpu/blocked_plan.h"
+#include "kernels/matmul/cpu/regimes.h"
 
 namespace hone::cpu {
 namespace {
@@ -13,15 +14,13 @@ class Direct final : public Family {
   Direct() : Family("direct", Backend::kCpu) {}
 
   absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
-    const Matmul* p = problem.matmul();
-    if (p && problem.dtype() == DType::kF32 && !p->transpose_a && !p->transpose_b) {
-      return absl::OkStatus();
-    }
-    return absl::InvalidArgumentError("it is for f32 matmul with no transposes");
+    const Matmul& p = MatmulOf(problem);
+    return Need(problem.dtype() == DType::kF32 && !p.transpose_a && !p.transpose_b,
+                "it is for f32 matmul with no transposes");
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
-    const Matmul& p = *problem.matmul();
+    const Matmul& p = MatmulOf(problem);
     Space space(name());
     space.Parameter("isa", IsaChoices(device));
     AddTile(space, problem, device);
@@ -34,7 +33,7 @@ class Direct final : public Family {
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
-    const Matmul& p = *problem.matmul();
+    const Matmul& p = MatmulOf(problem);
     const Value isa = IsaChoices(device).front();
     const int threads = DefaultThreads(problem, device);
     const Config resident(name(), {{"isa", isa},
@@ -75,21 +74,6 @@ class Direct final : public Family {
             Config(streamed).Set("kc", 16).Set("prefetch", "panel")};
   }
 
-  int Rank(const Problem& problem, const DeviceInfo& device) const override {
-    const Matmul& p = *problem.matmul();
-    if (IsResident(p, device) || IsBoundByStores(p, device)) return 1;
-    if (p.constant_b) return -1;
-    if (HasSlowCaches(device)) {
-      // Rows that straddle cache lines are worth packing for more than two tiles.
-      if (IsBrief(p, device)) return p.m <= 12 || p.n % 16 == 0 || p.n <= 128 ? 1 : -1;
-      if (!IsNear(problem, device)) {
-        if (p.m <= 16) return p.m > 4 ? 3 : 1;  // 3 is ahead of `matvec`
-        return p.m <= 48 && p.n * p.k * 4 > 4 * device.l2_bytes ? 1 : -1;
-      }
-    }
-    return p.m <= (HasLineWideVectors(device) ? 40 : 12) && IsNear(problem, device) ? 1 : -1;
-  }
-
   Shape Tile(const Config& config) const override {
     const Blocking blocking = Blocking::From(config);
     return {blocking.mr, blocking.nr, blocking.kc};
@@ -98,37 +82,6 @@ class Direct final : public Family {
   absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem& problem, const Config& config,
                                                  Device& device) const override {
     return CpuPlan::Make<BlockedPlan>(device, problem, Blocking::From(config));
-  }
-
- private:
-  // Whether B is as good as packed already: it fits the L1 cache, or is one narrow panel, or stays
-  // in the L2 cache and is read in whole lines.
-  static bool IsResident(const Matmul& p, const DeviceInfo& device) {
-    if (p.n * p.k * 4 <= device.l1_bytes || p.n <= 16 || p.n == 24) return true;
-    const bool repays_packing = HasSlowCaches(device) && p.m >= 256 * device.compute_units;
-    const int64_t room = repays_packing ? device.l2_bytes / 8 : device.l2_bytes * 2 / 3;
-    return HasLineWideVectors(device) && p.n % 16 == 0 && p.n <= 256 && p.n * p.k * 4 <= room;
-  }
-
-  static bool IsSmall(const Matmul& p, const DeviceInfo& device) {
-    return p.n * p.k * 4 <= device.l2_bytes / 2;
-  }
-
-  // Whether few rows of A meet a B that is too narrow or small to stream in shallow blocks.
-  static bool IsBrief(const Matmul& p, const DeviceInfo& device) {
-    return HasSlowCaches(device) && p.m <= 48 && (p.n <= 256 || IsSmall(p, device));
-  }
-
-  // Whether k is so short that writing a large result takes longer than the arithmetic.
-  static bool IsBoundByStores(const Matmul& p, const DeviceInfo& device) {
-    return HasSlowCaches(device) && p.k <= 32 && p.n > 256 && p.m * p.n * 4 > 2 * device.l2_bytes;
-  }
-
-  // Whether B comes from a quick cache, in rows that do not all fall in the same few of its sets.
-  static bool IsNear(const Problem& problem, const DeviceInfo& device) {
-    const Matmul& p = *problem.matmul();
-    if (p.n % 256 == 0 || ExceedsCache(problem, device)) return false;
-    return !HasSlowCaches(device) || p.n * p.k * 4 <= device.compute_units * device.l2_bytes / 4;
   }
 };
 

@@ -13,7 +13,7 @@ SourceBlock BlockOf(const std::byte* data, int64_t element_bytes, bool along_k, 
 }  // namespace
 
 MatmulPlan::MatmulPlan(const Problem& problem, Isa isa)
-    : matmul_(*problem.matmul()),
+    : matmul_(MatmulOf(problem)),
       element_bytes_(SizeOf(problem.dtype())),
       sums_are_results_(problem.dtype() == DType::kF32 && matmul_.alpha == 1 &&
                         matmul_.bias == Matmul::Bias::kNone &&
@@ -33,7 +33,7 @@ MatmulPlan::Product MatmulPlan::ProductAt(const Operands& operands, int64_t inde
   return {.a = operands.inputs[0]->host_data() + at.a * p.m * p.k * element_bytes_,
           .b = operands.inputs[1]->host_data() + at.b * p.k * p.n * element_bytes_,
           .bias = has_bias ? operands.inputs[2]->host_data() + at.bias * element_bytes_ : nullptr,
-          .out = operands.output->host_data() + index * p.m * p.n * element_bytes_,
+          .out = operands.outputs[0]->host_data() + index * p.m * p.n * element_bytes_,
           .b_index = at.b};
 }
 

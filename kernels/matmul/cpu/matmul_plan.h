@@ -7,9 +7,9 @@
 #include <cstdint>
 
 #include "kernels/backends/cpu/cpu_plan.h"
-#include "kernels/core/problem.h"
 #include "kernels/matmul/cpu/epilogue.h"
 #include "kernels/matmul/cpu/pack_kernels.h"
+#include "kernels/matmul/matmul.h"
 
 namespace hone::cpu {
 

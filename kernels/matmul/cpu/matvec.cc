@@ -23,11 +23,9 @@ constexpr int64_t kVectorStride = kDepth + kPadding;
 
 std::vector<int64_t> BlockSizes() { return {64, 256, 512, 1024, 4096}; }
 
-int64_t Vectors(const Matmul& p) { return std::min(p.m, p.n); }
 int64_t Outputs(const Matmul& p) { return std::max(p.m, p.n); }
-bool MatrixRunsAlongK(const Matmul& p) { return p.m <= p.n ? p.transpose_b : !p.transpose_a; }
 int64_t SplitSums(const Matmul& p) {
-  return p.batch * Vectors(p) * (RoundUp(Outputs(p), kUnit) + kPadding);
+  return p.batch * p.vectors() * (RoundUp(Outputs(p), kUnit) + kPadding);
 }
 
 class MatvecPlan final : public MatmulPlan {
@@ -40,7 +38,7 @@ class MatvecPlan final : public MatmulPlan {
         prefetch_(config["prefetch"] != 0),
         split_k_(config.word("split") == "k"),
         vectors_are_a_(matmul_.m <= matmul_.n),
-        vectors_(Vectors(matmul_)),
+        vectors_(matmul_.vectors()),
         outputs_(Outputs(matmul_)),
         blocks_(
             std::max(CeilDiv(outputs_, block_), split_k_ ? 1 : CeilDiv(threads_, matmul_.batch))) {}
@@ -144,13 +142,11 @@ class Matvec final : public Family {
   Matvec() : Family("matvec", Backend::kCpu) {}
 
   absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
-    const Matmul* p = problem.matmul();
-    if (p && Vectors(*p) <= 32) return absl::OkStatus();
-    return absl::InvalidArgumentError("it is for matmul where M or N is at most 32");
+    return Need(MatmulOf(problem).vectors() <= 32, "it is for matmul where M or N is at most 32");
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
-    const Matmul& p = *problem.matmul();
+    const Matmul& p = MatmulOf(problem);
     Space space(name());
     space.Parameter("isa", IsaChoices(device)).Parameter("rows", {4, 6, 8});
     AddBlockSize(space, "block", BlockSizes(), Outputs(p));
@@ -164,20 +160,20 @@ class Matvec final : public Family {
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
-    const Matmul& p = *problem.matmul();
+    const Matmul& p = MatmulOf(problem);
     const int threads = DefaultThreads(problem, device);
     // Splitting k gives each thread whole stored rows, or makes work where there are few outputs.
-    const bool along_k = MatrixRunsAlongK(p);
+    const bool along_k = p.matrix_runs_along_k();
     const bool split_k = threads > p.batch && SplitSums(p) <= kMaxSplitSums &&
-                         Outputs(p) < (along_k || Vectors(p) > 4 ? kUnit : 1024) * threads;
+                         Outputs(p) < (along_k || p.vectors() > 4 ? kUnit : 1024) * threads;
     const bool prefetch =
-        Vectors(p) > 1 &&
-        (along_k || HasLineWideVectors(device) ? ExceedsCache(problem, device) : Vectors(p) <= 8);
+        p.vectors() > 1 &&
+        (along_k || HasLineWideVectors(device) ? ExceedsCache(problem, device) : p.vectors() <= 8);
     // Along k, 8 rows meet one vector at a time, 6 two, and 4 three.
-    const int rows = !along_k                             ? (Vectors(p) <= 4 ? 4 : 6)
-                     : Vectors(p) == 1                    ? 8
-                     : Vectors(p) == 2 || Vectors(p) == 4 ? 6
-                                                          : 4;
+    const int rows = !along_k                               ? (p.vectors() <= 4 ? 4 : 6)
+                     : p.vectors() == 1                     ? 8
+                     : p.vectors() == 2 || p.vectors() == 4 ? 6
+                                                            : 4;
     const Config first(name(), {{"isa", IsaChoices(device).front()},
                                 {"rows", rows},
                                 {"block", along_k ? 256 : 4096},
@@ -189,18 +185,6 @@ class Matvec final : public Family {
                                       : rows == 8          ? 6
                                                            : 8),
             Config(first).Set("prefetch", prefetch ? 0 : 1)};
-  }
-
-  int Rank(const Problem& problem, const DeviceInfo& device) const override {
-    const Matmul& p = *problem.matmul();
-    // Beyond a few vectors, this is ahead only where the matrix comes from far away.
-    const bool is_far = ExceedsCache(problem, device) && !p.constant_b;
-    // Along k each sum ends with a reduction, which only a long row repays.
-    const int64_t most = !MatrixRunsAlongK(p)                    ? (is_far ? 16 : 4)
-                         : p.k < 128                             ? 1
-                         : p.k < 512 || p.n == 8 || p.constant_b ? 4
-                                                                 : 8;
-    return Vectors(p) <= most ? 2 : -2;
   }
 
   Shape Tile(const Config& config) const override {

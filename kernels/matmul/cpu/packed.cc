@@ -9,19 +9,38 @@
 namespace hone::cpu {
 namespace {
 
+// From this many rows and columns on, each packed element is used often enough to repay packing.
+constexpr int64_t kLargeSide = 512;
+// Up to this many rows of A, fetching and packing B takes a good share of the time. The fewer the
+// rows, the larger the share.
+constexpr int64_t kShortRows = 256;
+// The least depth that makes storing a tile's sums cheap beside computing them.
+constexpr int64_t kBlockDepth = 256;
+// One panel of B at its widest, and a B of a few such panels.
+constexpr int64_t kOnePanel = 64;
+constexpr int64_t kFewColumns = 4 * kOnePanel;
+// Threads that share a block of B each need this many rows, or they mostly wait for each other.
+constexpr int64_t kRowsAThread = 96;
+
+struct Guess {
+  Config config;
+  bool offered = false;
+  bool preferred = false;
+};
+
 std::vector<int64_t> ColumnSizes() { return {64, 128, 256, 512, 1024}; }
 std::vector<int64_t> DepthSizes() { return {32, 64, 128, 256, 512, 1024, 2048}; }
 
 // Whether the tiles can read A as it is stored.
 bool CanLeaveA(const Problem& problem, const std::string& isa) {
-  const Matmul& p = *problem.matmul();
+  const Matmul& p = MatmulOf(problem);
   return !p.transpose_a &&
          (IsaNamed(isa) == Isa::kAvx3Bf16 ? p.k % 2 == 0 : problem.dtype() == DType::kF32);
 }
 
 // Whether a tile can read B as it is stored too, and so pack it while it multiplies.
 bool CanPackLate(const Problem& problem) {
-  const Matmul& p = *problem.matmul();
+  const Matmul& p = MatmulOf(problem);
   return problem.dtype() == DType::kF32 && !p.transpose_a && !p.transpose_b && !p.constant_b;
 }
 
@@ -29,12 +48,8 @@ class Packed final : public Family {
  public:
   Packed() : Family("packed", Backend::kCpu) {}
 
-  absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
-    return problem.matmul() ? absl::OkStatus() : absl::InvalidArgumentError("it is for matmul");
-  }
-
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
-    const Matmul& p = *problem.matmul();
+    const Matmul& p = MatmulOf(problem);
     Space space(name());
     space.Parameter("isa", IsaChoices(device, problem.dtype() == DType::kBf16));
     AddTile(space, problem, device);
@@ -57,7 +72,7 @@ class Packed final : public Family {
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
-    const Matmul& p = *problem.matmul();
+    const Matmul& p = MatmulOf(problem);
     // Intel's bf16 dot product does no more a cycle than its multiply-add.
     const bool is_bf16 = problem.dtype() == DType::kBf16;
     const Value isa = IsaChoices(device, is_bf16 && device.vendor == "AuthenticAMD").front();
@@ -77,22 +92,22 @@ class Packed final : public Family {
       return Config(base).Set("kc", kc).Set("nc", SizeUpTo(ColumnSizes(), bytes / 4 / words));
     };
     const int64_t half_l2 = device.l2_bytes / 2;
-    const int64_t kc = half_l2 >= 1 << 20 ? 512 : 256;
+    const int64_t kc = half_l2 >= 1 << 20 ? 2 * kBlockDepth : kBlockDepth;
     const bool panel_fits_l1 =
         Blocking::From(base).nr * std::min(p.k, kc) * 4 <= device.l1_bytes / 2;
-    const bool is_large = p.m >= 512 && p.n >= 512 && p.k >= 256;
+    const bool is_large = p.m >= kLargeSide && p.n >= kLargeSide && p.k >= kBlockDepth;
     const bool is_far = ExceedsCache(problem, device);
     const char* shared = threads > 1 ? "shared" : "m";
 
     // B's block stays in the L2 cache, from its packing to its last use.
     Config resident = with_block(kc, half_l2);
-    if (panel_fits_l1 && p.n <= 256) resident.Set("mc", 16);
+    if (panel_fits_l1 && p.n <= kFewColumns) resident.Set("mc", 16);
     if (!panel_fits_l1) resident.Set("prefetch", "panel");
     if (is_large) resident.Set("pack", "ab");
     // The same, but as deep as can be: sums are stored less often, and A is read in long runs.
     Config deep = with_block(SizeUpTo(DepthSizes(), half_l2 / 4 / 64 * word_depth), half_l2);
-    if (p.k <= 512) deep.Set("mc", 16);
-    if (is_far && p.m >= 512) deep.Set("prefetch", "a");
+    if (p.k <= 2 * kBlockDepth) deep.Set("mc", 16);
+    if (is_far && p.m >= kLargeSide) deep.Set("prefetch", "a");
     if (HasSlowCaches(device) && !panel_fits_l1) deep.Set("prefetch", "panel");
     // A's block stays there, and B's, which can then be larger, comes from further away.
     const Config large =
@@ -114,30 +129,31 @@ class Packed final : public Family {
                                    Config(resident).Set("mc", resident["mc"] == 1 ? 16 : 1), wide,
                                    Config(deep).Set("prefetch", "b")};
     if (is_bf16) guesses.push_back(Config(wide).Set("isa", IsaChoices(device, true).front()));
-    guesses.insert(HasLineWideVectors(device) ? guesses.begin() : guesses.end(),
-                   packs_a ? wide : deep);
-    if (p.m <= 256 && p.k > 128) {
-      guesses.push_back(Config(narrow).Set("kc", 128).Set("prefetch", "b"));
-    }
-    if (p.m <= 64) guesses.insert(p.m <= 32 && is_far ? guesses.begin() : guesses.end(), streamed);
-    if (p.n > 64 && p.k > 256) {
-      guesses.insert(p.m <= 128 && !is_far ? guesses.begin() : guesses.end(), narrow);
-      if (p.m <= 64 && threads > 1) guesses.push_back(Config(narrow).Set("split", "k"));
-    }
     // With few rows of A, it pays to hide the packing of B behind the first of them.
-    if (p.m <= 256 && CanPackLate(problem)) {
-      const Config late = Config(base).Set("mc", 16).Set("pack", "late");
-      const int64_t most_rows = isa.word == "avx2" ? 128 : HasSlowCaches(device) ? 48 : 0;
-      const bool suits = p.m <= most_rows && p.n > 64 && !is_far;
-      guesses.insert(suits ? guesses.begin() : guesses.end(),
-                     Config(late).Set("nc", 128).Set("kc", 256));
-      guesses.push_back(Config(late).Set("nc", 64).Set("kc", 1024));
-    }
-    if (is_large) {
-      guesses.push_back(
-          Config(large).Set("nc", 512).Set("split", DefaultSplit(p, device, threads)));
-      const bool suits = (panel_fits_l1 || packs_a) && p.m >= 96 * threads && p.batch == 1;
-      guesses.insert(suits ? guesses.begin() : guesses.end(), large);
+    const Config late = Config(base).Set("mc", 16).Set("pack", "late");
+    const bool offers_late = p.m <= kShortRows && CanPackLate(problem);
+    const int64_t most_late_rows = isa.word == "avx2" ? 128 : HasSlowCaches(device) ? 48 : 0;
+    const bool has_deep_panels = p.n > kOnePanel && p.k > kBlockDepth;
+
+    // The last that is preferred is the default. With none, `resident` is.
+    const Guess table[] = {
+        // Wide vectors run through a shallow block too quickly.
+        {packs_a ? wide : deep, true, HasLineWideVectors(device)},
+        {Config(narrow).Set("kc", 128).Set("prefetch", "b"),
+         p.m <= kShortRows && p.k > kBlockDepth / 2},
+        {streamed, p.m <= kShortRows / 4, p.m <= kShortRows / 8 && is_far},
+        {narrow, has_deep_panels, p.m <= kShortRows / 2 && !is_far},
+        // Too few rows to share among the threads.
+        {Config(narrow).Set("split", "k"), has_deep_panels && p.m <= kShortRows / 4 && threads > 1},
+        {Config(late).Set("nc", 128).Set("kc", 256), offers_late,
+         p.m <= most_late_rows && p.n > kOnePanel && !is_far},
+        {Config(late).Set("nc", 64).Set("kc", 1024), offers_late},
+        {Config(large).Set("nc", 512).Set("split", DefaultSplit(p, device, threads)), is_large},
+        {large, is_large,
+         (panel_fits_l1 || packs_a) && p.m >= kRowsAThread * threads && p.batch == 1},
+    };
+    for (const auto& [config, offered, preferred] : table) {
+      if (offered) guesses.insert(preferred ? guesses.begin() : guesses.end(), config);
     }
     return guesses;
   }

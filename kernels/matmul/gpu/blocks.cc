@@ -40,14 +40,13 @@ class BlockMatmul : public RecipeFamily {
       : RecipeFamily(name), packings_(std::move(packings)) {}
 
   absl::Status Supports(const Problem& problem, const DeviceInfo& device) const override {
-    if (!problem.matmul()) return Need(false, "it runs matmul");
     if (packings_.empty()) return absl::OkStatus();
-    if (problem.matmul()->k == 0) return Need(false, "there is nothing to pack");
+    if (MatmulOf(problem).k == 0) return Need(false, "there is nothing to pack");
     return NeedAConfig(problem, device, "a packed copy would be mostly padding");
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
-    const Matmul& p = *problem.matmul();
+    const Matmul& p = MatmulOf(problem);
     Space space(name());
     space.Parameter("m0", {1, 2, 3, 4, 5, 6, 7, 8})
         .Parameter("n0", {1, 2, 3, 4, 8, 16})
@@ -93,17 +92,13 @@ class BlockMatmul : public RecipeFamily {
     return configs;
   }
 
-  int Rank(const Problem&, const DeviceInfo& device) const override {
-    return !packings_.empty() ? 0 : device.is_gpu ? 1 : 6;
-  }
-
   Shape Tile(const Config& c) const override {
     return {c["m0"] * c["group_m"], c["n0"] * c["group_n"], c["k0"]};
   }
 
   Recipe RecipeFor(const Problem& problem, const Config& c,
                    const DeviceInfo& device) const override {
-    Recipe recipe(problem, device);
+    Recipe recipe = StartProduct(problem, device);
     for (const char* name : {"m0", "n0", "k0", "group_m", "group_n", "v0", "h0", "interleave_a",
                              "interleave_b", "transpose_a", "transpose_b"}) {
       recipe.Define(absl::AsciiStrToUpper(name), c.Find(name) ? c[name] : 1);
@@ -144,7 +139,7 @@ class BlockMatmul : public RecipeFamily {
         CeilDiv(blocks, PackGroup(device)),
         PackGroup(device),
     });
-    if (packing.memory == Memory::kPackedB && problem.matmul()->constant_b) {
+    if (packing.memory == Memory::kPackedB && MatmulOf(problem).constant_b) {
       recipe.launches.back().constant_layout =
           absl::StrCat("blocks ", NameOf(problem.dtype()), " ", side.along_k, " ", c["k0"], " ",
                        c[packing.block], " ", c[packing.strip], " ", c[packing.interleave], " ",

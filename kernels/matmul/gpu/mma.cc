@@ -19,7 +19,7 @@ class MmaMatmul : public RecipeFamily {
 
   absl::Status Supports(const Problem& problem, const DeviceInfo& device) const override {
     if (absl::Status panels = NeedPanels(problem, device, kMma); !panels.ok()) return panels;
-    if (problem.dtype() == DType::kF32 && !problem.matmul()->tf32) {
+    if (problem.dtype() == DType::kF32 && !MatmulOf(problem).tf32) {
       return Need(false, "tensor cores take f32 only with --tf32");
     }
     return NeedAConfig(problem, device, "no tile suits these rows");
@@ -57,8 +57,6 @@ class MmaMatmul : public RecipeFamily {
     }
     return BestCandidates(problem, device, std::move(candidates));
   }
-
-  int Rank(const Problem&, const DeviceInfo&) const override { return 3; }
 
   Shape Tile(const Config& c) const override {
     const Tiling t = MmaTiling(c, 64);

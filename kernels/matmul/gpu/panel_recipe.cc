@@ -44,7 +44,7 @@ Side Realigned(Side side, Memory copy, bool constant, Recipe& recipe) {
 }  // namespace
 
 absl::Status NeedPanels(const Problem& problem, const DeviceInfo& device, const char* feature) {
-  if (!problem.matmul() || problem.matmul()->k == 0) {
+  if (MatmulOf(problem).k == 0) {
     return absl::InvalidArgumentError("it runs matmul with an inner size above 0");
   }
   if (!device.features.contains(feature)) {
@@ -58,7 +58,7 @@ Config WithRing(Config config, const Problem& problem, const DeviceInfo& device,
   const Side a = Side::A(problem), b = Side::B(problem);
   // A copy pays if other tiles read it too. Without one, loads wait, and many groups must overlap.
   const bool reused = a.extent > tiling.m && b.extent > tiling.n;
-  const bool odd = IsOdd(a) || IsOdd(b), realign = odd && (reused || problem.matmul()->constant_b);
+  const bool odd = IsOdd(a) || IsOdd(b), realign = odd && (reused || MatmulOf(problem).constant_b);
   const bool waits = odd && !realign;
   config.Set("realign", int{realign});
   config.Set("stages",
@@ -83,7 +83,7 @@ void AddPanelRules(const Problem& problem, const DeviceInfo& device, const Tilin
                });
   const Side a = Side::A(problem), b = Side::B(problem);
   const int64_t odd_rows =
-      problem.matmul()->batch * (IsOdd(a) * StoredRows(a) + IsOdd(b) * StoredRows(b));
+      MatmulOf(problem).batch * (IsOdd(a) * StoredRows(a) + IsOdd(b) * StoredRows(b));
   space.Parameter("realign", {0, 1})
       .Require("realign needs rows of an odd length, and at most 2^21 of them",
                [odd_rows](const Config& c) {
@@ -102,11 +102,11 @@ void AddPanelRules(const Problem& problem, const DeviceInfo& device, const Tilin
 
 Recipe PanelRecipe(const Problem& problem, const DeviceInfo& device, const Config& config,
                    const Tiling& tiling) {
-  Recipe recipe(problem, device);
+  Recipe recipe = StartProduct(problem, device);
   Side a = Side::A(problem), b = Side::B(problem);
   if (config["realign"]) {
     a = Realigned(a, Memory::kPackedA, false, recipe);
-    b = Realigned(b, Memory::kPackedB, problem.matmul()->constant_b, recipe);
+    b = Realigned(b, Memory::kPackedB, MatmulOf(problem).constant_b, recipe);
   }
   recipe.Define("STAGES", config["stages"]).Define("REALIGN", config["realign"]);
   AddProduct(problem, device, config, tiling, a, b, recipe);

@@ -54,23 +54,30 @@ int64_t SettingOr(const Config& config, absl::string_view name, int64_t absent) 
 }  // namespace
 
 Side Side::A(const Problem& problem) {
-  const Matmul& p = *problem.matmul();
+  const Matmul& p = MatmulOf(problem);
   return MakeSide(
-      {p.m, p.k, !p.transpose_a, SizeOf(problem.dtype()), p.a_matrices, Memory::kInput0});
+      {p.m, p.k, !p.transpose_a, SizeOf(problem.dtype()), p.a_matrices, Memory::kInput});
 }
 
 // A single column is stored along K either way.
 Side Side::B(const Problem& problem) {
-  const Matmul& p = *problem.matmul();
+  const Matmul& p = MatmulOf(problem);
   return MakeSide({p.n, p.k, p.transpose_b || p.n == 1, SizeOf(problem.dtype()), p.b_matrices,
-                   Memory::kInput1});
+                   Memory(Memory::kInput, 1)});
 }
 
 int64_t Side::align() const { return std::gcd(pitch, 16 / element_bytes); }
 
+Recipe StartProduct(const Problem& problem, const DeviceInfo& device) {
+  const Matmul& p = MatmulOf(problem);
+  const double m = p.m + kOverhang, n = p.n + kOverhang, k = p.k + kOverhang;
+  return {problem, device,
+          std::max({m * n, m * k, k * n, static_cast<double>(p.batch) * p.m * p.n})};
+}
+
 void AddProduct(const Problem& problem, const DeviceInfo& device, const Config& config,
                 const Tiling& tiling, const Side& a, const Side& b, Recipe& recipe) {
-  const Matmul& p = *problem.matmul();
+  const Matmul& p = MatmulOf(problem);
   const int64_t splits = SettingOr(config, "split", 1);
   const bool sum_last = splits > 1 && config.word("sum") == "last";
   const bool sum_kernel = splits > 1 && !sum_last;
@@ -91,7 +98,7 @@ void AddProduct(const Problem& problem, const DeviceInfo& device, const Config& 
 
   const std::vector<Argument> arguments = {{"a", a.memory},
                                            {"b", b.memory},
-                                           {"bias", Memory::kInput2},
+                                           {"bias", Memory(Memory::kInput, 2)},
                                            {"c", Memory::kOutput},
                                            {"partials", Memory::kPartials},
                                            {"arrivals", Memory::kZeroed},
@@ -131,14 +138,14 @@ void AddSplitRules(const Problem& problem, const DeviceInfo& device, const Tilin
       .Require(
           "K is split only into parts that all have work, whose sums fit 32 MiB, and into at "
           "most 16 groups a compute unit",
-          [p = *problem.matmul(), device, tiling_of](const Config& c) {
+          [p = MatmulOf(problem), device, tiling_of](const Config& c) {
             return CanSplit(p, device, tiling_of(c), c["split"]);
           });
 }
 
 void AddTileRules(const Problem& problem, const DeviceInfo& device, const TilingOf& tiling_of,
                   const Tiling& least, Space& space) {
-  const Matmul& p = *problem.matmul();
+  const Matmul& p = MatmulOf(problem);
   space.Parameter("band", {1, 8})
       .Require("the items fit the device's work group",
                [tiling_of, most = device.max_work_group](const Config& c) {
@@ -158,7 +165,7 @@ void AddTileRules(const Problem& problem, const DeviceInfo& device, const Tiling
 
 Config WithSchedule(Config config, const Problem& problem, const DeviceInfo& device,
                     const Tiling& tiling, double groups_a_unit, int64_t least_depth) {
-  const Matmul& p = *problem.matmul();
+  const Matmul& p = MatmulOf(problem);
   int64_t best = 1;
   for (int64_t split : kSplits) {
     if (CanSplit(p, device, tiling, split) && p.k >= split * least_depth &&
@@ -176,7 +183,7 @@ Config WithSchedule(Config config, const Problem& problem, const DeviceInfo& dev
 std::vector<Config> BestCandidates(const Problem& problem, const DeviceInfo& device,
                                    std::vector<Candidate> candidates) {
   constexpr size_t kKept = 6;
-  const Matmul& p = *problem.matmul();
+  const Matmul& p = MatmulOf(problem);
   // The work of the busiest of a compute unit's four schedulers, which hides latency better the
   // more warps it has. Starting and storing a tile costs about 4 slices of K, and a split 8 more.
   const auto time = [&](const Candidate& c) {

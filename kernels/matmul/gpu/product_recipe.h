@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "kernels/backends/opencl/recipe_family.h"
+#include "kernels/matmul/matmul.h"
 
 namespace hone::opencl {
 
@@ -25,7 +26,7 @@ struct Side {
   int64_t matrices = 1;
 
   // Where the main kernel finds it. A family that packs the operand changes these.
-  Memory memory = Memory::kInput0;
+  Memory memory = Memory::kInput;
   int64_t pitch = 0;
   int64_t matrix_size = 0;
 };
@@ -38,6 +39,9 @@ struct Tiling {
   int64_t group = 1;
 };
 using TilingOf = std::function<Tiling(const Config&)>;
+
+// A recipe with no more than element.cl.
+Recipe StartProduct(const Problem& problem, const DeviceInfo& device);
 
 // Completes a recipe whose kernel is `matmul`, and which has its packing launches already. Reads
 // the config's band, split and sum, if it has them.

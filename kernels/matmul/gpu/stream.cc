@@ -16,7 +16,7 @@ constexpr int64_t kMostVectors = 8;
 // The operands by their part in the kernel.
 struct Roles {
   explicit Roles(const Problem& problem)
-      : few_rows(problem.matmul()->m <= problem.matmul()->n),
+      : few_rows(MatmulOf(problem).m <= MatmulOf(problem).n),
         matrix(few_rows ? Side::B(problem) : Side::A(problem)),
         vectors(few_rows ? Side::A(problem) : Side::B(problem)) {}
 
@@ -40,8 +40,7 @@ class StreamMatmul : public RecipeFamily {
 
   absl::Status Supports(const Problem& problem, const DeviceInfo& device) const override {
     return Need(
-        problem.matmul() && Roles(problem).vectors.extent <= kMostVectors &&
-            device.max_work_group >= 32,
+        Roles(problem).vectors.extent <= kMostVectors && device.max_work_group >= 32,
         "it runs matmul with at most 8 rows or columns, in work groups of 32 items or more");
   }
 
@@ -80,10 +79,6 @@ class StreamMatmul : public RecipeFamily {
     return configs;
   }
 
-  int Rank(const Problem& problem, const DeviceInfo&) const override {
-    return Roles(problem).vectors.extent <= 4 ? 5 : 0;
-  }
-
   Shape Tile(const Config& c) const override {
     return {3, 8 * c["items_l"], 8 * c["items_k"] * c["split"]};
   }
@@ -91,7 +86,7 @@ class StreamMatmul : public RecipeFamily {
   Recipe RecipeFor(const Problem& problem, const Config& c,
                    const DeviceInfo& device) const override {
     const Roles roles(problem);
-    Recipe recipe(problem, device);
+    Recipe recipe = StartProduct(problem, device);
     recipe.Define("ITEMS_L", c["items_l"])
         .Define("ITEMS_K", c["items_k"])
         .Define("UNROLL", c["unroll"]);

@@ -21,8 +21,7 @@ class TiledMatmul : public RecipeFamily {
  public:
   TiledMatmul() : RecipeFamily("tiled") {}
 
-  absl::Status Supports(const Problem& problem, const DeviceInfo& device) const override {
-    if (!problem.matmul()) return Need(false, "it runs matmul");
+  absl::Status Supports(const Problem&, const DeviceInfo& device) const override {
     return Need(device.max_work_group >= 32 && device.local_memory_bytes >= 16 << 10,
                 "it needs work groups of 32 items and 16 KiB of local memory");
   }
@@ -81,8 +80,6 @@ class TiledMatmul : public RecipeFamily {
     return BestCandidates(problem, device, std::move(candidates));
   }
 
-  int Rank(const Problem&, const DeviceInfo&) const override { return 2; }
-
   Shape Tile(const Config& c) const override {
     const Tiling t = TiledTiling(c);
     return {t.m, t.n, t.k * c["split"]};
@@ -90,7 +87,7 @@ class TiledMatmul : public RecipeFamily {
 
   Recipe RecipeFor(const Problem& problem, const Config& c,
                    const DeviceInfo& device) const override {
-    Recipe recipe(problem, device);
+    Recipe recipe = StartProduct(problem, device);
     recipe.Define("TM", c["tm"]).Define("TN", c["tn"]).Define("BK", c["bk"]);
     recipe.Define("ITEMS_M", c["items_m"]).Define("ITEMS_N", c["items_n"]);
     recipe.Define("K_UNROLL", device.is_gpu ? c["bk"] : 1);

@@ -68,10 +68,6 @@ class WgmmaMatmul : public RecipeFamily {
     return BestCandidates(problem, device, std::move(candidates));
   }
 
-  int Rank(const Problem& problem, const DeviceInfo&) const override {
-    return problem.matmul()->m > 48 && problem.matmul()->n > 16 ? 4 : 2;
-  }
-
   Shape Tile(const Config& c) const override {
     return {c["bm"], c["bn"], 64 * c["stages"] * c["split"]};
   }

@@ -18,11 +18,11 @@ constexpr int64_t kMaxSlab = 1024;
 class AcrossPlan final : public CpuPlan {
  public:
   AcrossPlan(const Problem& problem, const Config& config)
-      : constants_(ConstantsOf(*problem.softmax())),
+      : constants_(ConstantsOf(SoftmaxOf(problem))),
         kernels_(SoftmaxKernelsFor(IsaOf(config), problem.dtype())),
-        rows_(problem.softmax()->outer),
-        inner_(problem.softmax()->inner),
-        width_(problem.softmax()->width * inner_),
+        rows_(SoftmaxOf(problem).outer),
+        inner_(SoftmaxOf(problem).inner),
+        width_(SoftmaxOf(problem).width * inner_),
         row_bytes_(width_ * SizeOf(problem.dtype())),
         threads_(config["threads"]),
         groups_(config["groups"]),
@@ -46,8 +46,8 @@ class AcrossPlan final : public CpuPlan {
     workspace.For(CeilDiv(rows_, item_rows), [&](int64_t item, int thread) {
       const int64_t first = item * item_rows;
       RunRows(operands.inputs[0]->host_data() + first * row_bytes_,
-              operands.output->host_data() + first * row_bytes_, std::min(item_rows, rows_ - first),
-              workspace.own(thread));
+              operands.outputs[0]->host_data() + first * row_bytes_,
+              std::min(item_rows, rows_ - first), workspace.own(thread));
     });
   }
 
@@ -91,10 +91,8 @@ class Across final : public Family {
   Across() : Family("across", Backend::kCpu) {}
 
   absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
-    const Softmax* softmax = problem.softmax();
-    if (softmax && softmax->width * softmax->inner <= (softmax->inner > 1 ? kMaxSlab : kMaxWidth)) {
-      return absl::OkStatus();
-    }
+    const Softmax& p = SoftmaxOf(problem);
+    if (p.width * p.inner <= (p.inner > 1 ? kMaxSlab : kMaxWidth)) return absl::OkStatus();
     return absl::InvalidArgumentError(absl::StrCat(
         "it is for softmax along a last axis of at most ", kMaxWidth,
         ", or along an inner axis with at most ", kMaxSlab, " elements from that axis on"));
@@ -108,20 +106,13 @@ class Across final : public Family {
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
-    const int64_t slab = problem.softmax()->width * problem.softmax()->inner;
+    const int64_t slab = SoftmaxOf(problem).width * SoftmaxOf(problem).inner;
     const Config first(name(), {{"isa", IsaChoices(device).front()},
                                 {"groups", slab <= 16          ? 8
                                            : slab <= kMaxWidth ? 4
                                                                : 1},
                                 {"threads", DefaultThreads(problem, device)}});
     return {first, Config(first).Set("groups", 2)};
-  }
-
-  int Rank(const Problem& problem, const DeviceInfo&) const override {
-    const Softmax& p = *problem.softmax();
-    const bool suits =
-        p.inner > 1 ? p.inner < 8 || (p.inner < 32 && p.inner % 8 != 0) : p.width < 64;
-    return suits && p.outer >= 8 ? 2 : -1;
   }
 
   Shape Tile(const Config& config) const override {

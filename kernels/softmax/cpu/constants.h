@@ -5,8 +5,8 @@
 
 #include <numbers>
 
-#include "kernels/core/problem.h"
 #include "kernels/softmax/cpu/softmax_kernels.h"
+#include "kernels/softmax/softmax.h"
 
 namespace hone::cpu {
 
@@ -21,7 +21,7 @@ inline SoftmaxConstants ConstantsOf(const Softmax& softmax) {
 
 // Whether the exponentials can wait in the output for the last pass.
 inline bool CanKeepInOutput(const Problem& problem) {
-  return problem.dtype() == DType::kF32 && !problem.softmax()->log;
+  return problem.dtype() == DType::kF32 && !SoftmaxOf(problem).log;
 }
 
 }  // namespace hone::cpu

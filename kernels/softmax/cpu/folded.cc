@@ -21,9 +21,9 @@ constexpr int64_t kMaxFoldedInner = 256;
 class FoldedPlan final : public CpuPlan {
  public:
   FoldedPlan(const Problem& problem, const Config& config)
-      : constants_(ConstantsOf(*problem.softmax())),
+      : constants_(ConstantsOf(SoftmaxOf(problem))),
         kernels_(SoftmaxKernelsFor(IsaOf(config), problem.dtype())),
-        softmax_(*problem.softmax()),
+        softmax_(SoftmaxOf(problem)),
         element_bytes_(SizeOf(problem.dtype())),
         threads_(config["threads"]),
         parts_(config.word("split") == "columns" ? threads_ : 1),
@@ -50,7 +50,7 @@ class FoldedPlan final : public CpuPlan {
     const int64_t first = lines * piece / parts_;
     const int64_t offset = (slab * elements + first * line_) * element_bytes_;
     Strip strip = {.x = operands.inputs[0]->host_data() + offset,
-                   .y = operands.output->host_data() + offset,
+                   .y = operands.outputs[0]->host_data() + offset,
                    .columns = piece < parts_ ? line_ : elements % line_,
                    .width = piece < parts_ ? lines * (piece + 1) / parts_ - first : 1,
                    .stride = line_,
@@ -124,8 +124,8 @@ class Folded final : public Family {
   Folded() : Family("folded", Backend::kCpu) {}
 
   absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
-    const Softmax* softmax = problem.softmax();
-    if (softmax && softmax->inner > 1 && softmax->inner <= kMaxFoldedInner) return absl::OkStatus();
+    const int64_t inner = SoftmaxOf(problem).inner;
+    if (inner > 1 && inner <= kMaxFoldedInner) return absl::OkStatus();
     return absl::InvalidArgumentError(
         absl::StrCat("it is for softmax along an inner axis, with at most ", kMaxFoldedInner,
                      " elements in the axes after it"));
@@ -145,7 +145,7 @@ class Folded final : public Family {
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
-    const Softmax& p = *problem.softmax();
+    const Softmax& p = SoftmaxOf(problem);
     const int threads = DefaultThreads(problem, device);
     const bool shares_slabs = p.outer % threads != 0 && p.outer < 4 * threads;
     const Config first(name(), {{"isa", IsaChoices(device).front()},
@@ -154,13 +154,6 @@ class Folded final : public Family {
                                 {"threads", threads},
                                 {"split", shares_slabs ? "columns" : "rows"}});
     return {first, Config(first).Set("unroll", 4)};
-  }
-
-  int Rank(const Problem& problem, const DeviceInfo& device) const override {
-    const Softmax& p = *problem.softmax();
-    const bool wastes_lanes = p.inner < 64 && p.inner % 8 != 0;
-    const bool lacks_work = p.outer * CeilDiv(p.inner, 64) < DefaultThreads(problem, device);
-    return p.width >= 128 && (wastes_lanes || lacks_work) ? 1 : -1;
   }
 
   Shape Tile(const Config& config) const override { return {3, 16 * config["unroll"]}; }

@@ -15,15 +15,14 @@ class Rows final : public Family {
   Rows() : Family("rows", Backend::kCpu) {}
 
   absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
-    if (problem.softmax() && problem.softmax()->inner <= 1) return absl::OkStatus();
-    return absl::InvalidArgumentError("it is for softmax along the last axis");
+    return Need(SoftmaxOf(problem).inner <= 1, "it is for softmax along the last axis");
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
-    const int64_t width = problem.softmax()->width;
-    const int64_t rows = problem.softmax()->outer;
+    const int64_t width = SoftmaxOf(problem).width;
+    const int64_t rows = SoftmaxOf(problem).outer;
     const bool is_f32 = problem.dtype() == DType::kF32;
-    const bool log = problem.softmax()->log;
+    const bool log = SoftmaxOf(problem).log;
     std::vector<Value> keep = {"none"};
     if (!log) keep.emplace_back("scratch");
     if (!log && is_f32) keep.emplace_back("output");
@@ -62,7 +61,7 @@ class Rows final : public Family {
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
-    const Softmax& softmax = *problem.softmax();
+    const Softmax& softmax = SoftmaxOf(problem);
     const bool is_f32 = problem.dtype() == DType::kF32;
     const int threads = DefaultThreads(problem, device);
     const bool fits_scratch = softmax.width <= RowsPlan::kMaxKeptWidth;

@@ -24,7 +24,7 @@ constexpr float kShiftLimit = 0x1p19f;
 // Whether beta lets exponentials be shifted. Integers then skip the test for underflow too.
 bool IsModerate(const Problem& problem) {
   const DType dtype = problem.dtype();
-  const double rate = problem.softmax()->beta * std::numbers::log2e;
+  const double rate = SoftmaxOf(problem).beta * std::numbers::log2e;
   return rate > 0x1p-60 &&
          rate < (IsFloat(dtype) ? 0x1p60 : 125.0 / (HighestOf(dtype) - LowestOf(dtype)));
 }
@@ -39,11 +39,11 @@ float LogSum(const SoftmaxConstants& c, float sum, double offset, float max) {
 }  // namespace
 
 RowsPlan::RowsPlan(const Problem& problem, const Config& config)
-    : constants_(ConstantsOf(*problem.softmax())),
+    : constants_(ConstantsOf(SoftmaxOf(problem))),
       kernels_(SoftmaxKernelsFor(IsaOf(config), problem.dtype())),
       sum_(kernels_.sum[std::countr_zero<uint64_t>(config["unroll"])]),
-      rows_(problem.softmax()->outer),
-      width_(problem.softmax()->width),
+      rows_(SoftmaxOf(problem).outer),
+      width_(SoftmaxOf(problem).width),
       element_bytes_(SizeOf(problem.dtype())),
       threads_(config["threads"]),
       online_(config["passes"] == 2),
@@ -57,7 +57,7 @@ RowsPlan::RowsPlan(const Problem& problem, const Config& config)
       statistics_(RoundUp(online_ ? pieces_ : block_rows_, 16)) {
   if (config["table"] != 0) {
     sum_ = kernels_.sum_from_table;
-    const double step = std::abs(problem.softmax()->beta);
+    const double step = std::abs(SoftmaxOf(problem).beta);
     table_.push_back(1);
     for (int i = 1; i < 256; ++i) table_.push_back(static_cast<float>(std::exp(-step * i)));
   } else if (kernels_.can_shift && IsModerate(problem)) {
@@ -102,7 +102,7 @@ void RowsPlan::Execute(const Operands& operands, const Workspace& workspace) con
 
 Segments RowsPlan::At(const Operands& operands, int64_t first, float* scratch) const {
   Segments segments = {.x = operands.inputs[0]->host_data() + first * element_bytes_,
-                       .y = operands.output->host_data() + first * element_bytes_,
+                       .y = operands.outputs[0]->host_data() + first * element_bytes_,
                        .length = width_,
                        .maxima = scratch,
                        .sums = scratch + statistics_,

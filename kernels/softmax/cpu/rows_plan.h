@@ -8,8 +8,8 @@
 
 #include "kernels/backends/cpu/cpu_plan.h"
 #include "kernels/core/config.h"
-#include "kernels/core/problem.h"
 #include "kernels/softmax/cpu/softmax_kernels.h"
+#include "kernels/softmax/softmax.h"
 
 namespace hone::cpu {
 

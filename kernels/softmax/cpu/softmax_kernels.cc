@@ -42,8 +42,9 @@ SoftmaxKernels MakeSoftmaxKernels(DType dtype) {
       return KernelsOf<DType::kQs8>();
     case DType::kQs16:
       return KernelsOf<DType::kQs16>();
+    default:
+      return {};
   }
-  return {};
 }
 
 }  // namespace hone::cpu::HWY_NAMESPACE

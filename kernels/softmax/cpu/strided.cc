@@ -16,15 +16,15 @@ std::vector<int64_t> StripSizes() { return {16, 32, 64, 128, 256, 512, 1024}; }
 
 // Streaming pays only for whole cache lines.
 bool CanStream(const Problem& problem) {
-  return problem.dtype() == DType::kF32 && problem.softmax()->inner % 16 == 0;
+  return problem.dtype() == DType::kF32 && SoftmaxOf(problem).inner % 16 == 0;
 }
 
 class StridedPlan final : public CpuPlan {
  public:
   StridedPlan(const Problem& problem, const Config& config)
-      : constants_(ConstantsOf(*problem.softmax())),
+      : constants_(ConstantsOf(SoftmaxOf(problem))),
         kernels_(SoftmaxKernelsFor(IsaOf(config), problem.dtype())),
-        softmax_(*problem.softmax()),
+        softmax_(SoftmaxOf(problem)),
         element_bytes_(SizeOf(problem.dtype())),
         threads_(config["threads"]),
         strip_(config["strip"]),
@@ -52,7 +52,7 @@ class StridedPlan final : public CpuPlan {
     };
     workspace.For(softmax_.outer * strips, [&](int64_t item, int thread) {
       Strip strip = {.x = operands.inputs[0]->host_data() + offset(item),
-                     .y = operands.output->host_data() + offset(item),
+                     .y = operands.outputs[0]->host_data() + offset(item),
                      .columns = std::min(strip_, softmax_.inner - item % strips * strip_),
                      .width = softmax_.width,
                      .stride = softmax_.inner,
@@ -82,12 +82,11 @@ class Strided final : public Family {
   Strided() : Family("strided", Backend::kCpu) {}
 
   absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
-    if (problem.softmax() && problem.softmax()->inner > 1) return absl::OkStatus();
-    return absl::InvalidArgumentError("it is for softmax along an inner axis");
+    return Need(SoftmaxOf(problem).inner > 1, "it is for softmax along an inner axis");
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
-    const Softmax& softmax = *problem.softmax();
+    const Softmax& softmax = SoftmaxOf(problem);
     std::vector<Value> keep = {"none"};
     if (!softmax.log) keep.emplace_back("scratch");
     if (CanKeepInOutput(problem)) keep.emplace_back("output");
@@ -106,7 +105,7 @@ class Strided final : public Family {
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
-    const Softmax& softmax = *problem.softmax();
+    const Softmax& softmax = SoftmaxOf(problem);
     const int threads = DefaultThreads(problem, device);
     const int64_t width = std::max<int64_t>(softmax.width, 1);
     const int64_t for_threads =

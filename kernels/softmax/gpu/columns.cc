@@ -16,12 +16,11 @@ class ColumnsSoftmax : public RecipeFamily {
   ColumnsSoftmax() : RecipeFamily("columns") {}
 
   absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
-    return Need(problem.softmax() && problem.softmax()->inner > 1,
-                "it runs softmax along an inner axis");
+    return Need(SoftmaxOf(problem).inner > 1, "it runs softmax along an inner axis");
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
-    const Softmax p = *problem.softmax();
+    const Softmax p = SoftmaxOf(problem);
     return Space(name())
         .Parameter("lanes", PowersOfTwo(1, 256))
         .Parameter("grid", PowersOfTwo(1, 1024))
@@ -45,7 +44,7 @@ class ColumnsSoftmax : public RecipeFamily {
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
-    const Softmax& p = *problem.softmax();
+    const Softmax& p = SoftmaxOf(problem);
     const int64_t bytes = SizeOf(problem.dtype());
     const int64_t vector = std::min<int64_t>(p.inner & -p.inner, device.is_gpu ? 4 : 8);
     std::vector<Config> configs;
@@ -65,7 +64,7 @@ class ColumnsSoftmax : public RecipeFamily {
 
   Recipe RecipeFor(const Problem& problem, const Config& c,
                    const DeviceInfo& device) const override {
-    const Softmax& p = *problem.softmax();
+    const Softmax& p = SoftmaxOf(problem);
     Recipe recipe = ScalingRecipe(problem, device, c["vector"],
                                   c["held"] ? CeilDiv(p.width, c["grid"]) : kBlock);
     recipe.Define("LANES", c["lanes"]).Define("GRID", c["grid"]).Define("HELD", c["held"]);

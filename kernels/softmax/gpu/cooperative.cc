@@ -8,6 +8,8 @@ namespace hone::opencl {
 namespace {
 
 constexpr char kCooperativeSoftmaxSource[] =
+#include "kernels/softmax/gpu/held.cl.inc"
+    "\n"
 #include "kernels/softmax/gpu/cooperative.cl.inc"
     ;
 
@@ -22,7 +24,7 @@ class CooperativeSoftmax : public RecipeFamily {
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
-    const Softmax p = *problem.softmax();
+    const Softmax p = SoftmaxOf(problem);
     const int64_t vector = 16 / SizeOf(problem.dtype());
     return Space(name())
         .Parameter("grid", PowersOfTwo(64, 1024))
@@ -44,7 +46,7 @@ class CooperativeSoftmax : public RecipeFamily {
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
     const int64_t vector = 16 / SizeOf(problem.dtype());
     const bool few =
-        problem.softmax()->outer * problem.softmax()->width < 8192 * device.compute_units;
+        SoftmaxOf(problem).outer * SoftmaxOf(problem).width < 8192 * device.compute_units;
     std::vector<Config> configs;
     for (const auto& [grid, floats] :
          {std::pair{256, few ? 8 : 32}, {128, 64}, {512, 32}, {256, 16}}) {
@@ -53,16 +55,12 @@ class CooperativeSoftmax : public RecipeFamily {
     return configs;
   }
 
-  int Rank(const Problem& problem, const DeviceInfo& device) const override {
-    return problem.softmax()->outer < device.compute_units ? 6 : 1;
-  }
-
   Shape Tile(const Config& c) const override { return {1, 2 * Capacity(c)}; }
 
   Recipe RecipeFor(const Problem& problem, const Config& c,
                    const DeviceInfo& device) const override {
-    const Softmax& p = *problem.softmax();
-    Recipe recipe = HeldRecipe(problem, device, {c["grid"], 1, c["vector"], c["hold"], "shuffle"});
+    const Softmax& p = SoftmaxOf(problem);
+    Recipe recipe = RowRecipe(problem, device, {c["grid"], 1, c["vector"], c["hold"], "shuffle"});
     recipe.Define("SLOTS_A_LANE", CeilDiv(Parts(p, c), 32)).Append(kCooperativeSoftmaxSource);
     recipe.scratch_bytes[Memory::kZeroed] = SlotBytes(p, c);
     const int64_t parts = Parts(p, c);

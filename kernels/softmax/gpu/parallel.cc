@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/softmax/gpu/row_recipe.h"
+#include "kernels/softmax/gpu/sweeps.h"
 
 namespace hone::opencl {
 namespace {
@@ -31,7 +31,7 @@ class ParallelSoftmax : public RecipeFamily {
         .Parameter("keep", {0, 1, 2, 3, 4, 6, 7, 8, 12, 16})
         .Require(
             "blocks are kept only in two passes, in 16-byte units, and not past the row's end",
-            [bytes = SizeOf(problem.dtype()), width = problem.softmax()->width](const Config& c) {
+            [bytes = SizeOf(problem.dtype()), width = SoftmaxOf(problem).width](const Config& c) {
               return c["keep"] == 0 || (c["passes"] == 2 && c["vector"] * bytes == 16 &&
                                         (c["keep"] - 1) * BlockColumns(c) < width);
             })
@@ -51,7 +51,7 @@ class ParallelSoftmax : public RecipeFamily {
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
-    const int64_t width = problem.softmax()->width, vector = BestVector(problem, device);
+    const int64_t width = SoftmaxOf(problem).width, vector = BestVector(problem, device);
     std::vector<Config> configs;
     // Groups that share a compute unit overlap one's reading with another's writing.
     for (const auto& [most_grid, groups_a_unit] :
@@ -76,8 +76,6 @@ class ParallelSoftmax : public RecipeFamily {
     return configs;
   }
 
-  int Rank(const Problem&, const DeviceInfo&) const override { return 2; }
-
   Shape Tile(const Config& c) const override {
     return {c["rows"], BlockColumns(c) * std::max<int64_t>(1, c["keep"])};
   }
@@ -89,7 +87,7 @@ class ParallelSoftmax : public RecipeFamily {
                                 c["table"], c["keep"]);
     recipe.Define("PASSES", c["passes"]).Append(kParallelSoftmaxSource);
     recipe.launches = {{"softmax_parallel", SoftmaxArguments(problem, recipe),
-                        CeilDiv(problem.softmax()->outer, c["rows"]), c["grid"] * c["rows"]}};
+                        CeilDiv(SoftmaxOf(problem).outer, c["rows"]), c["grid"] * c["rows"]}};
     return recipe;
   }
 

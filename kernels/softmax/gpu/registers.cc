@@ -8,6 +8,8 @@ namespace hone::opencl {
 namespace {
 
 constexpr char kRegistersSoftmaxSource[] =
+#include "kernels/softmax/gpu/held.cl.inc"
+    "\n"
 #include "kernels/softmax/gpu/registers.cl.inc"
     ;
 
@@ -18,12 +20,12 @@ class RegistersSoftmax : public RecipeFamily {
   absl::Status Supports(const Problem& problem, const DeviceInfo& device) const override {
     if (absl::Status rows = NeedContiguousRows(problem); !rows.ok()) return rows;
     return Need(
-        problem.softmax()->width <= std::min(kFloatsAGroup, kFloatsAnItem * device.max_work_group),
+        SoftmaxOf(problem).width <= std::min(kFloatsAGroup, kFloatsAnItem * device.max_work_group),
         "a row does not fit a work group's registers");
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
-    const int64_t width = problem.softmax()->width;
+    const int64_t width = SoftmaxOf(problem).width;
     const auto floats = [width](const Config& c) { return BlockFor(width, c) * c["vector"]; };
     Space space(name());
     space.Parameter("grid", PowersOfTwo(1, 1024))
@@ -42,7 +44,7 @@ class RegistersSoftmax : public RecipeFamily {
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
-    const Softmax& p = *problem.softmax();
+    const Softmax& p = SoftmaxOf(problem);
     std::vector<Config> configs;
     for (const auto& [floats, group] : {std::pair{32, 128}, {16, 128}, {8, 256}, {64, 64}}) {
       const int64_t grid = std::clamp<int64_t>(CeilPowerOfTwo(CeilDiv(p.width, floats)), 4, 512);
@@ -55,18 +57,14 @@ class RegistersSoftmax : public RecipeFamily {
     return configs;
   }
 
-  int Rank(const Problem& problem, const DeviceInfo&) const override {
-    return problem.softmax()->width <= 24576 ? 7 : 1;
-  }
-
   Shape Tile(const Config& c) const override { return {c["rows"], c["grid"] * c["vector"]}; }
 
   Recipe RecipeFor(const Problem& problem, const Config& c,
                    const DeviceInfo& device) const override {
-    const Softmax& p = *problem.softmax();
+    const Softmax& p = SoftmaxOf(problem);
     Recipe recipe =
-        HeldRecipe(problem, device,
-                   {c["grid"], c["rows"], c["vector"], BlockFor(p.width, c), c.word("reduce")});
+        RowRecipe(problem, device,
+                  {c["grid"], c["rows"], c["vector"], BlockFor(p.width, c), c.word("reduce")});
     recipe.Append(kRegistersSoftmaxSource);
     recipe.launches = {{"softmax_registers", SoftmaxArguments(problem, recipe),
                         CeilDiv(p.outer, c["rows"]), c["grid"] * c["rows"]}};

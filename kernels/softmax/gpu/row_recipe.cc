@@ -13,20 +13,6 @@ constexpr char kScalingSource[] =
 constexpr char kRowSource[] =
 #include "kernels/softmax/gpu/row.cl.inc"
     ;
-constexpr char kSweepsSource[] =
-#include "kernels/softmax/gpu/sweeps.cl.inc"
-    ;
-constexpr char kHeldSource[] =
-#include "kernels/softmax/gpu/held.cl.inc"
-    ;
-
-Recipe RowRecipe(const Problem& problem, const DeviceInfo& device, const Teams& teams) {
-  Recipe recipe = ScalingRecipe(problem, device, teams.vector, teams.block);
-  recipe.Define("GRID", teams.grid).Define("ROWS", teams.rows);
-  recipe.Define("ALIGNED", problem.softmax()->width % teams.vector == 0);
-  recipe.Define("REDUCE_" + absl::AsciiStrToUpper(teams.reduce), 1).Append(kRowSource);
-  return recipe;
-}
 
 int64_t GroupSize(const Config& c) { return c["grid"] * (c.Find("rows") ? c["rows"] : 1); }
 
@@ -34,31 +20,28 @@ int64_t GroupSize(const Config& c) { return c["grid"] * (c.Find("rows") ? c["row
 
 Recipe ScalingRecipe(const Problem& problem, const DeviceInfo& device, int64_t vector,
                      int64_t block) {
-  Recipe recipe(problem, device);
-  recipe.Define("LOG", problem.softmax()->log).Define("QUANTIZED", !IsFloat(problem.dtype()));
+  const Softmax& p = SoftmaxOf(problem);
+  Recipe recipe(problem, device, (static_cast<double>(p.outer) * p.width + kOverhang) * p.inner);
+  recipe.Define("LOG", p.log).Define("QUANTIZED", !IsFloat(problem.dtype()));
   recipe.Define("VECTOR", vector).Define("BLOCK", block).Append(kScalingSource);
   return recipe;
 }
 
-Recipe SweepRecipe(const Problem& problem, const DeviceInfo& device, const Teams& teams, bool table,
-                   int64_t keep) {
-  return RowRecipe(problem, device, teams)
-      .Define("TABLE", table)
-      .Define("KEEP", keep)
-      .Append(kSweepsSource);
-}
-
-Recipe HeldRecipe(const Problem& problem, const DeviceInfo& device, const Teams& teams) {
-  return RowRecipe(problem, device, teams).Append(kHeldSource);
+Recipe RowRecipe(const Problem& problem, const DeviceInfo& device, const Teams& teams) {
+  Recipe recipe = ScalingRecipe(problem, device, teams.vector, teams.block);
+  recipe.Define("GRID", teams.grid).Define("ROWS", teams.rows);
+  recipe.Define("ALIGNED", SoftmaxOf(problem).width % teams.vector == 0);
+  recipe.Define("REDUCE_" + absl::AsciiStrToUpper(teams.reduce), 1).Append(kRowSource);
+  return recipe;
 }
 
 std::vector<Argument> SoftmaxArguments(const Problem& problem, const Recipe& recipe,
                                        const std::vector<Argument>& more) {
-  const Softmax& p = *problem.softmax();
+  const Softmax& p = SoftmaxOf(problem);
   // The kernels multiply post by the gain. For integers any post this large gives the same result.
   const float post = IsFloat(problem.dtype()) ? p.post : std::min(p.post, 1e30f);
   std::vector<Argument> arguments = {
-      {"x", Memory::kInput0},
+      {"x", Memory::kInput},
       {"y", Memory::kOutput},
       p.inner > 1 ? recipe.Index("inner", p.inner) : recipe.Index("rows", p.outer),
       recipe.Index("width", p.width),
@@ -71,7 +54,7 @@ std::vector<Argument> SoftmaxArguments(const Problem& problem, const Recipe& rec
 }
 
 absl::Status NeedContiguousRows(const Problem& problem) {
-  if (problem.softmax() && problem.softmax()->inner <= 1) return absl::OkStatus();
+  if (SoftmaxOf(problem).inner <= 1) return absl::OkStatus();
   return absl::InvalidArgumentError("it runs softmax along the last axis");
 }
 
@@ -81,7 +64,7 @@ std::vector<Value> VectorWidths(const Problem& problem, const DeviceInfo& device
 
 int64_t BestVector(const Problem& problem, const DeviceInfo& device) {
   const int64_t widest = device.is_gpu ? 16 / SizeOf(problem.dtype()) : 8;
-  return std::min(widest, CeilPowerOfTwo(problem.softmax()->width / 4));
+  return std::min(widest, CeilPowerOfTwo(SoftmaxOf(problem).width / 4));
 }
 
 std::vector<Value> TableChoices(const Problem& problem) {

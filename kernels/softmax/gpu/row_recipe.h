@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/backends/opencl/recipe_family.h"
+#include "kernels/softmax/softmax.h"
 
 namespace hone::opencl {
 
@@ -19,12 +20,10 @@ struct Teams {
   std::string reduce = "local";
 };
 
-// Sources up to scaling.cl; up to sweeps.cl; and up to held.cl.
+// Sources up to scaling.cl, and up to row.cl.
 Recipe ScalingRecipe(const Problem& problem, const DeviceInfo& device, int64_t vector,
                      int64_t block);
-Recipe SweepRecipe(const Problem& problem, const DeviceInfo& device, const Teams& teams,
-                   bool table = false, int64_t keep = 0);
-Recipe HeldRecipe(const Problem& problem, const DeviceInfo& device, const Teams& teams);
+Recipe RowRecipe(const Problem& problem, const DeviceInfo& device, const Teams& teams);
 
 // SOFTMAX_PARAMETERS, then `more`. The columns kernel takes `inner` in place of the rows.
 std::vector<Argument> SoftmaxArguments(const Problem& problem, const Recipe& recipe,

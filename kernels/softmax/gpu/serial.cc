@@ -1,6 +1,6 @@
 // Softmax with one work item a row.
 
-#include "kernels/softmax/gpu/row_recipe.h"
+#include "kernels/softmax/gpu/sweeps.h"
 
 namespace hone::opencl {
 namespace {
@@ -28,10 +28,6 @@ class SerialSoftmax : public RecipeFamily {
     return {{name(), {{"vector", 8}, {"rows", device.is_gpu ? 64 : 4}, {"table", 0}}}};
   }
 
-  int Rank(const Problem&, const DeviceInfo& device) const override {
-    return device.is_gpu ? 0 : 9;
-  }
-
   Shape Tile(const Config& c) const override { return {c["rows"], c["vector"] * kBlock}; }
 
   Recipe RecipeFor(const Problem& problem, const Config& c,
@@ -39,7 +35,7 @@ class SerialSoftmax : public RecipeFamily {
     Recipe recipe = SweepRecipe(problem, device, {1, c["rows"], c["vector"], kBlock}, c["table"]);
     recipe.Append(kSerialSoftmaxSource);
     recipe.launches = {{"softmax_serial", SoftmaxArguments(problem, recipe),
-                        CeilDiv(problem.softmax()->outer, c["rows"]), c["rows"]}};
+                        CeilDiv(SoftmaxOf(problem).outer, c["rows"]), c["rows"]}};
     return recipe;
   }
 

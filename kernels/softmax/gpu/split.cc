@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/softmax/gpu/row_recipe.h"
+#include "kernels/softmax/gpu/sweeps.h"
 
 namespace hone::opencl {
 namespace {
@@ -21,7 +21,7 @@ class SplitSoftmax : public RecipeFamily {
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
-    const Softmax p = *problem.softmax();
+    const Softmax p = SoftmaxOf(problem);
     Space space(name());
     space.Parameter("parts", PowersOfTwo(2, 256))
         .Parameter("grid", PowersOfTwo(16, 1024))
@@ -38,7 +38,7 @@ class SplitSoftmax : public RecipeFamily {
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
-    const Softmax& p = *problem.softmax();
+    const Softmax& p = SoftmaxOf(problem);
     const int64_t parts =
         std::min(4 * device.compute_units / std::max<int64_t>(p.outer, 1), p.width / 2048);
     return {{name(),
@@ -49,18 +49,13 @@ class SplitSoftmax : public RecipeFamily {
               {"reduce", BestReduce(device)}}}};
   }
 
-  int Rank(const Problem& problem, const DeviceInfo& device) const override {
-    const Softmax& p = *problem.softmax();
-    return p.outer < device.compute_units && p.width >= 32768 ? 5 : 0;
-  }
-
   Shape Tile(const Config& c) const override {
     return {1, c["parts"] * std::max<int64_t>(256, c["grid"] * c["vector"])};
   }
 
   Recipe RecipeFor(const Problem& problem, const Config& c,
                    const DeviceInfo& device) const override {
-    const Softmax& p = *problem.softmax();
+    const Softmax& p = SoftmaxOf(problem);
     Recipe recipe =
         SweepRecipe(problem, device, {c["grid"], 1, c["vector"], c["unroll"], c.word("reduce")});
     recipe.Append(kSplitSoftmaxSource);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/softmax/gpu/row_recipe.h"
+#include "kernels/softmax/gpu/sweeps.h"
 
 namespace hone::opencl {
 namespace {
@@ -27,7 +27,7 @@ class StagedSoftmax : public RecipeFamily {
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
     const int64_t vector = BestVector(problem, device);
-    const int64_t group = std::min<int64_t>(problem.softmax()->width / vector / kBlock, 256);
+    const int64_t group = std::min<int64_t>(SoftmaxOf(problem).width / vector / kBlock, 256);
     return {{name(), {{"group", device.is_gpu ? group : 1}, {"vector", vector}}}};
   }
 
@@ -38,7 +38,7 @@ class StagedSoftmax : public RecipeFamily {
     Recipe recipe = SweepRecipe(problem, device, {c["group"], 1, c["vector"], kBlock});
     recipe.Append(kStagedSoftmaxSource);
     // Rows go through in rounds, which bounds the memory for their statistics.
-    const int64_t rows = problem.softmax()->outer, round = std::min(rows, kMaxPartialBytes / 8);
+    const int64_t rows = SoftmaxOf(problem).outer, round = std::min(rows, kMaxPartialBytes / 8);
     recipe.scratch_bytes[Memory::kPartials] = round * 8;
     for (int64_t first = 0; first < rows; first += round) {
       const std::vector<Argument> arguments = SoftmaxArguments(

@@ -136,7 +136,7 @@ absl::StatusOr<SourceFiles> Cache::Emit(const EntryRef& ref) {
   HONE_ASSIGN_OR_RETURN(const Problem problem, ref.problem ? absl::StatusOr<Problem>(*ref.problem)
                                                            : ParseProblem(view.problem));
   HONE_ASSIGN_OR_RETURN(const Config config, ResolveConfig(view.config, problem, managed->info()));
-  return FindFamily(config.family())->Emit(problem, config, managed->info());
+  return FindFamily(problem.op(), config.family())->Emit(problem, config, managed->info());
 }
 
 absl::StatusOr<CacheEntry> Cache::Pin(const EntryRef& ref, absl::string_view given,

@@ -1,7 +1,7 @@
 #include "server/engine/cache/entry_view.h"
 
 #include <algorithm>
-#include <cmath>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -10,23 +10,22 @@
 #include "base/status_macros.h"
 #include "kernels/core/catalog.h"
 #include "kernels/core/problem_text.h"
-#include "server/engine/serving/chooser.h"
+#include "server/engine/serving/config_checker.h"
 
 namespace hone {
 namespace {
 
 constexpr int kMaxPageSize = 1000;
-constexpr absl::string_view kOperators[] = {"softmax", "matmul"};
 
 // The query's shape as a problem of each operator that it could be meant for.
 absl::StatusOr<std::vector<Problem>> ProblemsOfShape(const CacheQuery& query,
                                                      const db::Filter& filter) {
   std::vector<Problem> problems;
   absl::Status refusal;
-  for (const absl::string_view op : kOperators) {
-    if (!filter.op.empty() && filter.op != op) continue;
+  for (const Operator& op : AllOperators()) {
+    if (!filter.op.empty() && filter.op != op.name) continue;
     absl::StatusOr<Problem> problem =
-        ProblemFromOptions({{"op", std::string(op)},
+        ProblemFromOptions({{"op", op.name},
                             {"shape", query.shape},
                             {"batch", query.batch == 1 ? "" : absl::StrCat(query.batch)}});
     refusal.Update(problem.status());
@@ -36,37 +35,17 @@ absl::StatusOr<std::vector<Problem>> ProblemsOfShape(const CacheQuery& query,
   return problems;
 }
 
-double Distance(const Problem& problem, const db::Key& key) {
-  const std::vector<double> weights = SizeWeights(problem);
-  const auto scale = [](int64_t size) { return std::log2(std::max<int64_t>(size, 1)); };
-  double sum = 0;
-  for (size_t i = 0; i < key.sizes.size() && i < weights.size(); ++i) {
-    sum += std::pow(weights[i] * (scale(key.sizes[i]) - scale(problem.key().sizes[i])), 2);
-  }
-  return sum;
-}
-
-// A strided softmax's key cannot be told from its shape alone, so it is looked up along each axis.
-std::vector<std::vector<int64_t>> SizesOfShape(const Problem& problem) {
-  std::vector<std::vector<int64_t>> sizes = {problem.key().sizes};
-  if (!problem.softmax()) return sizes;
-  ProblemSpec spec = problem.spec();
-  for (int axis = 0; axis + 1 < std::ssize(problem.output_shape()); ++axis) {
-    std::get<SoftmaxSpec>(spec.op).axis = axis;
-    const absl::StatusOr<Problem> along = Problem::Create(spec);
-    if (along.ok() && std::ranges::count(sizes, along->key().sizes) == 0)
-      sizes.push_back(along->key().sizes);
-  }
-  return sizes;
-}
-
 absl::StatusOr<std::vector<db::Entry>> Candidates(const EngineContext& context,
                                                   const Problem& problem, db::Key key, bool nearest,
                                                   int count) {
   key.sizes = problem.key().sizes;
-  if (nearest) return context.store->Nearest(key, count, SizeWeights(problem));
+  if (nearest) return context.store->Nearest(key, count, problem.op().size_weights);
   std::vector<db::Entry> found;
-  for (const std::vector<int64_t>& sizes : SizesOfShape(problem)) {
+  std::set<std::vector<int64_t>> all_sizes = {key.sizes};
+  if (const auto& others = problem.op().other_sizes) {
+    for (std::vector<int64_t>& sizes : others(problem)) all_sizes.insert(std::move(sizes));
+  }
+  for (const std::vector<int64_t>& sizes : all_sizes) {
     key.sizes = sizes;
     HONE_ASSIGN_OR_RETURN(std::optional<db::Entry> entry, context.store->Find(key));
     if (entry && (entry->pin || !entry->verdicts.empty())) found.push_back(*std::move(entry));
@@ -85,13 +64,15 @@ absl::StatusOr<db::Page> PageByShape(const EngineContext& context, const CacheQu
   HONE_ASSIGN_OR_RETURN(const std::vector<Problem> problems, ProblemsOfShape(query, filter));
   std::multimap<double, db::Entry> by_distance;
   for (const Problem& problem : problems) {
-    filter.op = std::string(problem.op_name());
+    filter.op = problem.op().name;
     HONE_ASSIGN_OR_RETURN(const std::vector<db::Key> kinds, context.store->Kinds(filter));
     for (const db::Key& kind : kinds) {
       HONE_ASSIGN_OR_RETURN(const auto entries,
                             Candidates(context, problem, kind, query.nearest, count));
       for (const db::Entry& entry : entries)
-        by_distance.emplace(Distance(problem, entry.subject.key), entry);
+        by_distance.emplace(
+            db::Distance(problem.key().sizes, entry.subject.key.sizes, problem.op().size_weights),
+            entry);
     }
   }
   db::Page page;
@@ -111,8 +92,7 @@ db::IsCurrent CurrentFor(const EngineContext& context, const db::Entry& entry) {
     return managed->is_current;
   }
   return [](absl::string_view config, const db::Stamp& stamp) {
-    const Family* family = FindFamily(config.substr(0, config.find(':')));
-    return family && family->Digest() == stamp.digest;
+    return IsCurrentDigest(config, stamp.digest);
   };
 }
 
@@ -170,10 +150,7 @@ TunedState TunedStateOf(const EngineContext& context, ConfigChecker& checker,
 absl::StatusOr<db::Filter> StoreFilter(const EngineContext& context, const CacheFilter& filter) {
   db::Filter result = {.op = absl::AsciiStrToLower(filter.op),
                        .dtype = absl::AsciiStrToLower(filter.dtype)};
-  if (!result.op.empty() && std::ranges::count(kOperators, result.op) == 0) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("unknown operator '", filter.op, "'; choose softmax or matmul"));
-  }
+  if (!result.op.empty()) HONE_RETURN_IF_ERROR(FindOperator(result.op).status());
   if (!result.dtype.empty()) HONE_RETURN_IF_ERROR(ParseDType(result.dtype).status());
   if (IsAuto(filter.device)) return result;
 

@@ -5,7 +5,9 @@
 
 namespace hone {
 
-DType PeakDType(const Problem& problem) { return problem.matmul() ? problem.dtype() : DType::kF32; }
+DType PeakDType(const Problem& problem) {
+  return problem.flops() > 0 && IsFloat(problem.dtype()) ? problem.dtype() : DType::kF32;
+}
 
 absl::StatusOr<db::Peak> MeasurePeak(EngineContext& context, ManagedDevice& managed, DType dtype) {
   const std::lock_guard lock(managed.peaks_mutex);

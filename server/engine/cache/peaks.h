@@ -9,7 +9,7 @@
 
 namespace hone {
 
-// The dtype whose peak bounds the problem. Softmax is bound by memory, whatever its dtype.
+// The dtype whose peak bounds the problem. One with no products is bound by memory alone.
 DType PeakDType(const Problem& problem);
 
 // Takes the device for a fraction of a second, at most once in ten minutes, and saves the result if

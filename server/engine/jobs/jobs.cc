@@ -34,7 +34,7 @@ absl::StatusOr<ManagedDevice*> Place(const EngineContext& context, const SweepRe
   const std::vector<std::string>& families = request.budget.families;
   HONE_ASSIGN_OR_RETURN(ManagedDevice* const managed,
                         context.devices.Find(row.device.empty() ? request.device : row.device,
-                                             families.empty() ? "" : families[0]));
+                                             &row.problem, families.empty() ? "" : families[0]));
   HONE_RETURN_IF_ERROR(context.CheckSize(row.problem, *managed, EngineContext::Use::kMeasure));
   HONE_RETURN_IF_ERROR(BudgetFor(request.budget, row.problem, managed->info()).status());
   return managed;

@@ -48,7 +48,7 @@ absl::StatusOr<std::shared_ptr<ResidentTensor>> Memory::NewTensor(absl::string_v
                                                                   DType dtype, Shape shape) {
   HONE_ASSIGN_OR_RETURN(const ManagedDevice* managed, context_.devices.Find(device));
   HONE_RETURN_IF_ERROR(CheckShape("the tensor", shape));
-  HONE_RETURN_IF_ERROR(context_.CheckTensor("the tensor", shape, dtype, *managed));
+  HONE_RETURN_IF_ERROR(context_.CheckTensor("the tensor", {dtype, shape}, *managed));
   const std::string& id = managed->info().id;
   return ResidentTensor::Create(Of(id), id, dtype, std::move(shape));
 }

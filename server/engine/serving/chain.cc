@@ -1,6 +1,8 @@
 #include "server/engine/serving/chain.h"
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/words.h"
 
 namespace hone {
 
@@ -9,57 +11,58 @@ bool Overlap(HostBytes a, HostBytes b) {
   return !a.empty() && !b.empty() && kBefore(a.begin(), b.end()) && kBefore(b.begin(), a.end());
 }
 
-absl::Status CheckByteCount(absl::string_view name, const Shape& shape, DType dtype,
-                            int64_t given) {
-  const int64_t needed = ElementCount(shape) * SizeOf(dtype);
-  if (given == needed) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(name, " is ", FormatShape(shape), " ",
-                                                 NameOf(dtype), ", which is ", needed,
-                                                 " bytes, but ", given, " bytes were given"));
+absl::Status CheckByteCount(absl::string_view name, const TensorSpec& tensor, int64_t given) {
+  if (given == tensor.bytes()) return absl::OkStatus();
+  return Refusal(name, " is ", FormatShape(tensor.shape), " ", NameOf(tensor.dtype), ", which is ",
+                 tensor.bytes(), " bytes, but ", given, " bytes were given");
+}
+
+absl::StatusOr<const TensorSpec*> FindResult(absl::Span<const Step> earlier, StepResult result) {
+  if (result.index < 0 || result.index >= std::ssize(earlier)) {
+    return Refusal("an input is the result of step ", result.index,
+                   ", which is not an earlier step");
+  }
+  const std::vector<TensorSpec>& outputs = earlier[result.index].problem.outputs();
+  if (result.result >= 0 && result.result < std::ssize(outputs)) return &outputs[result.result];
+  return Refusal("step ", result.index, " has no result ", result.result);
 }
 
 absl::Status CheckSources(absl::Span<const Step> steps, size_t index) {
   const Problem& problem = steps[index].problem;
   const std::vector<Source>& sources = steps[index].inputs;
   const auto refuse = [&](const auto&... parts) {
-    return absl::InvalidArgumentError(absl::StrCat(problem.op_name(), ": ", parts...));
+    return Refusal(problem.op().name, ": ", parts...);
   };
   if (sources.size() != problem.inputs().size()) {
     return refuse("this problem has ", problem.inputs().size(), " inputs, and ", sources.size(),
                   " were given");
   }
   // A default would silently give real data the wrong meaning.
-  const auto* softmax = std::get_if<SoftmaxSpec>(&problem.spec().op);
-  if (softmax && !IsFloat(problem.dtype()) && !softmax->scale && !softmax->frac_bits) {
-    const bool fixed_point = problem.dtype() == DType::kQs8 || problem.dtype() == DType::kQs16;
-    return refuse(NameOf(problem.dtype()), " data needs ", fixed_point ? "--frac-bits" : "--scale");
+  const absl::string_view meaning = FactsOf(problem.dtype()).meaning;
+  if (!meaning.empty() && !problem.spec().IsSet(meaning)) {
+    return refuse(NameOf(problem.dtype()), " data needs --", meaning);
   }
   for (size_t i = 0; i < sources.size(); ++i) {
-    const Input& input = problem.inputs()[i];
-    DType dtype = problem.dtype();
+    const TensorSpec& input = problem.inputs()[i];
+    DType dtype = input.dtype;
     int64_t bytes = 0;
     if (const auto* host = std::get_if<HostBytes>(&sources[i])) {
       bytes = std::ssize(*host);
     } else if (const auto* earlier = std::get_if<StepResult>(&sources[i])) {
-      if (earlier->index < 0 || earlier->index >= static_cast<int64_t>(index)) {
-        return refuse(input.name, " is the result of step ", earlier->index,
-                      ", which is not an earlier step");
-      }
-      dtype = steps[earlier->index].problem.dtype();
-      bytes = steps[earlier->index].problem.output_bytes();
+      HONE_ASSIGN_OR_RETURN(const TensorSpec* result, FindResult(steps.first(index), *earlier));
+      dtype = result->dtype;
+      bytes = result->bytes();
     } else {
       const ResidentTensor& tensor = *std::get<std::shared_ptr<const ResidentTensor>>(sources[i]);
       dtype = tensor.dtype();
       bytes = tensor.buffer().size();
     }
-    if (dtype != problem.dtype()) {
+    if (dtype != input.dtype) {
       return refuse(input.name, " holds ", NameOf(dtype), ", but the dtype of the call is ",
-                    NameOf(problem.dtype()));
+                    NameOf(input.dtype));
     }
-    if (const absl::Status fits = CheckByteCount(input.name, input.shape, dtype, bytes);
-        !fits.ok()) {
+    if (const absl::Status fits = CheckByteCount(input.name, input, bytes); !fits.ok())
       return refuse(fits.message());
-    }
   }
   return absl::OkStatus();
 }

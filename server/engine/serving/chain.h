@@ -11,7 +11,7 @@
 #include <variant>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "kernels/core/problem.h"
 #include "server/engine/memory/resident_tensor.h"
@@ -21,9 +21,10 @@ namespace hone {
 
 using HostBytes = absl::Span<const std::byte>;
 
-// The result of an earlier step of the same chain.
+// A result of an earlier step of the same chain.
 struct StepResult {
   int64_t index = 0;
+  int64_t result = 0;
 };
 
 // It must have the dtype and the byte count of the input that it stands for, in any shape.
@@ -44,20 +45,23 @@ struct ChainRequest {
   TuneMode tune = TuneMode::kBackground;
   Cancelled cancelled;
 
-  // Called once, after every check, for host memory that overlaps no input. If it is empty, the
-  // last step's result stays on the device.
+  // Called after every check, once for each result of the last step, for host memory that overlaps
+  // no other operand. If it is empty, those results stay on the device.
   std::function<std::byte*(int64_t bytes)> output;
 };
 
 struct ChainResult {
   std::vector<Served> steps;
-  std::shared_ptr<const ResidentTensor> kept;  // unless the result went to host memory
+  std::vector<std::shared_ptr<const ResidentTensor>> kept;  // unless they went to host memory
 };
 
 bool Overlap(HostBytes a, HostBytes b);
 
-// INVALID_ARGUMENT, which starts with `name`, unless a tensor of that kind takes `given` bytes.
-absl::Status CheckByteCount(absl::string_view name, const Shape& shape, DType dtype, int64_t given);
+// INVALID_ARGUMENT, which starts with `name`, unless the tensor takes `given` bytes.
+absl::Status CheckByteCount(absl::string_view name, const TensorSpec& tensor, int64_t given);
+
+// INVALID_ARGUMENT unless one of `earlier` has that result.
+absl::StatusOr<const TensorSpec*> FindResult(absl::Span<const Step> earlier, StepResult result);
 
 // INVALID_ARGUMENT, naming the input, unless every source fits its input and has a stated meaning.
 absl::Status CheckSources(absl::Span<const Step> steps, size_t index);

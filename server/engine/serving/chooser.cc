@@ -46,19 +46,22 @@ bool WithinReach(const db::Key& from, const db::Key& to, absl::Span<const double
   double to_work = 1;
   const auto within = [](double a, double b) { return a <= kReach * b && b <= kReach * a; };
   for (size_t i = 0; i < std::min(from.sizes.size(), to.sizes.size()); ++i) {
-    if (weights[i] > 1 && !within(from.sizes[i], to.sizes[i])) return false;
+    if (i < weights.size() && weights[i] > 1 && !within(from.sizes[i], to.sizes[i])) return false;
     from_work *= from.sizes[i];
     to_work *= to.sizes[i];
   }
   return within(from_work, to_work);
 }
 
-// What was tuned for a B that changes is a good guess for one that does not.
-std::optional<Problem> WithoutConstantB(const Problem& problem) {
-  if (!problem.matmul() || !problem.matmul()->constant_b) return std::nullopt;
+// What was tuned for an input that changes is a good guess for one that does not.
+std::optional<Problem> WithoutConstants(const Problem& problem) {
+  if (std::ranges::none_of(problem.inputs(), &TensorSpec::constant)) return std::nullopt;
   ProblemSpec spec = problem.spec();
-  std::get<MatmulSpec>(spec.op).constant_b = false;
-  return *Problem::Create(std::move(spec));
+  for (const Operand& operand : problem.op().operands) {
+    if (operand.may_be_constant) spec.Set(operand.constant_attribute, false);
+  }
+  const absl::StatusOr<Problem> changing = Problem::Create(std::move(spec));
+  return changing.ok() ? std::optional(*changing) : std::nullopt;
 }
 
 Decision DecisionFor(ManagedDevice& managed, Config config, Origin origin) {
@@ -67,12 +70,6 @@ Decision DecisionFor(ManagedDevice& managed, Config config, Origin origin) {
 }
 
 }  // namespace
-
-std::vector<double> SizeWeights(const Problem& problem) {
-  // A softmax kernel is shaped round one row. A matmul's tiles follow m and n more than k.
-  if (problem.softmax()) return {1, 3, 1};
-  return {0.5, 1.5, 1.5, 1};
-}
 
 void Chooser::Refresh() {
   const Clock::time_point now = Clock::now();
@@ -96,19 +93,19 @@ std::string Chooser::DecisionKey(const Problem& problem, const Request& request)
 
 absl::StatusOr<ManagedDevice*> Chooser::PickDevice(const Problem& problem, absl::string_view device,
                                                    absl::string_view family) {
-  if (!IsAuto(device) || !family.empty()) return context_.devices.Find(device, family);
+  if (!IsAuto(device) || !family.empty()) return context_.devices.Find(device, &problem, family);
   ManagedDevice* fastest = nullptr;
   double least_us = std::numeric_limits<double>::infinity();
   for (const auto& managed : context_.devices.all()) {
-    if (managed->device->IsDown()) continue;
+    if (managed->device->IsDown() || !CanRun(problem, managed->info())) continue;
     const std::optional<db::Entry> entry = OrNothing(context_.store->Find(managed->KeyOf(problem)));
     const db::Verdict* winner = entry ? entry->Winner(managed->is_current) : nullptr;
-    if (!winner) return context_.devices.Find(device);
+    if (!winner) return context_.devices.Find(device, &problem);
     if (winner->kernel_us >= least_us) continue;
     fastest = managed.get();
     least_us = winner->kernel_us;
   }
-  return fastest;
+  return fastest ? fastest : context_.devices.Find(device, &problem);
 }
 
 std::optional<Decision> Chooser::IfUsable(const Problem& problem, ManagedDevice& managed,
@@ -142,7 +139,7 @@ std::optional<Decision> Chooser::FromOwnEntry(const Problem& problem, ManagedDev
 std::optional<Decision> Chooser::FromNeighbours(const Problem& problem, const Problem& like,
                                                 ManagedDevice& managed) {
   const db::Key key = managed.KeyOf(like);
-  const std::vector<double> weights = SizeWeights(problem);
+  const std::vector<double>& weights = problem.op().size_weights;
   size_t seen = 0;
   for (const int count : kNeighbourCounts) {
     const std::vector<db::Entry> near = OrNothing(context_.store->Nearest(key, count, weights));
@@ -155,8 +152,8 @@ std::optional<Decision> Chooser::FromNeighbours(const Problem& problem, const Pr
       if (!decision) continue;
       // A config that has passed here on its own shape is trusted on its constraints. An imported
       // one has not, and is checked first.
-      auto home = OrNothing(context_.store->LocalTrial(entry.subject.key, winner->config,
-                                                       StampOf(decision->config, managed.info())));
+      auto home = OrNothing(context_.store->LocalTrial(
+          entry.subject.key, winner->config, StampOf(problem, decision->config, managed.info())));
       if (!home)
         home =
             OrNothing(context_.store->LocalTrial(entry.subject.key, winner->config, winner->stamp));
@@ -199,7 +196,7 @@ absl::StatusOr<Decision> Chooser::Consult(const Problem& problem, const Request&
   if (!problem.empty()) {
     if (auto own = FromOwnEntry(problem, *managed)) return *std::move(own);
     if (auto near = FromNeighbours(problem, problem, *managed)) return *std::move(near);
-    if (const std::optional<Problem> plain = WithoutConstantB(problem)) {
+    if (const std::optional<Problem> plain = WithoutConstants(problem)) {
       if (auto near = FromNeighbours(problem, *plain, *managed)) return *std::move(near);
     }
   }

@@ -28,9 +28,6 @@ struct Decision {
   bool checked = true;  // or trusted
 };
 
-// How much each of a key's sizes matters to the choice of config, for Store::Nearest.
-std::vector<double> SizeWeights(const Problem& problem);
-
 // Decisions are remembered until the cache changes, so that a repeated request reads no file.
 // Another process's change shows within a few milliseconds. Safe from any thread.
 class Chooser {

@@ -28,7 +28,7 @@ std::optional<absl::Status> ConfigChecker::Standing(const Problem& problem,
   const db::Key key = managed.KeyOf(problem);
   if (const auto kept = unsaved_.Find(MemoName(key, config))) return StatusOf(*kept, key);
   const auto trial =
-      context_.store->LocalTrial(key, config.ToString(), StampOf(config, managed.info()));
+      context_.store->LocalTrial(key, config.ToString(), StampOf(problem, config, managed.info()));
   if (trial.ok() && *trial) return StatusOf(**trial, key);
   return std::nullopt;
 }
@@ -57,7 +57,7 @@ absl::Status ConfigChecker::Remember(const Problem& problem, const ManagedDevice
                                      const Config& config, const absl::Status& passed) {
   const db::Trial trial = {
       .config = config.ToString(),
-      .stamp = StampOf(config, managed.info()),
+      .stamp = StampOf(problem, config, managed.info()),
       .purpose = db::Purpose::kCheck,
       .outcome = passed.ok() ? db::Outcome::kOk : FaultOf(passed).value_or(db::Outcome::kWrong),
       .reason = std::string(passed.message())};

@@ -1,12 +1,10 @@
 #include "server/engine/serving/runner.h"
 
-#include <array>
 #include <cstdint>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "kernels/core/catalog.h"
-#include "kernels/core/problem_text.h"
 
 namespace hone {
 namespace {
@@ -31,10 +29,10 @@ std::vector<size_t> LastUses(absl::Span<const Step> steps) {
 }  // namespace
 
 absl::StatusOr<double> Runner::RunPlan(const Problem& problem, const Decision& decision,
-                                       Operands operands, const ResidentTensor* constant) {
+                                       Operands& operands, const ResidentTensor* constant) {
   // A plan holds the values that a cache key leaves out, so it belongs to the whole problem.
-  std::string key = IdentityOf(problem);
-  absl::StrAppend(&key, decision.choice.device, " ", decision.choice.config);
+  const std::string key =
+      absl::StrCat(problem.identity(), decision.choice.device, " ", decision.choice.config);
   const auto make = [&]() -> absl::StatusOr<std::shared_ptr<KeptPlan>> {
     // A GPU's compiler runs on the cores that a CPU tuning is timing.
     const Lease::Hold cores = context_.devices.cpu().lease->Serve();
@@ -58,44 +56,52 @@ absl::StatusOr<double> Runner::RunPlan(const Problem& problem, const Decision& d
 }
 
 absl::StatusOr<double> Runner::RunStep(const Step& step, const Decision& decision,
-                                       const Results& earlier, Buffer& output) {
+                                       const Results& earlier, Operands& operands) {
   if (step.problem.empty()) return 0.0;
-  Operands operands = {.output = &output};
-  const ResidentTensor* resident_b = nullptr;
-  std::array<std::shared_ptr<Buffer>, 3> from_host;
-  for (size_t i = 0; i < step.inputs.size(); ++i) {
-    const Source& source = step.inputs[i];
+  const ResidentTensor* constant = nullptr;
+  const auto first_constant = std::ranges::find(step.problem.inputs(), true, &TensorSpec::constant);
+  absl::InlinedVector<std::shared_ptr<Buffer>, 4> from_host;
+  for (const Source& source : step.inputs) {
+    const auto input = step.problem.inputs().begin() + operands.inputs.size();
     if (const auto* result = std::get_if<StepResult>(&source)) {
-      operands.inputs[i] = &earlier[result->index]->buffer();
+      operands.inputs.push_back(&earlier[result->index][result->result]->buffer());
     } else if (const auto* tensor = std::get_if<std::shared_ptr<const ResidentTensor>>(&source)) {
-      operands.inputs[i] = &(*tensor)->buffer();
-      if (i == 1) resident_b = tensor->get();
+      operands.inputs.push_back(&(*tensor)->buffer());
+      if (input == first_constant) constant = tensor->get();
     } else {
       const HostBytes bytes = std::get<HostBytes>(source);
-      if (CanBorrow(decision, bytes.data(), step.problem.dtype())) {
-        from_host[i] =
-            std::make_shared<HostView>(const_cast<std::byte*>(bytes.data()), bytes.size());
+      std::shared_ptr<Buffer>& buffer = from_host.emplace_back();
+      if (CanBorrow(decision, bytes.data(), input->dtype)) {
+        buffer = std::make_shared<HostView>(const_cast<std::byte*>(bytes.data()), bytes.size());
       } else {
-        HONE_ASSIGN_OR_RETURN(from_host[i],
+        HONE_ASSIGN_OR_RETURN(buffer,
                               memory_.Of(decision.choice.device).Allocate(std::ssize(bytes)));
-        HONE_RETURN_IF_ERROR(from_host[i]->Write(0, bytes));
+        HONE_RETURN_IF_ERROR(buffer->Write(0, bytes));
       }
-      operands.inputs[i] = from_host[i].get();
+      operands.inputs.push_back(buffer.get());
     }
   }
-  return RunPlan(step.problem, decision, operands, resident_b);
+  return RunPlan(step.problem, decision, operands, constant);
 }
 
 absl::StatusOr<double> Runner::RunToHost(const Step& step, const Decision& decision,
-                                         const Results& earlier, std::byte* output) {
-  const int64_t bytes = step.problem.output_bytes();
-  if (CanBorrow(decision, output, step.problem.dtype())) {
-    HostView view(output, bytes);
-    return RunStep(step, decision, earlier, view);
+                                         const Results& earlier, const ChainRequest& request) {
+  Operands operands;
+  absl::InlinedVector<std::pair<std::byte*, std::shared_ptr<Buffer>>, 2> outputs;
+  for (const TensorSpec& result : step.problem.outputs()) {
+    auto& [place, buffer] = outputs.emplace_back(request.output(result.bytes()), nullptr);
+    if (CanBorrow(decision, place, result.dtype)) {
+      buffer = std::make_shared<HostView>(place, result.bytes());
+    } else {
+      HONE_ASSIGN_OR_RETURN(buffer, memory_.Of(decision.choice.device).Allocate(result.bytes()));
+    }
+    operands.outputs.push_back(buffer.get());
   }
-  HONE_ASSIGN_OR_RETURN(const auto buffer, memory_.Of(decision.choice.device).Allocate(bytes));
-  HONE_ASSIGN_OR_RETURN(const double kernel_us, RunStep(step, decision, earlier, *buffer));
-  HONE_RETURN_IF_ERROR(buffer->Read(0, absl::MakeSpan(output, bytes)));
+  HONE_ASSIGN_OR_RETURN(const double kernel_us, RunStep(step, decision, earlier, operands));
+  for (const auto& [place, buffer] : outputs) {
+    if (buffer->host_data() != place)
+      HONE_RETURN_IF_ERROR(buffer->Read(0, absl::MakeSpan(place, buffer->size())));
+  }
   return kernel_us;
 }
 
@@ -110,24 +116,24 @@ absl::Status Runner::Run(const ChainRequest& request,
 
   const auto run = [&](size_t i) -> absl::StatusOr<double> {
     const Step& step = request.steps[i];
-    const Problem& problem = step.problem;
-    if (i + 1 == count && request.output) {
-      return RunToHost(step, *decisions[i], results, request.output(problem.output_bytes()));
+    if (i + 1 == count && request.output) return RunToHost(step, *decisions[i], results, request);
+    Operands operands;
+    for (const TensorSpec& output : step.problem.outputs()) {
+      HONE_ASSIGN_OR_RETURN(const auto tensor, ResidentTensor::Create(memory_.Of(device), device,
+                                                                      output.dtype, output.shape));
+      results[i].push_back(tensor);
+      operands.outputs.push_back(&tensor->buffer());
     }
-    HONE_ASSIGN_OR_RETURN(const auto tensor,
-                          ResidentTensor::Create(memory_.Of(device), device, problem.dtype(),
-                                                 problem.output_shape()));
-    results[i] = tensor;
-    return RunStep(step, *decisions[i], results, tensor->buffer());
+    return RunStep(step, *decisions[i], results, operands);
   };
   for (size_t i = 0; i < count; ++i) {
     if (i > 0 && request.cancelled && request.cancelled()) return absl::CancelledError("cancelled");
     const absl::StatusOr<double> kernel_us = run(i);
     HONE_RETURN_IF_ERROR(InStep(kernel_us.status(), i, count));
     result.steps[i].kernel_us = *kernel_us;
-    if (i + 1 == count) result.kept = results[i];
+    if (i + 1 == count) result.kept = std::move(results[i]);
     for (size_t j = 0; j <= i; ++j) {
-      if (last_uses[j] == i) results[j].reset();
+      if (last_uses[j] == i) results[j].clear();
     }
   }
   return absl::OkStatus();

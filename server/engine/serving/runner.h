@@ -30,7 +30,7 @@ class Runner {
                    ChainResult& result);
 
  private:
-  using Results = std::vector<std::shared_ptr<const ResidentTensor>>;
+  using Results = std::vector<std::vector<std::shared_ptr<const ResidentTensor>>>;  // by step
   struct KeptPlan {
     std::unique_ptr<Plan> plan;
     Plan::Preparation preparation;
@@ -38,11 +38,11 @@ class Runner {
 
   // These return the kernel's time in microseconds.
   absl::StatusOr<double> RunToHost(const Step& step, const Decision& decision,
-                                   const Results& earlier, std::byte* output);
+                                   const Results& earlier, const ChainRequest& request);
   absl::StatusOr<double> RunStep(const Step& step, const Decision& decision, const Results& earlier,
-                                 Buffer& output);
+                                 Operands& operands);
   absl::StatusOr<double> RunPlan(const Problem& problem, const Decision& decision,
-                                 Operands operands, const ResidentTensor* constant);
+                                 Operands& operands, const ResidentTensor* constant);
 
   EngineContext& context_;
   Memory& memory_;

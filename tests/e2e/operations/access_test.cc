@@ -61,12 +61,25 @@ class Access : public Operations {
 
 TEST_F(Access, EveryMethodButHealthNeedsATokenAndItsRole) {
   // A method that is in neither list must need the role tune.
-  const std::set<std::string> query = {"ListDevices",    "Explain",       "ListConfigs",
-                                       "CheckSweep",     "ListJobs",      "WatchJob",
-                                       "ListEntries",    "GetEntry",      "EmitSources",
-                                       "ListMisses",     "ExportCache",   "RenderReport",
-                                       "ServerLive",     "ServerReady",   "ModelReady",
-                                       "ServerMetadata", "ModelMetadata", "ServerReflectionInfo"};
+  const std::set<std::string> query = {"ListDevices",
+                                       "ListOperators",
+                                       "Explain",
+                                       "ListConfigs",
+                                       "CheckSweep",
+                                       "ListJobs",
+                                       "WatchJob",
+                                       "ListEntries",
+                                       "GetEntry",
+                                       "EmitSources",
+                                       "ListMisses",
+                                       "ExportCache",
+                                       "RenderReport",
+                                       "ServerLive",
+                                       "ServerReady",
+                                       "ModelReady",
+                                       "ServerMetadata",
+                                       "ModelMetadata",
+                                       "ServerReflectionInfo"};
   const std::set<std::string> execute = {"Execute",      "ExecuteChain", "Benchmark",
                                          "OpenSession",  "Upload",       "Download",
                                          "CreateRegion", "Release",      "ModelInfer"};

@@ -5,9 +5,11 @@
 #include <sqlite3.h>
 #include <sys/socket.h>
 
+#include <atomic>
 #include <csignal>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "base/descriptor.h"
 #include "nlohmann/json.hpp"
 #include "tests/e2e/operations/fixture.h"
@@ -38,6 +40,7 @@ class Cable {
   }
 
   const std::string& address() const { return address_; }
+  int pings_answered() const { return pings_answered_; }
   void Cut() { carrier_ = {}; }
   void Unplug() { near_ = Descriptor(); }
 
@@ -50,6 +53,10 @@ class Cable {
         char bytes[4096];
         const ssize_t count = ends[from].revents ? recv(ends[from].fd, bytes, sizeof bytes, 0) : 0;
         if (count > 0) send(ends[1 - from].fd, bytes, count, MSG_NOSIGNAL);
+        // An HTTP/2 frame of 8 bytes, of the type PING, with the flag ACK.
+        const absl::string_view sent(bytes, std::max<ssize_t>(count, 0));
+        pings_answered_ +=
+            from == 0 && absl::StrContains(sent, absl::string_view("\0\0\x08\x06\x01", 5));
       }
     }
   }
@@ -58,6 +65,7 @@ class Cable {
   const Descriptor far_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
   Descriptor near_;
   std::string address_;
+  std::atomic<int> pings_answered_ = 0;
   std::jthread carrier_;
 };
 
@@ -189,14 +197,14 @@ TEST_F(FullFaults, AVanishedClientsSessionEndsAndAnIdleOneLasts) {
   const client::Client far = client::Client::Connect(cable.address()).value();
   const client::Session far_session = far.OpenSession().value();
   const std::string gone = far.Upload(far_session, tensor).value().tensor().handle();
-  std::this_thread::sleep_for(std::chrono::seconds(3));
+  const int before = cable.pings_answered();
+  ASSERT_TRUE(Eventually([&] { return cable.pings_answered() >= before + 3; }));
+  EXPECT_EQ(Connect().Download(gone).status(), absl::OkStatus());
   cable.Cut();
 
   // Another process asks, so that nothing here does the idle client's reading for it.
-  EXPECT_TRUE(Eventually([&] {
-    std::this_thread::sleep_for(std::chrono::seconds(1));
-    return Ask("devices")["devices"][0]["resident_bytes"] < 2 * 4096;
-  }));
+  EXPECT_TRUE(
+      Eventually([&] { return Ask("devices")["devices"][0]["resident_bytes"] < 2 * 4096; }));
   EXPECT_EQ(idle.Download(gone).status().code(), kNotFound);
   EXPECT_EQ(idle.Download(kept).status(), absl::OkStatus());
   cable.Unplug();

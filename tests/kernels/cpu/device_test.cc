@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <ctime>
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
@@ -125,6 +125,16 @@ TEST(ThreadPool, RunsEachItemOnceOnTheThreadsAskedFor) {
   }
 }
 
+int RunnableThreads() {
+  int count = 0;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string stat;
+    std::getline(std::ifstream(task.path() / "stat"), stat);
+    count += stat.find(") R ") != std::string::npos;
+  }
+  return count;
+}
+
 TEST(ThreadPool, WorkersSleepWhenIdleAndWakeForWork) {
   ThreadPool pool;
   pool.Grow(3);
@@ -134,9 +144,8 @@ TEST(ThreadPool, WorkersSleepWhenIdleAndWakeForWork) {
     pool.For(3, 3, [&](int64_t, int) {
       for (++arrived; arrived < 3;) std::this_thread::yield();
     });
-    const std::clock_t before = std::clock();
-    std::this_thread::sleep_for(std::chrono::milliseconds(200));
-    EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 50);
+    // This ends only if they stop spinning.
+    while (RunnableThreads() > 1) std::this_thread::yield();
   }
 }
 

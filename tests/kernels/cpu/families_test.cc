@@ -9,6 +9,8 @@
 #include "kernels/backends/cpu/runtime/cpu_device.h"
 #include "kernels/backends/cpu/runtime/host.h"
 #include "kernels/core/problem_text.h"
+#include "kernels/matmul/matmul.h"
+#include "kernels/softmax/softmax.h"
 #include "tests/kernels/harness.h"
 
 namespace hone::cpu {
@@ -60,7 +62,7 @@ class EachIsa : public ::testing::TestWithParam<std::string> {
 
   void CheckRandomProblems(int rounds) {
     for (int round = 0; round < rounds; ++round) {
-      for (const DType dtype : kAllDTypes) {
+      for (const DType dtype : testing::kSoftmaxDTypes) {
         Check(testing::RandomSoftmax(dtype, round % 2 == 0 ? 150 : 3000, random_), 2);
         if (IsFloat(dtype)) Check(testing::RandomMatmul(dtype, 70, random_), 2);
       }
@@ -72,7 +74,7 @@ class EachIsa : public ::testing::TestWithParam<std::string> {
 };
 
 TEST_P(EachIsa, SoftmaxAtTileEdges) {
-  for (const DType dtype : kAllDTypes) {
+  for (const DType dtype : testing::kSoftmaxDTypes) {
     for (const char* shape : {"11x21", "3x1100", "2x19x37 --axis 1"}) {
       for (const char* form : {"", " --log"}) {
         CheckEdges(absl::StrCat("softmax --dtype ", NameOf(dtype), " --shape ", shape, form), 1);
@@ -83,7 +85,7 @@ TEST_P(EachIsa, SoftmaxAtTileEdges) {
 
 TEST_P(EachIsa, SoftmaxOfEveryShortWidth) {
   for (int width = 1; width <= 34; ++width) {
-    const DType dtype = kAllDTypes[width % std::size(kAllDTypes)];
+    const DType dtype = testing::kSoftmaxDTypes[width % std::size(testing::kSoftmaxDTypes)];
     Check(MakeProblem(absl::StrCat("softmax --shape 70x", width)), 1);
     Check(MakeProblem(absl::StrCat("softmax --shape 37x", width, " --dtype ", NameOf(dtype))), 1);
   }
@@ -91,7 +93,7 @@ TEST_P(EachIsa, SoftmaxOfEveryShortWidth) {
 
 TEST_P(EachIsa, SoftmaxOverEveryShortInnerAxis) {
   for (int inner = 2; inner <= 18; ++inner) {
-    const DType dtype = kAllDTypes[inner % std::size(kAllDTypes)];
+    const DType dtype = testing::kSoftmaxDTypes[inner % std::size(testing::kSoftmaxDTypes)];
     Check(MakeProblem(absl::StrCat("softmax --axis 1 --shape 35x", 19 - inner, "x", inner)), 1);
     Check(MakeProblem(absl::StrCat("softmax --axis 1 --shape 3x", 200 + inner, "x", inner,
                                    inner % 3 == 0 ? " --log" : "", " --dtype ", NameOf(dtype))),
@@ -217,7 +219,8 @@ TEST(Families, EveryParameterChangesTheCodeOrTheLaunch) {
                             "matmul --shape 200x300x3000 --batch 2"}) {
     const Problem problem = MakeProblem(words);
     const auto fingerprint = [&](const Config& config) {
-      const auto plan = FindFamily(config.family())->MakePlan(problem, config, device);
+      const auto plan =
+          FindFamily(problem.op(), config.family())->MakePlan(problem, config, device);
       return static_cast<const CpuPlan&>(*plan.value()).Fingerprint();
     };
     std::map<std::string, std::string> family_of;

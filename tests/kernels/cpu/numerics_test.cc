@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/backends/cpu/runtime/cpu_device.h"
 #include "kernels/backends/cpu/runtime/host.h"
+#include "kernels/matmul/matmul.h"
 #include "tests/kernels/harness.h"
 
 namespace hone::cpu {
@@ -39,9 +40,9 @@ class Numerics : public ::testing::TestWithParam<std::string> {
   Bytes Result(const Problem& problem, const std::vector<Bytes>& inputs) {
     const auto a = device_.Upload(inputs[0]).value();
     const auto b = device_.Upload(inputs[1]).value();
-    const auto out = device_.Allocate(problem.output_bytes()).value();
+    const auto out = device_.Allocate(problem.outputs()[0].bytes()).value();
     const auto plan = MakePlan(problem, DefaultConfig(problem, device_.info()), device_).value();
-    EXPECT_TRUE(plan->Run({{a.get(), b.get()}, out.get()}).ok());
+    EXPECT_TRUE(plan->Run({{a.get(), b.get()}, {out.get()}}).ok());
     return {out->host_data(), out->host_data() + out->size()};
   }
 

@@ -63,8 +63,8 @@ TEST(FullOpenClDevice, WorksAgainOrSaysThatItIsDownAfterAKernelFaults) {
   const auto wild = writing_at(int64_t{1} << 44);
   for (int round = 0; round < 2; ++round) {
     const auto old = device.Allocate(1).value();
-    ASSERT_EQ(sound->Run({.output = old.get()}).status(), absl::OkStatus());
-    const absl::Status fault = wild->Run({.output = old.get()}).status();
+    ASSERT_EQ(sound->Run({.outputs = {old.get()}}).status(), absl::OkStatus());
+    const absl::Status fault = wild->Run({.outputs = {old.get()}}).status();
     ASSERT_TRUE(absl::IsAborted(fault)) << fault;
     EXPECT_TRUE(old->lost());
 
@@ -75,12 +75,12 @@ TEST(FullOpenClDevice, WorksAgainOrSaysThatItIsDownAfterAKernelFaults) {
       return;
     }
     ASSERT_EQ(fresh.status(), absl::OkStatus());
-    ASSERT_EQ(sound->Run({.output = fresh->get()}).status(), absl::OkStatus());
+    ASSERT_EQ(sound->Run({.outputs = {fresh->get()}}).status(), absl::OkStatus());
     std::byte written;
     ASSERT_EQ((*fresh)->Read(0, {&written, 1}), absl::OkStatus());
     EXPECT_EQ(written, std::byte{7});
     EXPECT_TRUE(absl::IsDataLoss(old->Read(0, {&written, 1})));
-    EXPECT_TRUE(absl::IsDataLoss(sound->Run({.output = old.get()}).status()));
+    EXPECT_TRUE(absl::IsDataLoss(sound->Run({.outputs = {old.get()}}).status()));
   }
 }
 

@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_replace.h"
 #include "kernels/backends/opencl/runtime/api.h"
-#include "kernels/core/reference.h"
 #include "tests/kernels/harness.h"
 #include "tests/kernels/opencl/test_device.h"
 
@@ -61,7 +60,8 @@ void CheckEmitted(absl::string_view words, absl::string_view config_text) {
   const Problem problem = testing::MakeProblem(words);
   const Config config = config_text.empty() ? DefaultConfig(problem, info)
                                             : ResolveConfig(config_text, problem, info).value();
-  const SourceFiles files = FindFamily(config.family())->Emit(problem, config, info).value();
+  const SourceFiles files =
+      FindFamily(problem.op(), config.family())->Emit(problem, config, info).value();
   std::mt19937_64 random(1);
   const std::vector<Bytes> inputs = RandomInputs(problem, random);
 
@@ -86,10 +86,11 @@ void CheckEmitted(absl::string_view words, absl::string_view config_text) {
                                          step["local_size"].get<size_t>()),
               CL_SUCCESS);
   }
-  Bytes output(problem.output_bytes());
+  Bytes output(problem.outputs()[0].bytes());
   ASSERT_EQ(queue.enqueueReadBuffer(buffers.at("output"), CL_TRUE, 0, output.size(), output.data()),
             CL_SUCCESS);
-  EXPECT_EQ(Compare(problem.dtype(), Reference(problem, inputs), output), absl::OkStatus());
+  EXPECT_EQ(Compare(problem.dtype(), problem.op().reference(problem, inputs)[0], output),
+            absl::OkStatus());
 }
 
 TEST(Emit, ASoftmaxRunsWithoutHone) { CheckEmitted("softmax --shape 13x301 --beta 0.7", "staged"); }

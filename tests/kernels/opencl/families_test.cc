@@ -5,6 +5,8 @@
 
 #include <cstdlib>
 
+#include "kernels/matmul/matmul.h"
+#include "kernels/softmax/softmax.h"
 #include "tests/kernels/harness.h"
 #include "tests/kernels/opencl/test_device.h"
 
@@ -15,8 +17,10 @@ using testing::MakeProblem;
 
 std::vector<std::string> FamilyNames() {
   std::vector<std::string> names;
-  for (const auto& family : AllFamilies()) {
-    if (family->backend() == Backend::kOpenCl) names.emplace_back(family->name());
+  for (const Operator& op : AllOperators()) {
+    for (const Family* family : FamiliesOf(op)) {
+      if (family->backend() == Backend::kOpenCl) names.push_back(family->name());
+    }
   }
   return names;
 }
@@ -38,11 +42,11 @@ class EachFamily : public ::testing::TestWithParam<std::string> {
 
   // Returns false if the family takes no problem of this dtype.
   bool CheckRandomProblem(DType dtype) {
-    if (home_.matmul() && !IsFloat(dtype)) return false;
+    if (home_.form<Matmul>() && !IsFloat(dtype)) return false;
     for (int draw = 0; draw < 300; ++draw) {
       const Problem problem =
-          home_.softmax() ? testing::RandomSoftmax(dtype, 4 * home_.softmax()->width, random_)
-                          : testing::RandomMatmul(dtype, info_.is_gpu ? 400 : 100, random_);
+          home_.form<Softmax>() ? testing::RandomSoftmax(dtype, 4 * SoftmaxOf(home_).width, random_)
+                                : testing::RandomMatmul(dtype, info_.is_gpu ? 400 : 100, random_);
       if (!family_.Supports(problem, info_).ok()) continue;
       EXPECT_EQ(testing::CheckConfig(device_, problem, SampleConfig(problem)), absl::OkStatus());
       return true;
@@ -52,7 +56,7 @@ class EachFamily : public ::testing::TestWithParam<std::string> {
 
   Device& device_ = TestDevice();
   const DeviceInfo& info_ = device_.info();
-  const Family& family_ = *FindFamily(GetParam());
+  const Family& family_ = testing::FamilyNamed(GetParam());
   const Problem home_ = MakeProblem(HomeProblems().at(GetParam()));
   std::mt19937_64 random_{GetParam().size()};
 };
@@ -65,13 +69,13 @@ TEST_P(EachFamily, DefaultIsRight) {
 
 TEST_P(EachFamily, RandomProblemsAndConfigsAreRight) {
   EXPECT_TRUE(CheckRandomProblem(DType::kF16));
-  EXPECT_TRUE(CheckRandomProblem(home_.softmax() ? DType::kQs16 : DType::kBf16));
+  EXPECT_TRUE(CheckRandomProblem(home_.form<Softmax>() ? DType::kQs16 : DType::kBf16));
 }
 
 TEST_P(FullEachFamily, EveryDTypeIsRight) {
   int checked = 0;
-  for (DType dtype : kAllDTypes) {
-    for (int i = 0; i < (home_.softmax() ? 1 : 3) * Samples(); ++i)
+  for (DType dtype : testing::kSoftmaxDTypes) {
+    for (int i = 0; i < (home_.form<Softmax>() ? 1 : 3) * Samples(); ++i)
       checked += CheckRandomProblem(dtype);
   }
   EXPECT_GE(checked, 6);

@@ -60,7 +60,7 @@ std::optional<std::pair<Config, Config>> Neighbours(const Space& space, const Sp
 
 TEST(Recipes, EveryParameterChangesTheCodeOrTheLaunch) {
   for (const auto& [name, words] : HomeProblems()) {
-    const Family& family = *FindFamily(name);
+    const Family& family = testing::FamilyNamed(name);
     const Problem problem = testing::MakeProblem(words);
     const Space space = family.SpaceFor(problem, Hopper());
     for (const Space::Axis& axis : space.axes()) {
@@ -99,8 +99,8 @@ TEST(Recipes, GuessesAreValidAndFitTheDevice) {
     problems.push_back(testing::MakeProblem(words));
   }
   for (int i = 0; i < 20; ++i) {
-    problems.push_back(testing::RandomSoftmax(kAllDTypes[i % 7], 300000, random));
-    problems.push_back(testing::RandomMatmul(kAllDTypes[i % 3], 5000, random));
+    problems.push_back(testing::RandomSoftmax(testing::kSoftmaxDTypes[i % 7], 300000, random));
+    problems.push_back(testing::RandomMatmul(testing::kSoftmaxDTypes[i % 3], 5000, random));
   }
   for (const DeviceInfo& device : {Hopper(), SmallGpu()}) {
     for (const Problem& problem : problems) {
@@ -115,7 +115,7 @@ TEST(Recipes, GuessesAreValidAndFitTheDevice) {
               static_cast<const RecipeFamily*>(family)->RecipeFor(problem, config, device);
           int64_t scratch = 0;
           for (const auto& [memory, bytes] : recipe.scratch_bytes) scratch += bytes;
-          EXPECT_LE(scratch, problem.bytes_moved() - problem.output_bytes() + (64 << 20));
+          EXPECT_LE(scratch, problem.bytes_moved() - problem.outputs()[0].bytes() + (64 << 20));
           for (const Launch& launch : recipe.launches) {
             EXPECT_LE(launch.group_size, device.max_work_group) << config.ToString();
             EXPECT_GT(launch.groups, 0) << config.ToString();

@@ -99,8 +99,9 @@ constexpr const char* kProblems[] = {
 TEST(Verifier, AcceptsRightPlansOfEveryForm) {
   std::mt19937_64 random(1);
   for (int i = 0; i < 300; ++i) {
-    const Problem problem = i % 2 ? testing::RandomMatmul(kAllDTypes[i % 3], 70, random)
-                                  : testing::RandomSoftmax(kAllDTypes[i % 7], 300, random);
+    const Problem problem =
+        i % 2 ? testing::RandomMatmul(testing::kSoftmaxDTypes[i % 3], 70, random)
+              : testing::RandomSoftmax(testing::kSoftmaxDTypes[i % 7], 300, random);
     if (problem.empty()) continue;
     EXPECT_EQ(Verdict(problem, RunRight, i), absl::OkStatus()) << FormatProblem(problem);
   }
@@ -119,8 +120,9 @@ TEST(Verifier, CatchesOneSkippedElementAnywhere) {
     for (const double place : {0.0, 0.618, 1.0}) {
       EXPECT_TRUE(Catches(words, [&](const Problem& problem, const Operands& call, Plan& right) {
         const int size = SizeOf(problem.dtype());
-        const auto index = static_cast<int64_t>(place * (ElementCount(problem.output_shape()) - 1));
-        std::byte* const element = call.output->host_data() + index * size;
+        const auto index =
+            static_cast<int64_t>(place * (ElementCount(problem.outputs()[0].shape) - 1));
+        std::byte* const element = call.outputs[0]->host_data() + index * size;
         const Bytes before(element, element + size);
         right.Run(call).value();
         std::ranges::copy(before, element);
@@ -133,10 +135,10 @@ TEST(Verifier, CatchesOneWrongElementLateInTheResult) {
   for (const char* words : kProblems) {
     EXPECT_TRUE(Catches(words, [](const Problem& problem, const Operands& call, Plan& right) {
       right.Run(call).value();
-      const int64_t index = ElementCount(problem.output_shape()) * 9 / 10;
-      const double value = LoadElement(problem.dtype(), call.output->host_data(), index);
+      const int64_t index = ElementCount(problem.outputs()[0].shape) * 9 / 10;
+      const double value = LoadElement(problem.dtype(), call.outputs[0]->host_data(), index);
       const double wrong = std::isfinite(value) ? value - std::copysign(3, value - 1) : 3;
-      StoreElement(problem.dtype(), wrong, call.output->host_data(), index);
+      StoreElement(problem.dtype(), wrong, call.outputs[0]->host_data(), index);
     }));
   }
 }
@@ -145,8 +147,8 @@ TEST(Verifier, CatchesSwappedRows) {
   for (const char* words : {kProblems[0], kProblems[6], kProblems[9]}) {
     EXPECT_TRUE(Catches(words, [](const Problem& problem, const Operands& call, Plan& right) {
       right.Run(call).value();
-      const int64_t row = problem.output_shape().back() * SizeOf(problem.dtype());
-      std::byte* const first = call.output->host_data() + 100 * row;
+      const int64_t row = problem.outputs()[0].shape.back() * SizeOf(problem.dtype());
+      std::byte* const first = call.outputs[0]->host_data() + 100 * row;
       std::swap_ranges(first, first + row, first + 64 * row);
     }));
   }
@@ -160,11 +162,12 @@ TEST(Verifier, CatchesWritesOutsideTheOutput) {
     };
   };
   for (const char* words : {"softmax --shape 7x33 --dtype qs8", "matmul --shape 9x11x13"}) {
-    EXPECT_TRUE(Catches(words, writes_at([](auto& call) { return call.output->host_data() - 1; }),
-                        "before"));
     EXPECT_TRUE(Catches(
-        words, writes_at([](auto& call) { return call.output->host_data() + call.output->size(); }),
-        "past the end"));
+        words, writes_at([](auto& call) { return call.outputs[0]->host_data() - 1; }), "before"));
+    EXPECT_TRUE(Catches(words, writes_at([](auto& call) {
+                          return call.outputs[0]->host_data() + call.outputs[0]->size();
+                        }),
+                        "past the end"));
     EXPECT_TRUE(
         Catches(words, writes_at([](auto& call) { return call.inputs[0]->host_data(); }), "input"));
   }

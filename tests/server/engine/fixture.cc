@@ -4,7 +4,6 @@
 #include "base/status_macros.h"
 #include "kernels/core/catalog.h"
 #include "kernels/core/problem_text.h"
-#include "kernels/core/reference.h"
 #include "tests/server/engine/wrong_family.h"
 #include "tuner/cache_keys.h"
 
@@ -21,7 +20,7 @@ bool Eventually(const std::function<bool()>& holds) {
 }
 
 EngineTest::EngineTest() {
-  if (!FindFamily("wrong")) RegisterFamily(std::make_unique<WrongFamily>());
+  RegisterWrongFamily();
   options_.tuner.worker_program.replace_filename("engine_test_worker");
   options_.cache_file = folder_ / "cache.db";
   options_.tuner.lease_directory = folder_ / "leases";
@@ -48,7 +47,8 @@ absl::StatusOr<Served> EngineTest::Serve(absl::string_view text, const Request& 
                           output.resize(bytes);
                           return output.data();
                         }));
-  HONE_RETURN_IF_ERROR(Compare(problem.dtype(), Reference(problem, inputs), output));
+  HONE_RETURN_IF_ERROR(
+      Compare(problem.dtype(), problem.op().reference(problem, inputs)[0], output));
   return served;
 }
 
@@ -61,10 +61,12 @@ std::string EngineTest::OtherConfig(absl::string_view text, int which) {
   const Problem problem = Parse(text);
   const Config usual = DefaultConfig(problem, InfoOf("cpu"));
   std::string found;
-  FindFamily(usual.family())->SpaceFor(problem, InfoOf("cpu")).ForEach([&](const Config& config) {
-    found = config.ToString();
-    return config == usual || which-- > 0;
-  });
+  FindFamily(problem.op(), usual.family())
+      ->SpaceFor(problem, InfoOf("cpu"))
+      .ForEach([&](const Config& config) {
+        found = config.ToString();
+        return config == usual || which-- > 0;
+      });
   return found;
 }
 
@@ -72,7 +74,7 @@ std::string EngineTest::Plant(absl::string_view problem, Made made) {
   if (made.config.empty()) made.config = OtherConfig(problem);
   const DeviceInfo device = InfoOf(made.device);
   const db::Subject subject = SubjectOf(Parse(problem), device);
-  db::Stamp stamp = StampOf(Must(Config::Parse(made.config)), device);
+  db::Stamp stamp = StampOf(Parse(problem), Must(Config::Parse(made.config)), device);
   if (!made.driver.empty()) stamp.driver = made.driver;
   Must(store().Record(subject, {.config = made.config,
                                 .stamp = stamp,

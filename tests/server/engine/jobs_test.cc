@@ -56,7 +56,8 @@ TEST_F(JobsTest, ASweepTunesEachEntryOnceAndIsSkippedNextTime) {
   EXPECT_EQ(States(first.tasks), (std::vector{kTuned, kTuned, kEmpty, kAlreadyTuned}));
   EXPECT_EQ(first.tasks[1].name, "second");
   EXPECT_EQ(first.tasks[1].trials, 2);
-  EXPECT_GE(first.tasks[1].default_us, first.tasks[1].kernel_us);
+  EXPECT_EQ(first.tasks[1].config,
+            Must(engine().Explain(Parse(first.tasks[1].problem), {first.tasks[1].device})).config);
   EXPECT_EQ(OriginOf("matmul --shape 16x16x16"), Origin::kTuned);
   EXPECT_EQ(Must(store().Peaks()).size(), 1);
 

@@ -2,7 +2,6 @@
 
 #include "absl/strings/match.h"
 #include "base/status_macros.h"
-#include "kernels/core/reference.h"
 #include "tests/server/engine/fixture.h"
 
 namespace hone {
@@ -40,7 +39,8 @@ class MemoryTest : public EngineTest {
     const Problem problem = Parse(text);
     const std::vector<Bytes> inputs = {RandomInputs(problem, random_)[0], b_bytes};
     HONE_ASSIGN_OR_RETURN(const auto result, Chain({{problem, config, {HostBytes(inputs[0]), b}}}));
-    return Compare(problem.dtype(), Reference(problem, inputs), Download(*result.kept));
+    return Compare(problem.dtype(), problem.op().reference(problem, inputs)[0],
+                   Download(*result.kept[0]));
   }
 
   std::mt19937_64 random_{7};
@@ -62,14 +62,14 @@ TEST_P(MemoryOnEachDevice, AChainGivesWhatItsStepsGiveOneByOne) {
   for (const Served& step : whole.steps) EXPECT_EQ(step.choice.device, GetParam());
   EXPECT_EQ(Used(GetParam()), 2 * kPage) << "only the keys and the result remain";
 
-  const Resident first = Must(Chain({{scores, "", {HostBytes(inputs[0]), keys}}})).kept;
-  const Resident second = Must(Chain({{weights, "", {first}}})).kept;
+  const Resident first = Must(Chain({{scores, "", {HostBytes(inputs[0]), keys}}})).kept[0];
+  const Resident second = Must(Chain({{weights, "", {first}}})).kept[0];
   const auto check = [](const Problem& problem, const std::vector<Bytes>& in, const Resident& out) {
-    return Compare(DType::kF32, Reference(problem, in), Download(*out));
+    return Compare(DType::kF32, problem.op().reference(problem, in)[0], Download(*out));
   };
   EXPECT_EQ(check(scores, inputs, first), absl::OkStatus());
   EXPECT_EQ(check(weights, {Download(*first)}, second), absl::OkStatus());
-  EXPECT_EQ(check(mixed, {Download(*second), inputs[1]}, whole.kept), absl::OkStatus());
+  EXPECT_EQ(check(mixed, {Download(*second), inputs[1]}, whole.kept[0]), absl::OkStatus());
 }
 
 TEST_P(MemoryOnEachDevice, AResidentBIsPackedOnceForEachLayout) {

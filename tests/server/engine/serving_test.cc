@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/lru_cache.h"
 #include "kernels/core/catalog.h"
-#include "kernels/core/reference.h"
 #include "tests/server/engine/fixture.h"
 #include "tuner/cache_keys.h"
 
@@ -41,12 +40,12 @@ TEST_F(ServingTest, TakesMemoryAtAnyAlignment) {
   const Problem problem = Parse(kSoftmax);
   std::mt19937_64 random(1);
   const std::vector<Bytes> inputs = RandomInputs(problem, random);
-  Bytes shifted = inputs[0], output(problem.output_bytes() + 1);
+  Bytes shifted = inputs[0], output(problem.outputs()[0].bytes() + 1);
   shifted.insert(shifted.begin(), std::byte());
   Must(engine().Execute(problem, kOnCpu, {absl::MakeConstSpan(shifted).subspan(1)},
                         [&](int64_t) { return &output[1]; }));
   output.erase(output.begin());
-  Must(Compare(problem.dtype(), Reference(problem, inputs), output));
+  Must(Compare(problem.dtype(), problem.op().reference(problem, inputs)[0], output));
 }
 
 TEST_F(ServingTest, ATunedConfigServesAfterARestartWithNoTrial) {

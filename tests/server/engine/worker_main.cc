@@ -3,6 +3,6 @@
 #include "tuner/worker/serve.h"
 
 int main(int argc, char** argv) {
-  hone::RegisterFamily(std::make_unique<hone::WrongFamily>());
+  hone::RegisterWrongFamily();
   return hone::worker::Main(argc, argv);
 }

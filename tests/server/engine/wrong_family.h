@@ -8,7 +8,8 @@
 #include <cstdlib>
 #include <memory>
 
-#include "kernels/core/family.h"
+#include "kernels/core/catalog.h"
+#include "kernels/softmax/softmax.h"
 
 namespace hone {
 
@@ -19,13 +20,10 @@ class WrongFamily : public Family {
 
   WrongFamily() : Family("wrong", Backend::kCpu) {}
   std::string Digest() const override { return "1"; }
-  int Rank(const Problem&, const DeviceInfo&) const override { return -1000; }
-  Shape Tile(const Config&) const override { return {1, 1}; }
 
   absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
-    return problem.softmax() && problem.softmax()->width == kWidth
-               ? absl::OkStatus()
-               : absl::InvalidArgumentError("another width");
+    return SoftmaxOf(problem).width == kWidth ? absl::OkStatus()
+                                              : absl::InvalidArgumentError("another width");
   }
   Space SpaceFor(const Problem&, const DeviceInfo&) const override {
     return Space(name()).Parameter("crash", {0, 1, 2});
@@ -46,6 +44,11 @@ class WrongFamily : public Family {
     absl::StatusOr<double> RunAll(absl::Span<const Operands>) override { return 1.0; }
   };
 };
+
+inline void RegisterWrongFamily() {
+  if (FindFamily(**FindOperator("softmax"), "wrong")) return;
+  RegisterFamily("softmax", {std::make_shared<WrongFamily>()}, /*row=*/SIZE_MAX);
+}
 
 }  // namespace hone
 

@@ -11,13 +11,14 @@ using Json = nlohmann::ordered_json;
 
 // Empty for memory that this call does not have.
 std::string BufferName(const Problem& problem, const Recipe& recipe, Memory memory) {
-  constexpr const char* kNames[] = {"output", "packed_a", "packed_b", "partials", "zeroed"};
-  const auto index = static_cast<size_t>(memory);
-  if (memory < Memory::kOutput) {
-    return index < problem.inputs().size() ? problem.inputs()[index].name : "";
+  if (memory.role == Memory::kInput) {
+    return memory.index < problem.inputs().size() ? problem.inputs()[memory.index].name : "";
   }
-  if (memory > Memory::kOutput && !recipe.scratch_bytes.contains(memory)) return "";
-  return kNames[index - static_cast<size_t>(Memory::kOutput)];
+  if (memory.role == Memory::kOutput) {
+    return problem.outputs().size() == 1 ? "output" : problem.outputs()[memory.index].name;
+  }
+  constexpr const char* kNames[] = {"", "", "packed_a", "packed_b", "partials", "zeroed"};
+  return recipe.scratch_bytes.contains(memory) ? kNames[static_cast<int>(memory.role)] : "";
 }
 
 Json ArgumentJson(const Problem& problem, const Recipe& recipe, const Argument& argument) {
@@ -38,14 +39,16 @@ Json ArgumentJson(const Problem& problem, const Recipe& recipe, const Argument& 
 
 Json BuffersJson(const Problem& problem, const Recipe& recipe) {
   Json buffers = Json::array();
-  for (const Input& input : problem.inputs()) {
-    buffers.push_back(
-        {{"name", input.name}, {"role", "input"}, {"bytes", input.bytes}, {"shape", input.shape}});
-  }
-  buffers.push_back({{"name", "output"},
-                     {"role", "output"},
-                     {"bytes", problem.output_bytes()},
-                     {"shape", problem.output_shape()}});
+  const auto add = [&](Memory::Role role, const char* word, const std::vector<TensorSpec>& all) {
+    for (size_t i = 0; i < all.size(); ++i) {
+      buffers.push_back({{"name", BufferName(problem, recipe, {role, i})},
+                         {"role", word},
+                         {"bytes", all[i].bytes()},
+                         {"shape", all[i].shape}});
+    }
+  };
+  add(Memory::kInput, "input", problem.inputs());
+  add(Memory::kOutput, "output", problem.outputs());
   for (const auto& [memory, bytes] : recipe.scratch_bytes) {
     buffers.push_back({{"name", BufferName(problem, recipe, memory)},
                        {"role", memory == Memory::kZeroed ? "zeroed" : "scratch"},

@@ -40,10 +40,10 @@ absl::StatusOr<DeviceLimits> MeasureLimits(Device& device, DType dtype) {
   HONE_ASSIGN_OR_RETURN(const auto from, device.Allocate(bytes));
   HONE_ASSIGN_OR_RETURN(const auto to, device.Allocate(bytes));
   HONE_RETURN_IF_ERROR(from->Fill(0, bytes, std::byte{0x3c}));
-  const Operands operands = {.inputs = {from.get()}, .output = to.get()};
+  const Operands operands = {.inputs = {from.get()}, .outputs = {to.get()}};
 
   const Launch copy = {
-      "copy", {{"from", Memory::kInput0}, {"to", Memory::kOutput}}, bytes / 16 / group, group};
+      "copy", {{"from", Memory::kInput}, {"to", Memory::kOutput}}, bytes / 16 / group, group};
   HONE_ASSIGN_OR_RETURN(const double copy_seconds,
                         BestSeconds(device, kLimitsSource, copy, operands));
 

@@ -28,7 +28,7 @@ bool Passes(Device& device, absl::string_view source, absl::string_view macro, i
   Bytes right(kProbeItems);
   const auto plan = MakeRecipePlan(std::move(recipe), device);
   const auto output = device.Upload(right);
-  return plan.ok() && output.ok() && (*plan)->Run({.output = output->get()}).ok() &&
+  return plan.ok() && output.ok() && (*plan)->Run({.outputs = {output->get()}}).ok() &&
          (*output)->Read(0, absl::MakeSpan(right)).ok() &&
          std::ranges::count(right, std::byte{1}) == kProbeItems;
 }

@@ -16,16 +16,17 @@ namespace {
 using Bindings = std::map<Memory, cl::Buffer>;
 
 absl::StatusOr<Bindings> Bind(const Operands& operands, const Context& context) {
-  const std::pair<Memory, const Buffer*> given[] = {{Memory::kInput0, operands.inputs[0]},
-                                                    {Memory::kInput1, operands.inputs[1]},
-                                                    {Memory::kInput2, operands.inputs[2]},
-                                                    {Memory::kOutput, operands.output},
-                                                    {Memory::kPackedB, operands.prepared}};
   Bindings buffers;
-  for (const auto& [memory, buffer] : given) {
-    if (buffer == nullptr) continue;
-    HONE_ASSIGN_OR_RETURN(buffers[memory], OpenClBuffer::MemoryOf(*buffer, context));
-  }
+  const auto bind = [&](Memory::Role role, const auto& given) -> absl::Status {
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (given[i] == nullptr) continue;
+      HONE_ASSIGN_OR_RETURN(buffers[Memory(role, i)], OpenClBuffer::MemoryOf(*given[i], context));
+    }
+    return absl::OkStatus();
+  };
+  HONE_RETURN_IF_ERROR(bind(Memory::kInput, operands.inputs));
+  HONE_RETURN_IF_ERROR(bind(Memory::kOutput, operands.outputs));
+  HONE_RETURN_IF_ERROR(bind(Memory::kPackedB, std::array{operands.prepared}));
   return buffers;
 }
 

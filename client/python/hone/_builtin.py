@@ -1,0 +1,190 @@
+"""The adapter that gives the built-in operators typed methods and keywords.
+
+docs/operators.md defines what the options compute. None is the same as leaving one out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, overload
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from hone._elements import Array
+from hone._options import BudgetOptions, ShapeLike
+from hone._runner import Runner
+from hone._tensor import Step, Tensor
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class _OperatorOptions(TypedDict, total=False):
+    dtype: DTypeLike | None
+    beta: float | None
+    config: str | None
+
+
+class SoftmaxOptions(_OperatorOptions, total=False):
+    axis: int | None
+    log: bool | None
+    scale: float | None
+    zero_point: int | None
+    frac_bits: int | None
+
+
+class MatmulOptions(_OperatorOptions, total=False):
+    alpha: float | None
+    transpose_a: bool | None
+    transpose_b: bool | None
+    activation: str | None
+    input_3d: bool | None
+    output_depth: int | None
+    tf32: bool | None
+    constant_b: bool | None
+
+
+class ProblemOptions(SoftmaxOptions, MatmulOptions, total=False):
+    device: str | None
+    shape: ShapeLike | None
+    batch: int | None
+    a_shape: ShapeLike | None
+    b_shape: ShapeLike | None
+    bias: ArrayLike | None
+    bias_shape: ShapeLike | None
+
+
+class TuneOptions(ProblemOptions, BudgetOptions, total=False):
+    pass
+
+
+class BuiltInCalls:
+    _runner: Runner
+
+    @overload
+    def softmax(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+        tune: str | None = None,
+        keep: Literal[False] = False,
+        out: Array | None = None,
+        **options: Unpack[SoftmaxOptions],
+    ) -> Array: ...
+
+    @overload
+    def softmax(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+        tune: str | None = None,
+        keep: Literal[True],
+        **options: Unpack[SoftmaxOptions],
+    ) -> Tensor: ...
+
+    @overload
+    def softmax(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+        tune: str | None = None,
+        keep: bool,
+        **options: Unpack[SoftmaxOptions],
+    ) -> Array | Tensor: ...
+
+    def softmax(
+        self,
+        x: ArrayLike,
+        *,
+        device: str | None = None,
+        tune: str | None = None,
+        keep: bool = False,
+        out: Array | None = None,
+        **options: Unpack[SoftmaxOptions],
+    ) -> Any:
+        """exp(beta * x) / sum(exp(beta * x)) along `axis`, or with `log` its logarithm.
+
+        `tune`, `keep` and `out` are as in `run`.
+        """
+        return self._runner.run_one("softmax", (x,), options, (device, tune, keep, out))
+
+    @overload
+    def matmul(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        bias: ArrayLike | None = None,
+        device: str | None = None,
+        tune: str | None = None,
+        keep: Literal[False] = False,
+        out: Array | None = None,
+        **options: Unpack[MatmulOptions],
+    ) -> Array: ...
+
+    @overload
+    def matmul(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        bias: ArrayLike | None = None,
+        device: str | None = None,
+        tune: str | None = None,
+        keep: Literal[True],
+        **options: Unpack[MatmulOptions],
+    ) -> Tensor: ...
+
+    @overload
+    def matmul(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        bias: ArrayLike | None = None,
+        device: str | None = None,
+        tune: str | None = None,
+        keep: bool,
+        **options: Unpack[MatmulOptions],
+    ) -> Array | Tensor: ...
+
+    def matmul(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        *,
+        bias: ArrayLike | None = None,
+        device: str | None = None,
+        tune: str | None = None,
+        keep: bool = False,
+        out: Array | None = None,
+        **options: Unpack[MatmulOptions],
+    ) -> Any:
+        """activation(alpha * a @ b + beta * bias), which broadcasts as numpy.matmul does.
+
+        `constant_b` defaults to whether `b` is a Tensor. The other keywords are as in `run`.
+        """
+        operands = (a, b) if bias is None else (a, b, bias)
+        return self._runner.run_one("matmul", operands, options, (device, tune, keep, out))
+
+
+class BuiltInSteps:
+    _add: Callable[[str, tuple[Any, ...], Any], Step]
+
+    def softmax(self, x: ArrayLike | Step, **options: Unpack[SoftmaxOptions]) -> Step:
+        """Adds a step like Client.softmax."""
+        return self._add("softmax", (x,), options)
+
+    def matmul(
+        self,
+        a: ArrayLike | Step,
+        b: ArrayLike | Step,
+        *,
+        bias: ArrayLike | Step | None = None,
+        **options: Unpack[MatmulOptions],
+    ) -> Step:
+        """Adds a step like Client.matmul."""
+        return self._add("matmul", (a, b) if bias is None else (a, b, bias), options)

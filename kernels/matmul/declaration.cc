@@ -1,0 +1,112 @@
+// Matmul as a user states it.
+
+#include "base/status_macros.h"
+#include "kernels/matmul/reference.h"
+
+namespace hone {
+namespace {
+
+absl::Status ExpandMnk(ProblemSpec& spec) {
+  const auto* sizes = spec.Find<Shape>("shape");
+  const auto* batch = spec.Find<int64_t>("batch");
+  if (spec.IsSet("a-shape") + spec.IsSet("b-shape") != (sizes ? 0 : 2)) {
+    return Blame("shape", "matmul needs either a shape MxNxK, or both a-shape and b-shape");
+  }
+  if (!sizes) {
+    if (!batch) return absl::OkStatus();
+    return Blame("batch", "batch goes with shape; put it in a-shape and b-shape instead");
+  }
+  if (sizes->size() != 3) {
+    return Blame("shape", absl::StrCat("matmul's shape is MxNxK, not ", FormatShape(*sizes)));
+  }
+  if (batch && *batch < 0)
+    return Blame("batch", absl::StrCat("batch is ", *batch, ", which is negative"));
+  const int64_t m = (*sizes)[0], n = (*sizes)[1], k = (*sizes)[2];
+  const auto stored = [&](bool transposed, int64_t rows, int64_t columns) {
+    if (transposed) std::swap(rows, columns);
+    return batch ? Shape{*batch, rows, columns} : Shape{rows, columns};
+  };
+  spec.Set("a-shape", stored(spec.Get<bool>("transpose-a"), m, k));
+  spec.Set("b-shape", stored(spec.Get<bool>("transpose-b"), k, n));
+  return absl::OkStatus();
+}
+
+void AbbreviateToMnk(ProblemSpec& spec) {
+  const Shape a = spec.Get<Shape>("a-shape"), b = spec.Get<Shape>("b-shape");
+  const bool batched = a.size() == 3 && b.size() == 3 && a[0] == b[0];
+  if (!batched && (a.size() != 2 || b.size() != 2)) return;
+  const bool turn_a = spec.Get<bool>("transpose-a"), turn_b = spec.Get<bool>("transpose-b");
+  spec.Set("shape",
+           Shape{a.end()[turn_a ? -1 : -2], b.end()[turn_b ? -2 : -1], a.end()[turn_a ? -2 : -1]});
+  if (batched) spec.Set("batch", a[0]);
+  spec.Set("a-shape", {}).Set("b-shape", {});
+}
+
+absl::StatusOr<Definition> DefineMatmul(ProblemSpec& spec, absl::Span<TensorSpec> inputs) {
+  HONE_ASSIGN_OR_RETURN(Matmul matmul, Matmul::From(spec, inputs));
+  if (spec.IsSet("activation")) spec.Set("activation", matmul.activation.ToString());
+  Definition definition = {.key_sizes = {matmul.batch, matmul.m, matmul.n, matmul.k},
+                           .flops = 2.0 * ElementCount(matmul.output_shape) * matmul.k};
+  definition.outputs.push_back({inputs[0].dtype, matmul.output_shape});
+  constexpr absl::string_view kBiasWords[] = {"", "bias=scalar", "bias=column", "bias=row",
+                                              "bias=full"};
+  const std::pair<bool, absl::string_view> words[] = {
+      {matmul.transpose_a, "transpose-a"},
+      {matmul.transpose_b, "transpose-b"},
+      {matmul.a_matrices < matmul.batch, "broadcast-a"},
+      {matmul.b_matrices < matmul.batch, "broadcast-b"},
+      {matmul.bias != Matmul::Bias::kNone, kBiasWords[static_cast<int>(matmul.bias)]},
+      {matmul.activation.kind != Activation::kIdentity, matmul.activation.name()},
+      {matmul.tf32, "tf32"},
+  };
+  for (const auto& [applies, word] : words) {
+    if (applies) definition.key_words.emplace_back(word);
+  }
+  definition.form = std::move(matmul);
+  return definition;
+}
+
+}  // namespace
+
+Operator DeclareMatmul() {
+  return {
+      .name = "matmul",
+      .summary = "activation(alpha * A @ B + beta * bias)",
+      .example_shape = "128x3072x768",
+      .dtypes = {DType::kF32, DType::kF16, DType::kBf16},
+      .operands =
+          {
+              {"A", "M x K, with any batch before"},
+              {.name = "B", .help = "K x N, with any batch before", .may_be_constant = true},
+              {.name = "bias", .help = "Added to the product; it broadcasts", .optional = true},
+          },
+      .results = {"Y"},
+      .shorthands =
+          {
+              {"shape", Attribute::kShape, "MxNxK, in place of the operands' own shapes"},
+              {"batch", Attribute::kInteger, "With MxNxK: how many products"},
+          },
+      .expand = ExpandMnk,
+      .abbreviate = AbbreviateToMnk,
+      .attributes =
+          {
+              {"alpha", Attribute::kReal, "Multiplies the product", 1.0},
+              {"beta", Attribute::kReal, "Multiplies the bias", 1.0},
+              {"transpose-a", Attribute::kFlag, "A is stored K x M"},
+              {"transpose-b", Attribute::kFlag, "B is stored N x K"},
+              {"activation", Attribute::kText, "NAME[:a[,b]]: relu, gelu, leaky_relu:0.1, ...",
+               "identity"},
+              {"input-3d", Attribute::kFlag, "Merge A's two dimensions before K into M"},
+              {"output-depth", Attribute::kInteger, "Split the result's M into N x M/N"},
+              {"tf32", Attribute::kFlag, "Allow f32 operands to be rounded to TF32"},
+          },
+      .define = DefineMatmul,
+      .reference = ReferenceMatmul,
+      .cases = verify::MatmulCases,
+      // Of batch, m, n and k, tiles follow m and n most.
+      .size_weights = {0.5, 1.5, 1.5, 1},
+      .families = MatmulFamilies(),
+  };
+}
+
+}  // namespace hone

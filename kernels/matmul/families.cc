@@ -1,0 +1,91 @@
+// Matmul's families, in the order in which they serve a problem that is not tuned. Each is
+// described at the top of its own file.
+
+#include "kernels/matmul/cpu/regimes.h"
+#include "kernels/matmul/matmul.h"
+
+namespace hone {
+namespace opencl {
+std::unique_ptr<Family> MakeNativeMatmul();
+std::unique_ptr<Family> MakeReshapedRhsMatmul();
+std::unique_ptr<Family> MakeReshapedMatmul();
+std::unique_ptr<Family> MakeTiledMatmul();
+std::unique_ptr<Family> MakeStreamMatmul();
+std::unique_ptr<Family> MakeMmaMatmul();
+std::unique_ptr<Family> MakeWgmmaMatmul();
+}  // namespace opencl
+
+namespace cpu {
+std::unique_ptr<Family> MakePackedFamily();
+std::unique_ptr<Family> MakeDirectFamily();
+std::unique_ptr<Family> MakeMatvecFamily();
+
+namespace {
+
+bool PackingCostsMoreThanItSaves(const Problem& problem, const DeviceInfo& device) {
+  const Matmul& p = MatmulOf(problem);
+  if (IsResident(p, device) || IsBoundByStores(p, device)) return true;
+  if (p.constant_b) return false;
+  // Rows that straddle cache lines are worth packing for more than two tiles.
+  if (IsBrief(p, device)) return p.m <= 12 || p.n % 16 == 0 || p.n <= 128;
+  if (IsNear(problem, device)) return p.m <= (HasLineWideVectors(device) ? 40 : 12);
+  return HasSlowCaches(device) && (p.m <= 16 || (p.m <= 48 && p.n * p.k * 4 > 4 * device.l2_bytes));
+}
+
+bool OneTileMeetsAFarB(const Problem& problem, const DeviceInfo& device) {
+  const Matmul& p = MatmulOf(problem);
+  return HasSlowCaches(device) && p.m > 4 && p.m <= 16 && !p.constant_b && !IsResident(p, device) &&
+         !IsBoundByStores(p, device) && !IsBrief(p, device) && !IsNear(problem, device);
+}
+
+bool HasFewVectors(const Problem& problem, const DeviceInfo& device) {
+  const Matmul& p = MatmulOf(problem);
+  // Beyond a few vectors, streaming is ahead only where the matrix comes from far away.
+  const bool is_far = ExceedsCache(problem, device) && !p.constant_b;
+  if (!p.matrix_runs_along_k()) return p.vectors() <= (is_far ? 16 : 4);
+  // Along k each sum ends with a reduction, which only a long row repays.
+  return p.vectors() <= (p.k < 128 ? 1 : p.k < 512 || p.n == 8 || p.constant_b ? 4 : 8);
+}
+
+}  // namespace
+}  // namespace cpu
+
+std::vector<FamilyRule> MatmulFamilies() {
+  using Shared = std::shared_ptr<const Family>;
+  const Shared direct = cpu::MakeDirectFamily(), matvec = cpu::MakeMatvecFamily();
+  std::vector<FamilyRule> rules = {
+      {direct, cpu::OneTileMeetsAFarB},  // it fetches the next block of B while it multiplies
+      {matvec, cpu::HasFewVectors},      // the matrix is read once, in the order of its storage
+      {direct, cpu::PackingCostsMoreThanItSaves},
+      {cpu::MakePackedFamily()},  // any problem
+      {direct},
+      {matvec},
+  };
+#ifdef HONE_OPENCL
+  const Shared native = opencl::MakeNativeMatmul(), stream = opencl::MakeStreamMatmul();
+  const Shared wgmma = opencl::MakeWgmmaMatmul();
+  using P = const Problem&;
+  using D = const DeviceInfo&;
+  const FamilyRule on_opencl[] = {
+      // On the host's cores, local memory and barriers only cost.
+      {native, [](P, D d) { return !d.is_gpu; }},
+      // Memory bounds it, and a tile would be mostly padding.
+      {stream, [](P p, D) { return MatmulOf(p).vectors() <= 4; }},
+      // Tensor cores where there are any. Hopper's take 64 rows at a time.
+      {wgmma, [](P p, D) { return MatmulOf(p).m > 48 && MatmulOf(p).n > 16; }},
+      {opencl::MakeMmaMatmul()},
+      // Any GPU with local memory.
+      {opencl::MakeTiledMatmul()},
+      {wgmma},
+      // Any device.
+      {native},
+      {opencl::MakeReshapedRhsMatmul()},
+      {opencl::MakeReshapedMatmul()},
+      {stream},
+  };
+  rules.insert(rules.end(), std::begin(on_opencl), std::end(on_opencl));
+#endif
+  return rules;
+}
+
+}  // namespace hone

@@ -1,0 +1,92 @@
+#include "kernels/matmul/reference.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace hone {
+namespace {
+
+double ElementOfA(const Problem& problem, const Bytes& a, int64_t matrix, int64_t i, int64_t l) {
+  const Matmul& p = MatmulOf(problem);
+  return LoadElement(problem.dtype(), a.data(),
+                     matrix * p.m * p.k + (p.transpose_a ? l * p.m + i : i * p.k + l));
+}
+
+double ElementOfB(const Problem& problem, const Bytes& b, int64_t matrix, int64_t l, int64_t j) {
+  const Matmul& p = MatmulOf(problem);
+  return LoadElement(problem.dtype(), b.data(),
+                     matrix * p.k * p.n + (p.transpose_b ? j * p.k + l : l * p.n + j));
+}
+
+// Element (i, j) of the product whose bias starts at `bias_offset`.
+Expected FinishElement(const Problem& problem, absl::Span<const Bytes> inputs, int64_t bias_offset,
+                       int64_t i, int64_t j, double sum, double size) {
+  const Matmul& p = MatmulOf(problem);
+  const int64_t at = bias_offset + i * p.bias_row_stride + j * p.bias_column_stride;
+  const double bias =
+      p.bias == Matmul::Bias::kNone ? 0 : LoadElement(problem.dtype(), inputs[2].data(), at);
+  return FinishMatmul(p, problem.dtype(), sum, size, bias);
+}
+
+}  // namespace
+
+Expected FinishMatmul(const Matmul& p, DType dtype, double sum, double size, double bias) {
+  const double x = p.alpha * sum + p.beta * bias;
+  const double factor = std::max(1e-5, p.k * 0x1p-24) + (p.tf32 ? 2e-3 : 0);
+  const double error = factor * (std::abs(p.alpha) * size + std::abs(p.beta * bias));
+  if (p.activation.kind == Activation::kIdentity) return Stored(dtype, x, error);
+
+  const double y = p.activation(x);
+  // Within its error of zero, a square root's argument may have either sign.
+  if (p.activation.kind == Activation::kSqrt && std::abs(x) < error) {
+    return {0, std::sqrt(2 * error) * 1.01 + 2e-6, false, true};
+  }
+  const double spread =
+      std::fmax(std::abs(p.activation(x - error) - y), std::abs(p.activation(x + error) - y));
+  return Stored(dtype, y, std::fmax(spread, 0) + 1e-4 * std::abs(y) + 2e-6);
+}
+
+Expected ReferenceMatmulElement(const Problem& problem, absl::Span<const Bytes> inputs,
+                                int64_t index) {
+  const Matmul& p = MatmulOf(problem);
+  const int64_t i = index / p.n % p.m, j = index % p.n;
+  const Matmul::Offsets at = p.OffsetsOf(index / p.n / p.m);
+  double sum = 0, size = 0;
+  for (int64_t l = 0; l < p.k; ++l) {
+    const double term =
+        ElementOfA(problem, inputs[0], at.a, i, l) * ElementOfB(problem, inputs[1], at.b, l, j);
+    sum += term;
+    size += std::abs(term);
+  }
+  return FinishElement(problem, inputs, at.bias, i, j, sum, size);
+}
+
+std::vector<std::vector<Expected>> ReferenceMatmul(const Problem& problem,
+                                                   absl::Span<const Bytes> inputs) {
+  const Matmul& p = MatmulOf(problem);
+  std::vector<Expected> result;
+  if (problem.empty()) return {result};
+  std::vector<double> b(p.k * p.n);
+  for (int64_t batch = 0; batch < p.batch; ++batch) {
+    const Matmul::Offsets at = p.OffsetsOf(batch);
+    for (int64_t l = 0; l < p.k; ++l) {
+      for (int64_t j = 0; j < p.n; ++j) b[l * p.n + j] = ElementOfB(problem, inputs[1], at.b, l, j);
+    }
+    for (int64_t i = 0; i < p.m; ++i) {
+      std::vector<double> sums(p.n), sizes(p.n);
+      for (int64_t l = 0; l < p.k; ++l) {
+        const double a = ElementOfA(problem, inputs[0], at.a, i, l);
+        for (int64_t j = 0; j < p.n; ++j) {
+          sums[j] += a * b[l * p.n + j];
+          sizes[j] += std::abs(a * b[l * p.n + j]);
+        }
+      }
+      for (int64_t j = 0; j < p.n; ++j) {
+        result.push_back(FinishElement(problem, inputs, at.bias, i, j, sums[j], sizes[j]));
+      }
+    }
+  }
+  return {std::move(result)};
+}
+
+}  // namespace hone
