@@ -1,4 +1,4 @@
-// Lists and refusals in plain words.
+// Lists in plain words.
 
 #ifndef HONE_BASE_WORDS_H_
 #define HONE_BASE_WORDS_H_
@@ -6,16 +6,9 @@
 #include <iterator>
 #include <string>
 
-#include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 
 namespace hone {
-
-// INVALID_ARGUMENT.
-template <typename... Parts>
-absl::Status Refusal(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
 
 // "a, b or c" if `last` is " or ".
 std::string JoinWords(const auto& items, const auto& word_of, const char* last = ", ") {

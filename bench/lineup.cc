@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/catalog.h"
 
 namespace hone::bench {
@@ -20,8 +19,7 @@ absl::StatusOr<Config> Best(const Problem& problem, Tuner& tuner, db::Store& sto
                         tuner.Tune(problem, store, {.budget = budget, .resume = true}));
   if (budget.families.empty()) return result.config;
   if (Contains(budget.families, result.best_searched.family())) return result.best_searched;
-  return absl::NotFoundError(
-      absl::StrCat("no config of ", absl::StrJoin(budget.families, " or "), " passed"));
+  return NotFound("no config of ", absl::StrJoin(budget.families, " or "), " passed");
 }
 
 }  // namespace

@@ -7,9 +7,8 @@
 #include <sstream>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "bench/lineup.h"
 #include "bench/report.h"
 #include "kernels/backends/cpu/runtime/cpu_device.h"
@@ -43,9 +42,7 @@ absl::StatusOr<std::vector<SweepRow>> ChooseRows(const Options& options) {
     return row.problem.empty() ||
            (!options.only.empty() && std::ranges::none_of(options.only, matches));
   });
-  if (rows.empty()) {
-    return absl::InvalidArgumentError(absl::StrCat("no row of ", options.file, " is left to time"));
-  }
+  if (rows.empty()) return InvalidArgument("no row of ", options.file, " is left to time");
   return Shard(std::move(rows), options.shard.first, options.shard.second);
 }
 
@@ -56,8 +53,8 @@ absl::StatusOr<std::unique_ptr<Device>> ChooseDevice(const Options& options,
   DeviceInfo info = device->info();
   const auto best = std::ranges::find(info.isas, options.isa);
   if (best == info.isas.end()) {
-    return absl::InvalidArgumentError(absl::StrCat("--isa is ", options.isa, ", but ", info.id,
-                                                   " has [", absl::StrJoin(info.isas, ", "), "]"));
+    return InvalidArgument("--isa is ", options.isa, ", but ", info.id, " has [",
+                           absl::StrJoin(info.isas, ", "), "]");
   }
   info.isas.erase(info.isas.begin(), best);
   info.isa = options.isa;
@@ -76,8 +73,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Peer>>> ChoosePeers(const Options& op
       return absl::EqualsIgnoreCase(peer->name(), name);
     };
     if (name != "none" && std::ranges::none_of(peers, has_name)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("this build has no peer '", name, "' for ", device.info().id));
+      return InvalidArgument("this build has no peer '", name, "' for ", device.info().id);
     }
   }
   std::erase_if(peers, [&](const auto& peer) {
@@ -128,7 +124,7 @@ absl::Status Run(Options options) {
   std::cout << FormatTables(results);
   if (!options.json.empty() &&
       !(std::ofstream(options.json) << FormatJson(results) << std::flush)) {
-    return absl::UnavailableError(absl::StrCat("cannot write ", options.json));
+    return Unavailable("cannot write ", options.json);
   }
   return absl::OkStatus();
 }

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "kernels/core/verify/elements.h"
 #include "kernels/core/verify/verifier.h"
@@ -55,8 +54,7 @@ class Sample {
     for (const auto& [index, expected] : expected_) {
       const double got = LoadElement(dtype_, output.data(), index);
       if (expected.Accepts(got)) continue;
-      return absl::DataLossError(
-          absl::StrCat("element ", index, " is ", got, ", not ", expected.value));
+      return DataLoss("element ", index, " is ", got, ", not ", expected.value);
     }
     return absl::OkStatus();
   }

@@ -6,9 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/create_channel_posix.h"
 #include "proto/address.h"
@@ -55,16 +54,14 @@ bool IsThisMachine(const v1::Address& address) {
 absl::StatusOr<std::string> TokenOf(const ClientOptions& options) {
   if (options.token_file.empty()) {
     if (std::ranges::all_of(options.token, absl::ascii_isgraph)) return options.token;
-    return absl::InvalidArgumentError("the token must be printable ASCII with no spaces");
+    return InvalidArgument("the token must be printable ASCII with no spaces");
   }
-  if (!options.token.empty()) {
-    return absl::InvalidArgumentError("give a token or a token file, not both");
-  }
+  if (!options.token.empty()) return InvalidArgument("give a token or a token file, not both");
   HONE_ASSIGN_OR_RETURN(const auto lines, v1::ReadTokenLines(options.token_file));
   if (lines.size() == 1 && lines[0].words.size() == 1) return lines[0].words[0];
-  return absl::InvalidArgumentError(absl::StrCat(
-      options.token_file.string(), ": line ", lines[lines[0].words.size() == 1 ? 1 : 0].number,
-      " has a word too many; a client's file holds one token, and no role"));
+  return InvalidArgument(options.token_file.string(), ": line ",
+                         lines[lines[0].words.size() == 1 ? 1 : 0].number,
+                         " has a word too many; a client's file holds one token, and no role");
 }
 
 // gRPC wraps the cause, such as "Connection refused", in layers that mean nothing to a user.
@@ -89,8 +86,8 @@ absl::StatusOr<Channel> Channel::Connect(absl::string_view address, const Client
   HONE_ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(options));
   HONE_ASSIGN_OR_RETURN(const std::string token, TokenOf(options));
   if (!token.empty() && !UsesTls(options) && !IsThisMachine(parsed)) {
-    return absl::InvalidArgumentError(absl::StrCat("the token would travel to ", parsed.ToString(),
-                                                   " in clear; give --tls-ca to use TLS"));
+    return InvalidArgument("the token would travel to ", parsed.ToString(),
+                           " in clear; give --tls-ca to use TLS");
   }
   if (!token.empty()) channel.authorization_ = "Bearer " + token;
   channel.channel_ = grpc::CreateCustomChannel(parsed.ToTarget(), credentials, ChannelArguments());
@@ -124,16 +121,14 @@ absl::Status Channel::Translate(const grpc::Status& status) const {
   const auto code = static_cast<absl::StatusCode>(status.error_code());
   if (code == absl::StatusCode::kUnavailable) {
     const std::string message = status.error_message();
-    return absl::UnavailableError(message.starts_with("failed to connect") &&
-                                          absl::StrContains(message, ": ")
-                                      ? absl::StrCat("cannot reach ", peer_, ": ",
-                                                     WhyNotConnected(message, UsesTls(options_)))
-                                      : absl::StrCat(peer_, " is unavailable: ", message));
+    return Unavailable(message.starts_with("failed to connect") && absl::StrContains(message, ": ")
+                           ? absl::StrCat("cannot reach ", peer_, ": ",
+                                          WhyNotConnected(message, UsesTls(options_)))
+                           : absl::StrCat(peer_, " is unavailable: ", message));
   }
   if (code == absl::StatusCode::kResourceExhausted &&
       absl::StrContains(status.error_message(), "RST_STREAM")) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat(peer_, " has no room for this message (--max-buffered-bytes)"));
+    return ResourceExhausted(peer_, " has no room for this message (--max-buffered-bytes)");
   }
   if (code == absl::StatusCode::kDeadlineExceeded) {
     return absl::DeadlineExceededError(absl::StrCat(peer_, " did not finish within the timeout of ",

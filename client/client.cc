@@ -1,6 +1,6 @@
 #include "client/client.h"
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "client/connection.h"
 #include "proto/limits.h"
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <utility>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "client/channel.h"
 #include "client/client.h"
 #include "hone/v1/service.grpc.pb.h"

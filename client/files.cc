@@ -7,8 +7,7 @@
 #include <cstring>
 #include <random>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone::client {
 namespace {
@@ -33,9 +32,7 @@ fs::path Target(const fs::path& path) {
 
 using Producer = std::function<absl::Status(const Sink&)>;
 
-absl::Status WriteFailure(const fs::path& path) {
-  return absl::InternalError(Cannot("write", path, errno));
-}
+absl::Status WriteFailure(const fs::path& path) { return Internal(Cannot("write", path, errno)); }
 
 // Errors name `path`, which is what the user asked for.
 absl::Status WriteInPlace(const fs::path& path, const fs::path& place, const Producer& produce) {
@@ -67,11 +64,9 @@ absl::Status WriteAndRename(const fs::path& path, const Producer& produce) {
 
 absl::StatusOr<std::ifstream> OpenFile(const fs::path& path) {
   std::error_code error;
-  if (fs::is_directory(path, error)) {
-    return absl::InvalidArgumentError(Cannot("read", path, EISDIR));
-  }
+  if (fs::is_directory(path, error)) return InvalidArgument(Cannot("read", path, EISDIR));
   std::ifstream file(path, std::ios::binary);
-  if (!file) return absl::InvalidArgumentError(Cannot("read", path, errno));
+  if (!file) return InvalidArgument(Cannot("read", path, errno));
   return file;
 }
 
@@ -90,33 +85,27 @@ std::string ReadUpTo(std::istream& stream, int64_t count) {
 absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t max_bytes) {
   HONE_ASSIGN_OR_RETURN(std::ifstream file, OpenFile(path));
   std::string bytes = ReadUpTo(file, max_bytes + 1);
-  if (file.bad()) return absl::DataLossError(Cannot("read", path, errno));
+  if (file.bad()) return DataLoss(Cannot("read", path, errno));
   if (std::ssize(bytes) > max_bytes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(path.string(), " is over the limit of ", max_bytes >> 20, " MiB"));
+    return InvalidArgument(path.string(), " is over the limit of ", max_bytes >> 20, " MiB");
   }
   return bytes;
 }
 
 absl::Status CheckWritable(const fs::path& path) {
-  if (path.empty()) return absl::InvalidArgumentError("the output file's name is empty");
+  if (path.empty()) return InvalidArgument("the output file's name is empty");
   const fs::path target = IsPipeOrDevice(path) ? path : Target(path);
   std::error_code error;
-  if (fs::is_directory(target, error)) {
-    return absl::InvalidArgumentError(Cannot("write", path, EISDIR));
-  }
+  if (fs::is_directory(target, error)) return InvalidArgument(Cannot("write", path, EISDIR));
   if (fs::is_regular_file(target, error)) {
     std::ifstream old(target, std::ios::binary);
     if (ReadUpTo(old, 15) == "SQLite format 3") {
-      return absl::InvalidArgumentError(
-          absl::StrCat("cannot write ", path.string(),
-                       ": it is a database, such as a cache, and would be lost"));
+      return InvalidArgument("cannot write ", path.string(),
+                             ": it is a database, such as a cache, and would be lost");
     }
   }
   const fs::path needed = fs::exists(target, error) ? target : target.parent_path() / ".";
-  if (access(needed.c_str(), W_OK) != 0) {
-    return absl::InvalidArgumentError(Cannot("write", path, errno));
-  }
+  if (access(needed.c_str(), W_OK) != 0) return InvalidArgument(Cannot("write", path, errno));
   return absl::OkStatus();
 }
 

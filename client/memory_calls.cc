@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "client/client.h"
 #include "client/connection.h"
 #include "proto/limits.h"
@@ -44,7 +44,7 @@ class SessionCall {
     }
     if (open_) return opened.session();
     const absl::Status status = Finish(open_by_);
-    return status.ok() ? absl::InternalError("the daemon opened no session") : status;
+    return status.ok() ? Internal("the daemon opened no session") : status;
   }
 
  private:

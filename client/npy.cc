@@ -11,11 +11,10 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "client/files.h"
 
 namespace hone::client {
@@ -41,7 +40,7 @@ constexpr TypeRow kTypes[] = {{"f2", "float16", 2}, {"f4", "float32", 4}, {"f8",
 const TypeRow& RowOf(NpyType type) { return kTypes[static_cast<int>(type)]; }
 
 absl::Status BadFile(absl::string_view name, absl::string_view fault) {
-  return absl::InvalidArgumentError(absl::StrCat(name, " ", fault));
+  return InvalidArgument(name, " ", fault);
 }
 
 // The header is a Python dictionary with three keys. This is the text from one key's value on, or
@@ -207,9 +206,8 @@ absl::Status WriteNpy(const std::filesystem::path& path, const NpyArray& array) 
       std::accumulate(array.shape.begin(), array.shape.end(),
                       static_cast<double>(SizeOf(array.type)), std::multiplies<>());
   if (bytes != static_cast<double>(array.data.size())) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("cannot write ", path.string(), ": its shape takes ", bytes,
-                     " bytes, and the array has ", array.data.size()));
+    return InvalidArgument("cannot write ", path.string(), ": its shape takes ", bytes,
+                           " bytes, and the array has ", array.data.size());
   }
   return WriteFile(path, {NpyPreamble(array.type, array.shape), array.data});
 }

@@ -8,16 +8,15 @@
 #include <cerrno>
 #include <cstring>
 
-#include "absl/strings/str_cat.h"
 #include "base/spawn.h"
+#include "base/status.h"
 
 namespace hone::client {
 
 absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
     const std::filesystem::path& program, const std::filesystem::path& cache) {
   const auto failure = [&](int error) {
-    return absl::UnavailableError(
-        absl::StrCat("cannot start ", program.string(), ": ", std::strerror(error)));
+    return Unavailable("cannot start ", program.string(), ": ", std::strerror(error));
   };
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0) {

@@ -10,8 +10,7 @@
 #include <cstring>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "proto/limits.h"
 
 namespace hone::client {
@@ -34,10 +33,9 @@ absl::StatusOr<int> FetchRegionFile(const std::string& path, const std::string& 
   if (connect(daemon, reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0 ||
       send(daemon, id.data(), id.size(), MSG_NOSIGNAL) < 0 ||
       TEMP_FAILURE_RETRY(recvmsg(daemon, &message, MSG_CMSG_CLOEXEC)) < 0) {
-    return absl::UnavailableError(
-        absl::StrCat("cannot get shared memory from ", path, ": ", std::strerror(errno)));
+    return Unavailable("cannot get shared memory from ", path, ": ", std::strerror(errno));
   }
-  if (found == 0) return absl::NotFoundError(absl::StrCat("unknown region '", id, "'"));
+  if (found == 0) return NotFound("unknown region '", id, "'");
   const cmsghdr* rights = CMSG_FIRSTHDR(&message);
   if (rights == nullptr) return absl::ErrnoToStatus(EMFILE, "cannot receive shared memory");
   int file = -1;

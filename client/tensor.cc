@@ -7,7 +7,7 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include "base/status.h"
 
 namespace hone::client {
 namespace {
@@ -116,9 +116,8 @@ absl::StatusOr<v1::Tensor> ToTensor(NpyArray array, v1::DType dtype) {
   } else if (std::optional<std::string> converted = ConvertArray(array, dtype)) {
     tensor.set_data(*std::move(converted));
   } else {
-    return absl::InvalidArgumentError(absl::StrCat(v1::DType_Name(dtype), " needs an array of ",
-                                                   NameOf(StorageOf(dtype)), ", not ",
-                                                   NameOf(array.type)));
+    return InvalidArgument(v1::DType_Name(dtype), " needs an array of ", NameOf(StorageOf(dtype)),
+                           ", not ", NameOf(array.type));
   }
   return tensor;
 }

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/status.h"
 
 namespace hone::db {
 namespace {
@@ -74,21 +74,21 @@ absl::Status Connection::LastError() const {
   switch (sqlite3_errcode(handle_)) {
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
-      return absl::DataLossError(message);
+      return DataLoss(message);
     case SQLITE_FULL:
-      return Passing(absl::ResourceExhaustedError(absl::StrCat("cannot save to ", message)));
+      return Passing(ResourceExhausted("cannot save to ", message));
     case SQLITE_READONLY:
-      return absl::FailedPreconditionError(absl::StrCat("cannot save to ", message));
+      return FailedPrecondition("cannot save to ", message);
     case SQLITE_CANTOPEN:
     case SQLITE_IOERR:
       if (const int error = sqlite3_system_errno(handle_)) {
         absl::StrAppend(&message, " (", std::strerror(error), ")");
       }
-      return Passing(absl::UnavailableError(absl::StrCat("cannot read or save to ", message)));
+      return Passing(Unavailable("cannot read or save to ", message));
     case SQLITE_BUSY:
-      return Passing(absl::AbortedError(message));
+      return Passing(Aborted(message));
     default:
-      return absl::InternalError(message);
+      return Internal(message);
   }
 }
 

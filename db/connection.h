@@ -14,10 +14,9 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 
 struct sqlite3;
 struct sqlite3_stmt;

@@ -3,9 +3,9 @@
 #include <sqlite3.h>
 #include <unistd.h>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "base/status.h"
 #include "db/schema.h"
 #include "db/shape_index.h"
 
@@ -32,16 +32,16 @@ absl::StatusOr<int64_t> Inspect(const fs::path& file, Mode mode) {
   std::error_code error;
   const uintmax_t bytes = fs::file_size(file, error);
   if (error == std::errc::no_such_file_or_directory || bytes == 0) return 0;
-  if (error) return absl::FailedPreconditionError(error.message());
+  if (error) return FailedPrecondition(error.message());
   // SQLite would take a file of one byte for an empty one.
-  if (bytes < kSmallestPage) return absl::DataLossError("file is not a database");
+  if (bytes < kSmallestPage) return DataLoss("file is not a database");
 
   HONE_ASSIGN_OR_RETURN(const auto connection, Connection::Open(file, mode));
   HONE_ASSIGN_OR_RETURN(const int64_t version, SchemaVersion(*connection, AllMigrations()));
   if (IntegrityNote(file).Intact()) return version;
   HONE_ASSIGN_OR_RETURN(const auto faults, connection->All("PRAGMA quick_check(1)", {},
                                                            [](Row& row) { return row.Text(); }));
-  if (faults.at(0) != "ok") return absl::DataLossError(faults[0]);
+  if (faults.at(0) != "ok") return DataLoss(faults[0]);
   return version;
 }
 
@@ -52,8 +52,8 @@ absl::Status Refusal(const fs::path& file, const absl::Status& why) {
   const std::string reason = absl::IsDataLoss(why)
                                  ? absl::StrCat("it is corrupt, or not a hone cache (", detail, ")")
                                  : std::string(detail);
-  return absl::FailedPreconditionError(
-      absl::StrCat("cannot use the cache ", file.string(), ": ", reason, ". It is left as it was"));
+  return FailedPrecondition("cannot use the cache ", file.string(), ": ", reason,
+                            ". It is left as it was");
 }
 
 absl::Status EnterWalMode(Connection& connection) {
@@ -76,8 +76,8 @@ absl::StatusOr<std::unique_ptr<Connection>> OpenWriter(const fs::path& file, int
   std::error_code error;
   fs::create_directories(file.parent_path(), error);
   if (error) {
-    return absl::FailedPreconditionError(absl::StrCat("cannot create the folder of the cache ",
-                                                      file.string(), ": ", error.message()));
+    return FailedPrecondition("cannot create the folder of the cache ", file.string(), ": ",
+                              error.message());
   }
   HONE_ASSIGN_OR_RETURN(auto writer, Connection::Open(file, Mode::kReadWrite));
   HONE_RETURN_IF_ERROR(EnterWalMode(*writer));
@@ -94,7 +94,7 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const fs::path& named, 
   std::error_code error;
   fs::path file = fs::absolute(named, error);
   if (!error) file = fs::weakly_canonical(file, error);
-  if (error) return Refusal(named, absl::FailedPreconditionError(error.message()));
+  if (error) return Refusal(named, FailedPrecondition(error.message()));
 
   const Mode read_mode = access == Access::kReadOnly ? ReadMode(file) : Mode::kReadOnly;
   const absl::StatusOr<int64_t> version = Inspect(file, read_mode);
@@ -106,10 +106,10 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const fs::path& named, 
     database->note_.Renew();
     sqlite3_wal_hook(database->writer_->handle(), AfterCommit, database.get());
   } else if (*version < std::ssize(AllMigrations())) {
-    return absl::FailedPreconditionError(absl::StrCat(
+    return FailedPrecondition(
         "cannot use the cache ", file.string(), " read-only: ",
         *version == 0 ? "it does not exist, or is empty"
-                      : "an older hone wrote it; open it for writing once, to migrate it"));
+                      : "an older hone wrote it; open it for writing once, to migrate it");
   }
   return database;
 }
@@ -154,20 +154,17 @@ absl::StatusOr<std::unique_ptr<Connection>> Database::TakeReader() {
 absl::Status Database::Run(Connection::Lock kind,
                            absl::FunctionRef<absl::Status(Connection&)> body) {
   if (kind == Connection::Lock::kWrite) {
-    if (!writer_) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("the cache ", file_.string(), " is open read-only"));
-    }
+    if (!writer_) return FailedPrecondition("the cache ", file_.string(), " is open read-only");
     if (damaged_) {
-      return absl::DataLossError(absl::StrCat("cannot save to the cache ", file_.string(),
-                                              ": it is corrupt, so it is left as it is"));
+      return DataLoss("cannot save to the cache ", file_.string(),
+                      ": it is corrupt, so it is left as it is");
     }
     const std::lock_guard lock(writer_mutex_);
     return NoteDamage(writer_->Transaction(kind, [&](Connection& connection) -> absl::Status {
       HONE_ASSIGN_OR_RETURN(const auto version, connection.Int("PRAGMA user_version"));
       if (version <= std::ssize(AllMigrations())) return body(connection);
-      return absl::FailedPreconditionError(absl::StrCat("cannot save to the cache ", file_.string(),
-                                                        ": a newer hone has migrated it"));
+      return FailedPrecondition("cannot save to the cache ", file_.string(),
+                                ": a newer hone has migrated it");
     }));
   }
   HONE_ASSIGN_OR_RETURN(auto reader, TakeReader());

@@ -4,8 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone::db {
 namespace {
@@ -93,15 +92,15 @@ class Node {
 
   bool Expect(bool holds, absl::string_view what) const {
     if (!holds && fault_.ok()) {
-      fault_ = absl::InvalidArgumentError(
-          absl::StrCat(path_, json_.is_null() ? " is missing; it must be " : " must be ", what));
+      fault_ =
+          InvalidArgument(path_, json_.is_null() ? " is missing; it must be " : " must be ", what);
     }
     return holds;
   }
 
   void Require(const absl::Status& status) const {
     if (status.ok()) return;
-    fault_.Update(absl::InvalidArgumentError(absl::StrCat(path_, ": ", status.message())));
+    fault_.Update(InvalidArgument(path_, ": ", status.message()));
   }
 
  private:
@@ -154,7 +153,7 @@ Peak PeakAt(const Node& node) {
 
 absl::Status CheckFormat(const Parsed& root) {
   if (!root.contains("format") || root["format"] != kExportFormat) {
-    return absl::InvalidArgumentError(
+    return InvalidArgument(
         root.contains("results")
             ? "it holds T4 results; only hone's own export format can be imported"
             : "it is not a hone cache export");
@@ -162,8 +161,8 @@ absl::Status CheckFormat(const Parsed& root) {
   absl::Status fault;
   const int64_t version = Node(root, "", fault)["version"].Size();
   if (!fault.ok() || version == kExportVersion) return fault;
-  return absl::InvalidArgumentError(absl::StrCat("its format is version ", version,
-                                                 ", and this hone reads version ", kExportVersion));
+  return InvalidArgument("its format is version ", version, ", and this hone reads version ",
+                         kExportVersion);
 }
 
 struct TooDeep {};
@@ -191,10 +190,9 @@ absl::StatusOr<Exported> ReadExport(absl::string_view text, const ImportChecks& 
     root = Parsed::parse(text.begin(), text.end(), convert);
   } catch (const Parsed::exception& error) {
     const absl::string_view what = error.what();
-    return absl::InvalidArgumentError(
-        absl::StrCat("it is not JSON: ", what.substr(what.find(' ') + 1, 200)));
+    return InvalidArgument("it is not JSON: ", what.substr(what.find(' ') + 1, 200));
   } catch (const TooDeep&) {
-    return absl::InvalidArgumentError("it is nested too deeply to be a hone cache export");
+    return InvalidArgument("it is nested too deeply to be a hone cache export");
   }
   HONE_RETURN_IF_ERROR(CheckFormat(root));
   const Node top(root, "", fault);

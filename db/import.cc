@@ -1,6 +1,6 @@
 #include <map>
 
-#include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "base/utf8.h"
 #include "db/database.h"
 #include "db/entry_tables.h"
@@ -28,8 +28,7 @@ absl::StatusOr<int64_t> Unite(const std::vector<Record>& held, const std::vector
     if (const auto [place, is_new] = known.emplace(record.id, &record); is_new) {
       HONE_RETURN_IF_ERROR(add(record));
     } else if (!Same(*place->second, record)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the id ", record.id, " is known already, with other contents"));
+      return InvalidArgument("the id ", record.id, " is known already, with other contents");
     }
   }
   return known.size() - held.size();
@@ -37,9 +36,8 @@ absl::StatusOr<int64_t> Unite(const std::vector<Record>& held, const std::vector
 
 absl::Status MergePin(Connection& c, int64_t row, const std::optional<Pin>& held, const Pin& pin) {
   if (held && held->config != pin.config) {
-    return absl::InvalidArgumentError(absl::StrCat("its pin ", pin.config,
-                                                   " conflicts with the pin ", held->config,
-                                                   "; unpin one of them and try again"));
+    return InvalidArgument("its pin ", pin.config, " conflicts with the pin ", held->config,
+                           "; unpin one of them and try again");
   }
   return held && held->at <= pin.at ? absl::OkStatus() : WritePin(c, row, pin);
 }
@@ -76,7 +74,7 @@ absl::Status Merge(Connection& c, const ExportedEntry& entry, ImportCounts& coun
 
 absl::Status Within(absl::string_view place, const absl::Status& status) {
   if (!absl::IsInvalidArgument(status)) return status;
-  return absl::InvalidArgumentError(ValidUtf8(absl::StrCat(place, ": ", status.message())));
+  return InvalidArgument(ValidUtf8(absl::StrCat(place, ": ", status.message())));
 }
 
 absl::StatusOr<ImportCounts> MergeAll(Connection& c, absl::Span<const ImportFile> files,

@@ -4,8 +4,8 @@
 
 #include <cstring>
 
-#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/status.h"
 #include "db/database.h"
 
 namespace hone::db {
@@ -96,9 +96,9 @@ absl::StatusOr<int64_t> JobQueue::AddSweep(const NewJob& job, int64_t limit) {
     HONE_ASSIGN_OR_RETURN(const auto queued,
                           c.Int("SELECT count(*) FROM jobs WHERE state = 0 AND kind = 0"));
     if (queued >= limit) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("the limit of ", limit,
-                       " queued jobs (--max-queued-jobs) is reached; wait for one, or cancel one"));
+      return ResourceExhausted(
+          "the limit of ", limit,
+          " queued jobs (--max-queued-jobs) is reached; wait for one, or cancel one");
     }
     return Insert(c, JobKind::kSweep, job);
   });
@@ -131,8 +131,7 @@ absl::StatusOr<std::optional<ClaimedJob>> JobQueue::ClaimNext(
     if (!accept(job)) continue;
     ClaimedJob::LockFile file(std::fopen(database_.lock_file().c_str(), "ae"));
     if (!file) {
-      return absl::UnavailableError(
-          absl::StrCat("cannot open ", database_.lock_file(), ": ", std::strerror(errno)));
+      return Unavailable("cannot open ", database_.lock_file(), ": ", std::strerror(errno));
     }
     struct flock lock = ByteOf(job.id);
     if (fcntl(fileno(file.get()), F_OFD_SETLK, &lock) != 0) continue;
@@ -147,7 +146,7 @@ absl::StatusOr<Job> JobQueue::Get(int64_t id) const {
   HONE_ASSIGN_OR_RETURN(std::vector<Job> jobs, database_.Read([&](Connection& c) {
     return ReadJobs(c, "WHERE id = ?", id);
   }));
-  if (jobs.empty()) return absl::NotFoundError(absl::StrCat("there is no job ", id));
+  if (jobs.empty()) return NotFound("there is no job ", id);
   MarkRunning(absl::MakeSpan(jobs));
   return jobs[0];
 }

@@ -1,6 +1,6 @@
 #include "db/schema.h"
 
-#include "absl/strings/str_cat.h"
+#include "base/status.h"
 
 namespace hone::db {
 namespace {
@@ -133,12 +133,11 @@ absl::StatusOr<int64_t> SchemaVersion(Connection& connection, Migrations known) 
                       }));
   if (application == 0 && version == 0 && tables == 0) return 0;
   if (application != kApplicationId || version < 1) {
-    return absl::FailedPreconditionError("it is another program's database, not a hone cache");
+    return FailedPrecondition("it is another program's database, not a hone cache");
   }
   if (version > std::ssize(known)) {
-    return absl::FailedPreconditionError(absl::StrCat("a newer hone wrote it (schema version ",
-                                                      version, "; this hone knows versions up to ",
-                                                      known.size(), ")"));
+    return FailedPrecondition("a newer hone wrote it (schema version ", version,
+                              "; this hone knows versions up to ", known.size(), ")");
   }
   return version;
 }

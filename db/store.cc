@@ -6,10 +6,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "base/status.h"
 #include "base/utf8.h"
 #include "db/database.h"
 #include "db/entry_tables.h"
@@ -39,9 +39,7 @@ absl::StatusOr<Key> KeyOfToken(absl::string_view token) {
   if (absl::WebSafeBase64Unescape(token, &text)) {
     parts = absl::StrSplit(text, absl::MaxSplits('\n', 2));
   }
-  if (parts.size() != 3) {
-    return absl::InvalidArgumentError("the page token is not one that a listing gave");
-  }
+  if (parts.size() != 3) return InvalidArgument("the page token is not one that a listing gave");
   return Key{parts[2], parts[1], DecodeSizes(parts[0])};
 }
 
@@ -112,15 +110,14 @@ absl::StatusOr<std::optional<Entry>> Store::Find(const Key& key) const {
 }
 
 absl::StatusOr<Entry> Store::Get(absl::string_view id) const {
-  if (id.empty()) return absl::InvalidArgumentError("the cache entry's id is empty");
+  if (id.empty()) return InvalidArgument("the cache entry's id is empty");
   return database_->Read([&](Connection& c) -> absl::StatusOr<Entry> {
     HONE_ASSIGN_OR_RETURN(const std::vector<int64_t> rows,
                           c.All("SELECT row FROM entries WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2",
                                 {absl::AsciiStrToLower(id)}, [](Row& row) { return row.Int(); }));
-    if (rows.empty()) return absl::NotFoundError(absl::StrCat("the cache has no entry ", id));
+    if (rows.empty()) return NotFound("the cache has no entry ", id);
     if (rows.size() > 1) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("several cache entries start with ", id, "; give more of the id"));
+      return InvalidArgument("several cache entries start with ", id, "; give more of the id");
     }
     return ReadEntry(c, rows[0]);
   });

@@ -2,8 +2,7 @@
 
 #include <cstdlib>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "embed/signal_handlers.h"
 #include "embed/states.h"
 #include "server/engine/user_folder.h"
@@ -29,16 +28,14 @@ Served Public(const Choice& choice, double kernel_us) {
 
 absl::Status Refuse(const hone::Problem& problem, const absl::AlphaNum& what,
                     absl::string_view why) {
-  return absl::InvalidArgumentError(absl::StrCat(problem.op().name, ": ", what, " ", why));
+  return InvalidArgument(problem.op().name, ": ", what, " ", why);
 }
 
 absl::Status CheckAddress(const hone::Problem& problem, absl::string_view name, hone::DType dtype,
                           ConstMemory memory) {
   if (memory.bytes == 0) return absl::OkStatus();
   if (memory.data == nullptr) return Refuse(problem, name, "is a null pointer");
-  if (reinterpret_cast<uintptr_t>(memory.data) % SizeOf(dtype) == 0) {
-    return absl::OkStatus();
-  }
+  if (reinterpret_cast<uintptr_t>(memory.data) % SizeOf(dtype) == 0) return absl::OkStatus();
   return Refuse(problem, name, absl::StrCat("is not aligned for ", NameOf(dtype)));
 }
 
@@ -63,7 +60,7 @@ absl::StatusOr<Engine> Engine::Open(const Options& options) {
   }
   UseUserFolder(inner);
   if (inner.cache_file.empty()) {
-    return absl::InvalidArgumentError("HOME is not set, so name a cache file in the options");
+    return InvalidArgument("HOME is not set, so name a cache file in the options");
   }
   std::error_code error;
   if (!options.worker.empty()) {

@@ -1,4 +1,4 @@
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "embed/states.h"
 #include "kernels/core/problem_text.h"
 
@@ -7,8 +7,8 @@ namespace hone::engine {
 absl::StatusOr<Problem> Problem::State::Wrap(absl::StatusOr<hone::Problem> problem) {
   HONE_RETURN_IF_ERROR(problem.status());
   if (problem->outputs().size() > 1) {
-    return absl::InvalidArgumentError(
-        problem->op().name + " has several results, and this library takes operators of one");
+    return InvalidArgument(problem->op().name +
+                           " has several results, and this library takes operators of one");
   }
   return Problem(std::make_shared<State>(State{*std::move(problem)}));
 }

@@ -1,5 +1,4 @@
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "embed/states.h"
 
 namespace hone::engine {
@@ -7,7 +6,7 @@ namespace {
 
 absl::Status CheckMemory(hone::DType dtype, const Shape& shape, ConstMemory memory) {
   if (memory.data == nullptr && memory.bytes > 0) {
-    return absl::InvalidArgumentError("the tensor's memory is a null pointer");
+    return InvalidArgument("the tensor's memory is a null pointer");
   }
   return CheckByteCount("the tensor", {dtype, shape}, memory.bytes);
 }
@@ -22,8 +21,8 @@ size_t Tensor::bytes() const { return ElementCount(shape()) * SizeOf(state_->dat
 absl::StatusOr<Tensor> Tensor::Reshaped(Shape shape) const {
   HONE_RETURN_IF_ERROR(CheckShape("the new shape", shape));
   if (ElementCount(shape) != ElementCount(state_->shape)) {
-    return absl::InvalidArgumentError(absl::StrCat("a tensor of ", FormatShape(state_->shape),
-                                                   " cannot be reshaped to ", FormatShape(shape)));
+    return InvalidArgument("a tensor of ", FormatShape(state_->shape), " cannot be reshaped to ",
+                           FormatShape(shape));
   }
   return Tensor(std::make_shared<State>(State{state_->engine, state_->data, std::move(shape)}));
 }

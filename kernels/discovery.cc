@@ -1,6 +1,6 @@
 #include "kernels/discovery.h"
 
-#include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "kernels/backends/cpu/runtime/cpu_device.h"
 #include "kernels/backends/cpu/runtime/host.h"
 #include "kernels/backends/opencl/runtime/discovery.h"
@@ -23,7 +23,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(absl::string_view id,
 #ifdef HONE_OPENCL
   return opencl::OpenDevice(id, options);
 #else
-  return absl::NotFoundError(absl::StrCat("there is no device '", id, "' in this build"));
+  return NotFound("there is no device '", id, "' in this build");
 #endif
 }
 

@@ -4,22 +4,22 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "base/status.h"
 
 namespace hone::v1 {
 
 absl::StatusOr<Address> Address::Parse(absl::string_view text) {
-  const absl::Status malformed = absl::InvalidArgumentError(
-      absl::StrCat("'", text, "' is not an address; write HOST:PORT or unix:PATH"));
+  const absl::Status malformed =
+      InvalidArgument("'", text, "' is not an address; write HOST:PORT or unix:PATH");
   Address address;
   if (absl::ConsumePrefix(&text, "unix:")) {
     while (absl::StartsWith(text, "//")) text.remove_prefix(1);
     if (text.empty()) return malformed;
     if (text.size() >= sizeof(sockaddr_un::sun_path)) {
-      return absl::InvalidArgumentError(absl::StrCat("the socket path ", text, " is over ",
-                                                     sizeof(sockaddr_un::sun_path) - 1, " bytes"));
+      return InvalidArgument("the socket path ", text, " is over ",
+                             sizeof(sockaddr_un::sun_path) - 1, " bytes");
     }
     address.path = std::string(text);
     return address;

@@ -10,10 +10,9 @@
 #include <memory>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone::v1 {
 namespace {
@@ -21,7 +20,7 @@ namespace {
 absl::Status BadFile(const std::filesystem::path& file, absl::string_view fault) {
   // gRPC would take what OpenSSL has left on this thread for an error of its own.
   ERR_clear_error();
-  return absl::InvalidArgumentError(absl::StrCat(file.string(), ": ", fault));
+  return InvalidArgument(file.string(), ": ", fault);
 }
 
 absl::StatusOr<std::string> ReadText(const std::filesystem::path& file) {
@@ -74,7 +73,7 @@ absl::StatusOr<std::vector<TokenLine>> ReadTokenLines(const std::filesystem::pat
 absl::StatusOr<TlsIdentity> ReadTlsIdentity(const std::filesystem::path& certificates,
                                             const std::filesystem::path& key) {
   if (certificates.empty() != key.empty()) {
-    return absl::InvalidArgumentError("give --tls-cert and --tls-key together");
+    return InvalidArgument("give --tls-cert and --tls-key together");
   }
   TlsIdentity identity;
   if (key.empty()) return identity;

@@ -10,8 +10,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone::server {
 namespace {
@@ -21,9 +20,9 @@ std::string CannotListen(const v1::Address& address, absl::string_view reason) {
 }
 
 absl::Status Failure(const v1::Address& address, int error) {
-  return absl::UnavailableError(
-      CannotListen(address, error == EADDRINUSE ? "it is already in use; is another honed running?"
-                                                : std::strerror(error)));
+  return Unavailable(CannotListen(address, error == EADDRINUSE
+                                               ? "it is already in use; is another honed running?"
+                                               : std::strerror(error)));
 }
 
 bool IsLoopback(const addrinfo& found) {
@@ -50,13 +49,13 @@ absl::Status CheckPort(const v1::Address& address, absl::string_view danger) {
   addrinfo* first = nullptr;
   if (const int error =
           getaddrinfo(address.host.c_str(), absl::StrCat(address.port).c_str(), &hints, &first)) {
-    return absl::InvalidArgumentError(CannotListen(address, gai_strerror(error)));
+    return InvalidArgument(CannotListen(address, gai_strerror(error)));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, freeaddrinfo);
   int least_error = -1;
   for (const addrinfo* found = first; found != nullptr; found = found->ai_next) {
     if (!danger.empty() && !IsLoopback(*found)) {
-      return absl::InvalidArgumentError(
+      return InvalidArgument(
           CannotListen(address, absl::StrCat("other machines could reach it, and ", danger)));
     }
     const int error = TryToBind(*found);
@@ -71,7 +70,7 @@ absl::Status CheckSocketFile(const v1::Address& address) {
   struct stat file;
   if (stat(address.path.c_str(), &file) != 0) return absl::OkStatus();
   if (!S_ISSOCK(file.st_mode)) {
-    return absl::InvalidArgumentError(CannotListen(address, "it exists and is not a socket"));
+    return InvalidArgument(CannotListen(address, "it exists and is not a socket"));
   }
   sockaddr_un name = {.sun_family = AF_UNIX};
   address.path.copy(name.sun_path, sizeof name.sun_path - 1);

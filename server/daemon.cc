@@ -13,7 +13,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "server/access/admission.h"
 #include "server/address_lock.h"
 #include "server/engine/engine.h"
@@ -52,7 +52,7 @@ void AllowManyDescriptors() {
 absl::StatusOr<Descriptor> TakeClientSocket() {
   struct stat input;
   if (fstat(STDIN_FILENO, &input) != 0 || !S_ISSOCK(input.st_mode)) {
-    return absl::InvalidArgumentError("--private needs a socket as standard input");
+    return InvalidArgument("--private needs a socket as standard input");
   }
   Descriptor client(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
   dup2(Descriptor(open("/dev/null", O_RDONLY | O_CLOEXEC)).get(), STDIN_FILENO);
@@ -70,7 +70,7 @@ absl::StatusOr<std::unique_ptr<Engine>> OpenEngine(const DaemonOptions& options,
   }
   UseUserFolder(engine);
   if (engine.cache_file.empty()) {
-    return absl::InvalidArgumentError("HOME is not set, so name a cache file with --cache");
+    return InvalidArgument("HOME is not set, so name a cache file with --cache");
   }
   spdlog::info("hone {}, on the {}cache {}", HONE_VERSION, options.read_only ? "read-only " : "",
                engine.cache_file.string());
@@ -90,7 +90,7 @@ absl::StatusOr<std::optional<v1::Address>> MetricsAddress(const DaemonOptions& o
   if (options.metrics.empty()) return std::nullopt;
   const absl::StatusOr<v1::Address> address = v1::Address::Parse(options.metrics);
   if (!address.ok() || address->is_unix()) {
-    return absl::InvalidArgumentError("--metrics: '" + options.metrics + "' is not HOST:PORT");
+    return InvalidArgument("--metrics: '" + options.metrics + "' is not HOST:PORT");
   }
   const char* danger =
       "--metrics has neither TLS nor authentication. Pass --insecure if you trust the network";
@@ -108,7 +108,7 @@ absl::Status AwaitEnd(const Descriptor& signals, const Descriptor& client, const
     malloc_trim(0);
     if (!options.exit_on_device_failure) continue;
     if (const std::vector<std::string> down = engine.DevicesDown(); !down.empty()) {
-      return absl::AbortedError(down[0] + " has failed, and only a new process can use it again");
+      return Aborted(down[0] + " has failed, and only a new process can use it again");
     }
   }
   return absl::OkStatus();

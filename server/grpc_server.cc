@@ -4,8 +4,8 @@
 
 #include <atomic>
 
-#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/status.h"
 #include "grpc/support/log.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/resource_quota.h"
@@ -105,8 +105,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Engine& engine, Ad
   parts->server = builder.BuildAndStart();
   umask(mask);
   if (!parts->server) {
-    return absl::UnavailableError(
-        absl::StrCat("cannot listen on ", address ? address->ToString() : "the private socket"));
+    return Unavailable("cannot listen on ", address ? address->ToString() : "the private socket");
   }
   parts->address = std::move(address);
   return std::unique_ptr<GrpcServer>(new GrpcServer(std::move(parts)));

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "kernels/core/number.h"
 #include "tuner/search/search.h"
@@ -31,18 +31,16 @@ absl::StatusOr<Effort> ParseEffort(absl::string_view name) {
   for (const Effort effort : {Effort::kRapid, Effort::kNormal, Effort::kExhaustive}) {
     if (name == NameOf(effort)) return effort;
   }
-  return absl::InvalidArgumentError(absl::StrCat("effort '", name, "' is unknown; use one of ",
-                                                 absl::StrJoin(kEffortNames, ", ")));
+  return InvalidArgument("effort '", name, "' is unknown; use one of ",
+                         absl::StrJoin(kEffortNames, ", "));
 }
 
 absl::Status Budget::Check() const {
   if (trials && *trials < 1) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("--trials is ", *trials, ", but it must be at least 1"));
+    return InvalidArgument("--trials is ", *trials, ", but it must be at least 1");
   }
   if (seconds && !(std::isfinite(*seconds) && *seconds > 0)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("--seconds is ", *seconds, ", but it must be positive and finite"));
+    return InvalidArgument("--seconds is ", *seconds, ", but it must be positive and finite");
   }
   std::vector<absl::string_view> known;
   for (const Operator& op : AllOperators()) {
@@ -50,8 +48,8 @@ absl::Status Budget::Check() const {
   }
   for (const std::string& name : families) {
     if (std::ranges::count(known, name) > 0) continue;
-    return absl::InvalidArgumentError(
-        absl::StrCat("family '", name, "' is unknown; use one of ", absl::StrJoin(known, ", ")));
+    return InvalidArgument("family '", name, "' is unknown; use one of ",
+                           absl::StrJoin(known, ", "));
   }
   return search.empty() ? absl::OkStatus() : MakeSearch(search, {}, seed).status();
 }

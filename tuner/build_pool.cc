@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/problem_text.h"
 
 namespace hone {

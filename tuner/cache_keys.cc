@@ -1,7 +1,5 @@
 #include "tuner/cache_keys.h"
 
-#include <string>
-
 #include "kernels/core/catalog.h"
 #include "kernels/core/problem_text.h"
 

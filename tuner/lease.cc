@@ -17,9 +17,8 @@
 #include <thread>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone {
 namespace {
@@ -38,9 +37,8 @@ bool TryLock(const Descriptor& file, LockedByte byte, short type) {
 }
 
 absl::Status FileError(const std::filesystem::path& path) {
-  return absl::UnavailableError(absl::StrCat("cannot use the hardware lease ", path.string(), ": ",
-                                             std::generic_category().message(errno),
-                                             ". HONE_LEASE_DIR names its folder."));
+  return Unavailable("cannot use the hardware lease ", path.string(), ": ",
+                     std::generic_category().message(errno), ". HONE_LEASE_DIR names its folder.");
 }
 
 absl::StatusOr<Descriptor> OpenFile(const std::filesystem::path& path) {
@@ -58,9 +56,9 @@ absl::Status CheckIsOwn(const std::filesystem::path& directory) {
   if (S_ISDIR(found.st_mode) && found.st_uid == geteuid() && (found.st_mode & 022) == 0) {
     return absl::OkStatus();
   }
-  return absl::UnavailableError(absl::StrCat(
+  return Unavailable(
       "cannot keep hardware leases in ", directory.string(),
-      ": it is not this user's alone. Remove it, or name another folder in HONE_LEASE_DIR."));
+      ": it is not this user's alone. Remove it, or name another folder in HONE_LEASE_DIR.");
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <random>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "tuner/statistics.h"
 
 namespace hone {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_split.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "tuner/cache_keys.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <random>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/verify/elements.h"
 
 namespace hone {

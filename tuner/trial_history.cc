@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "tuner/cache_keys.h"
 #include "tuner/trial_runner.h"

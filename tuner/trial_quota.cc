@@ -1,7 +1,6 @@
 #include "tuner/trial_quota.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <random>
 

@@ -8,8 +8,7 @@
 #include <vector>
 
 #include "absl/strings/cord.h"
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/problem_text.h"
 #include "tuner/clock.h"
 #include "tuner/statistics.h"
@@ -22,7 +21,7 @@ using worker::Request;
 constexpr absl::string_view kOutcomeUrl = "hone/outcome";
 
 absl::Status Fault(db::Outcome outcome, absl::string_view what, const absl::Status& cause) {
-  absl::Status status = absl::FailedPreconditionError(absl::StrCat(what, ": ", cause.message()));
+  absl::Status status = FailedPrecondition(what, ": ", cause.message());
   status.SetPayload(kOutcomeUrl, absl::Cord(db::NameOf(outcome)));
   return status;
 }
@@ -32,7 +31,7 @@ absl::Status Blame(Request::Verb verb, const absl::Status& failure, bool lost) {
   using enum db::Outcome;
   if (absl::IsCancelled(failure)) return failure;
   if (lost && absl::IsUnavailable(failure)) {
-    return absl::AbortedError(absl::StrCat("the worker was lost: ", failure.message()));
+    return Aborted("the worker was lost: ", failure.message());
   }
   if (verb == Request::kOpen || verb == Request::kLoad) {
     const auto code =

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "tuner/measure.h"
 #include "tuner/trial_runner.h"
 #include "tuner/tuning.h"

@@ -8,8 +8,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "db/prune.h"
 #include "kernels/core/catalog.h"
 #include "tuner/cache_keys.h"
@@ -235,9 +234,8 @@ class Tuning {
       finalists.clear();
       const size_t holders = ChooseFinalists(finalists);
       if (finalists.empty()) {
-        return absl::InternalError(absl::StrCat(
-            "all ", history_.results().size(), " configs that were tried on ",
-            trial_runner_.device().id, " failed; `hone cache show` gives the reasons"));
+        return Internal("all ", history_.results().size(), " configs that were tried on ",
+                        trial_runner_.device().id, " failed; `hone cache show` gives the reasons");
       }
       HONE_RETURN_IF_ERROR(Retime(trial_runner_, finalists, quota_.rounds, quota_.final_seconds));
       winner = Judge(finalists, holders);
@@ -309,7 +307,7 @@ class Tuning {
 absl::StatusOr<TuneResult> RunTuning(const Problem& problem, const TuneOptions& options,
                                      db::Store& store, TrialRunner& trial_runner) {
   if (problem.empty()) {
-    return absl::InvalidArgumentError("the problem's result is empty, so there is nothing to tune");
+    return InvalidArgument("the problem's result is empty, so there is nothing to tune");
   }
   HONE_RETURN_IF_ERROR(options.budget.Check());
   HONE_ASSIGN_OR_RETURN(auto families,

@@ -14,11 +14,10 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "base/spawn.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "db/database.h"
 #include "db/entry_tables.h"
 #include "db/integrity_note.h"

@@ -9,10 +9,9 @@
 #include <filesystem>
 #include <optional>
 
-#include "absl/strings/str_cat.h"
 #include "base/descriptor.h"
 #include "base/spawn.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "bench/cpu/wire.h"
 #include "bench/peer.h"
 #include "kernels/matmul/matmul.h"
@@ -128,9 +127,7 @@ class PeerProcess final : public PeerRun {
   }
 
   absl::Status Answer(bool asked, void* data, int64_t bytes) {
-    if (!asked || !Receive(socket_.get(), data, bytes)) {
-      return absl::InternalError("the peer's process ended");
-    }
+    if (!asked || !Receive(socket_.get(), data, bytes)) return Internal("the peer's process ended");
     kill(pid_, SIGSTOP);
     siginfo_t stopped;
     waitid(P_PID, pid_, &stopped, WSTOPPED | WEXITED | WNOWAIT);

@@ -4,7 +4,7 @@
 // The OpenCL version is chosen above.
 #include <clblast.h>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "bench/gpu/peers.h"
 #include "kernels/backends/opencl/runtime/opencl_buffer.h"
 #include "kernels/matmul/matmul.h"

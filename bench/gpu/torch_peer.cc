@@ -5,10 +5,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "absl/strings/str_cat.h"
 #include "base/descriptor.h"
 #include "base/spawn.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "bench/cpu/wire.h"
 #include "bench/gpu/peers.h"
 #include "kernels/matmul/matmul.h"
@@ -48,7 +47,7 @@ class Python {
     if (int64_t size = 0; Receive(socket_.get(), &size, sizeof size)) {
       if (Bytes message(size); Receive(socket_.get(), message.data(), size)) return message;
     }
-    return absl::InternalError("the Python process ended");
+    return Internal("the Python process ended");
   }
 
  private:

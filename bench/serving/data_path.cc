@@ -6,13 +6,12 @@
 #include <cmath>
 #include <cstring>
 #include <fstream>
-#include <functional>
 #include <iostream>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "client/client.h"
 
 namespace hone::bench {
@@ -50,7 +49,7 @@ class Rows {
       std::memcpy(&got, bytes.data(), sizeof got);
       const float expected = results_[i / kWidth % kPeriod + i % kWidth];
       if (!(std::abs(got - expected) <= 1e-4f * expected)) {
-        return absl::DataLossError(absl::StrFormat("element %d is %g, not %g", i, got, expected));
+        return DataLoss(absl::StrFormat("element %d is %g, not %g", i, got, expected));
       }
     }
     return absl::OkStatus();
@@ -142,7 +141,7 @@ class DataPath {
       return rows_.Check(std::exchange(checked, checked + bytes.size() / sizeof(float)), bytes);
     };
     HONE_RETURN_IF_ERROR(daemon_.Download(reply.output().handle(), check).status());
-    if (checked != kRows * kWidth) return absl::DataLossError("the download is short");
+    if (checked != kRows * kWidth) return DataLoss("the download is short");
 
     std::ifstream status("/proc/" + daemon_pid + "/status");
     double peak_kib = 0;
@@ -204,7 +203,7 @@ class DataPath {
 
 absl::Status MeasureDataPath(const std::vector<std::string>& words) {
   if (words.size() < 5) {
-    return absl::InvalidArgumentError(
+    return InvalidArgument(
         "usage: hone-serving-data DAEMON DAEMON_PID ECHO TUNED_ECHO DEVICE [small|large|huge]...");
   }
   HONE_ASSIGN_OR_RETURN(const auto daemon, client::Client::Connect(words[0]));

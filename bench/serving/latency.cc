@@ -11,7 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "client/client.h"
 #include "client/tensor.h"
 
@@ -46,7 +46,7 @@ absl::StatusOr<v1::JobState> SendForASecond(const client::Client& client,
     absl::SleepFor(start + absl::Seconds(1) / kRequestsPerSecond - absl::Now());
   }
   HONE_ASSIGN_OR_RETURN(const auto list, client.ListJobs({}));
-  if (list.jobs().empty()) return absl::InternalError("the miss queued no job");
+  if (list.jobs().empty()) return Internal("the miss queued no job");
   return list.jobs(0).state();
 }
 
@@ -72,7 +72,7 @@ absl::Status Measure(const std::string& server, const std::string& device, int r
     int seconds = 0;
     for (v1::JobState state = v1::JOB_STATE_QUEUED; state != v1::JOB_STATE_DONE; ++seconds) {
       if (state > v1::JOB_STATE_DONE || seconds == kLongestJobSeconds) {
-        return absl::InternalError("the job did not complete: " + v1::JobState_Name(state));
+        return Internal("the job did not complete: " + v1::JobState_Name(state));
       }
       HONE_ASSIGN_OR_RETURN(state, SendForASecond(client, served, tuning));
     }

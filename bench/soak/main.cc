@@ -12,7 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "bench/soak/visitor.h"
 
 namespace hone::soak {
@@ -38,7 +38,7 @@ absl::StatusOr<Sample> SampleOf(const std::string& pid) {
   std::ifstream status("/proc/" + pid + "/status");
   for (std::string word; status >> word && word != "VmRSS:";) {
   }
-  if (!(status >> sample.mebibytes)) return absl::InternalError("the daemon has died");
+  if (!(status >> sample.mebibytes)) return Internal("the daemon has died");
   sample.mebibytes /= 1024;
   std::error_code error;
   const std::filesystem::directory_iterator descriptors("/proc/" + pid + "/fd", error);
@@ -76,8 +76,7 @@ class Soak {
     }
     for (std::jthread& visitor : visitors) visitor.request_stop();
     visitors.clear();
-    if (failures_ > 0)
-      return absl::InternalError(absl::StrFormat("%d answers were wrong", failures_.load()));
+    if (failures_ > 0) return Internal(absl::StrFormat("%d answers were wrong", failures_.load()));
     HONE_RETURN_IF_ERROR(CheckNothingIsHeld());
     return Report();
   }
@@ -102,7 +101,7 @@ class Soak {
   absl::Status KeepSweeping() {
     HONE_ASSIGN_OR_RETURN(const auto listed, client_.ListJobs({}));
     for (const v1::Job& job : listed.jobs()) {
-      if (job.state() == v1::JOB_STATE_FAILED) return absl::InternalError(job.error());
+      if (job.state() == v1::JOB_STATE_FAILED) return Internal(job.error());
       if (job.kind() == v1::JOB_KIND_SWEEP && job.state() != v1::JOB_STATE_DONE) {
         rows_ = rows_before_ + job.tasks_done();
         return absl::OkStatus();
@@ -126,7 +125,7 @@ class Soak {
         return absl::OkStatus();
       }
     }
-    return absl::InternalError("the daemon holds resident memory after every session has ended");
+    return Internal("the daemon holds resident memory after every session has ended");
   }
 
   absl::Status Report() const {
@@ -143,11 +142,11 @@ class Soak {
                    MedianOfPart(samples_, part, &Sample::mebibytes),
                    MedianOfPart(samples_, part, &Sample::descriptors));
     }
-    if (rows_ == 0) return absl::InternalError("the sweep made no progress");
+    if (rows_ == 0) return Internal("the sweep made no progress");
     if (std::ssize(samples_) >= kLeastSecondsToJudgeMemory &&
         MedianOfPart(samples_, kParts - 1, &Sample::mebibytes) >
             kAllowedGrowth * MedianOfPart(samples_, 1, &Sample::mebibytes)) {
-      return absl::InternalError("the daemon's memory grew after warm-up");
+      return Internal("the daemon's memory grew after warm-up");
     }
     return absl::OkStatus();
   }

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
+#include "base/status.h"
 
 namespace hone::soak {
 
@@ -31,15 +31,12 @@ v1::Tensor Matrix::Inline() const {
 }
 
 absl::Status Matrix::Matches(absl::string_view data, double relative, double absolute) const {
-  if (std::ssize(data) != bytes()) {
-    return absl::InternalError(absl::StrCat("got ", data.size(), " bytes, not ", bytes()));
-  }
+  if (std::ssize(data) != bytes()) return Internal("got ", data.size(), " bytes, not ", bytes());
   for (size_t i = 0; i < values.size(); ++i) {
     float got;
     std::memcpy(&got, &data[i * sizeof got], sizeof got);
     if (std::abs(got - values[i]) <= absolute + relative * std::abs(values[i])) continue;
-    return absl::InternalError(
-        absl::StrCat("element ", i, " of ", rows, "x", columns, " is ", got, ", not ", values[i]));
+    return Internal("element ", i, " of ", rows, "x", columns, " is ", got, ", not ", values[i]);
   }
   return absl::OkStatus();
 }

@@ -1,10 +1,8 @@
 #include "bench/soak/visitor.h"
 
-#include <cstring>
 #include <future>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone::soak {
 namespace {
@@ -21,8 +19,7 @@ constexpr double kSoftmaxTolerance = 1e-4;
 
 absl::Status Expect(absl::StatusCode code, const absl::Status& status) {
   if (status.code() == code) return absl::OkStatus();
-  return absl::InternalError(
-      absl::StrCat("expected ", absl::StatusCodeToString(code), ", and got ", status.ToString()));
+  return Internal("expected ", absl::StatusCodeToString(code), ", and got ", status.ToString());
 }
 
 v1::Problem ProblemOf(const v1::ExecuteRequest& request) {
@@ -247,7 +244,7 @@ absl::Status Visitor::TimeOut() {
 }
 
 absl::Status Visitor::AbandonTransfers() {
-  const absl::Status giving_up = absl::AbortedError("given up");
+  const absl::Status giving_up = Aborted("given up");
   const v1::Tensor tensor = Matrix::Random(300, 1000, random_).Inline();
   int pieces = 0;
   const auto half = [&]() -> absl::StatusOr<absl::string_view> {
@@ -297,7 +294,7 @@ absl::Status Visitor::Query() {
   *request.mutable_problem() = ProblemOf(job.request);
   HONE_ASSIGN_OR_RETURN(const auto explained, client_->Explain(request));
   if (!std::ranges::equal(explained.output_shape(), job.answer.Header().shape())) {
-    return absl::InternalError("Explain gave a wrong shape");
+    return Internal("Explain gave a wrong shape");
   }
   return Below(2) == 0 ? client_->ListEntries({}).status() : client_->ListMisses({}).status();
 }

@@ -7,7 +7,6 @@
 #include <optional>
 #include <random>
 #include <string>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "bench/soak/matrix.h"

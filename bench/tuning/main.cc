@@ -13,9 +13,8 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "kernels/core/problem_text.h"
 #include "server/engine/engine.h"
@@ -142,7 +141,7 @@ class Study {
 
 absl::Status Main(const std::vector<std::string>& words) {
   if (words.size() < 2) {
-    return absl::InvalidArgumentError(
+    return InvalidArgument(
         "usage: hone-bench-tuning DEVICE PROBLEM [NEARBY_PROBLEM...], as in\n"
         "  hone-bench-tuning cpu 'matmul --shape 256x256x256' 'matmul --shape 200x320x256'");
   }

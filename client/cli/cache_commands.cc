@@ -7,8 +7,7 @@
 #include <set>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "base/utf8.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupts.h"
@@ -51,8 +50,7 @@ absl::StatusOr<Request> EntryRequest(const Session& session) {
   } else if (a.words.size() == 1) {
     ref.set_id(a.words[0]);
   } else {
-    return absl::InvalidArgumentError(
-        "name one entry, by its id from `hone cache list` or by its problem");
+    return InvalidArgument("name one entry, by its id from `hone cache list` or by its problem");
   }
   return request;
 }
@@ -150,8 +148,7 @@ absl::Status WriteTogether(const fs::path& folder, const v1::EmitSourcesResponse
   std::error_code error;
   const bool made = fs::create_directories(folder, error);
   if (error) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("cannot make the folder ", folder.string(), ": ", error.message()));
+    return InvalidArgument("cannot make the folder ", folder.string(), ": ", error.message());
   }
   std::map<fs::path, fs::path> drafts;
   const absl::Cleanup tidy = [&] {
@@ -167,10 +164,7 @@ absl::Status WriteTogether(const fs::path& folder, const v1::EmitSourcesResponse
   }
   for (const auto& [path, draft] : drafts) {
     fs::rename(draft, path, error);
-    if (error) {
-      return absl::InternalError(
-          absl::StrCat("cannot write ", path.string(), ": ", error.message()));
-    }
+    if (error) return Internal("cannot write ", path.string(), ": ", error.message());
     Note("wrote " + path.string());
   }
   return absl::OkStatus();
@@ -186,11 +180,11 @@ absl::Status Emit(const Session& session, const v1::EntryRef& entry, const fs::p
 absl::StatusOr<v1::ListEntriesRequest> StatedQuery(const Arguments& a) {
   HONE_ASSIGN_OR_RETURN(auto request, FilterRequest<v1::ListEntriesRequest>(a));
   if (a.words.size() + !a.op.empty() > 1) {
-    return absl::InvalidArgumentError("name at most one operator, and give shapes with --shape");
+    return InvalidArgument("name at most one operator, and give shapes with --shape");
   }
   if (!a.words.empty()) request.mutable_filter()->set_op(ValidUtf8(a.words[0]));
   if (!a.shape && (a.nearest || a.batch)) {
-    return absl::InvalidArgumentError("--nearest and --batch need a --shape");
+    return InvalidArgument("--nearest and --batch need a --shape");
   }
   if (a.shape) request.mutable_shape()->mutable_sizes()->Assign(a.shape->begin(), a.shape->end());
   if (a.batch) request.set_batch(*a.batch);
@@ -279,7 +273,7 @@ absl::Status CacheMisses(const Session& session) {
   const Arguments& a = session.arguments;
   if (a.clear) {
     if (a.output || !(a.device + a.op + a.dtype).empty()) {
-      return absl::InvalidArgumentError("--clear forgets every miss, and takes no -o or filter");
+      return InvalidArgument("--clear forgets every miss, and takes no -o or filter");
     }
     HONE_ASSIGN_OR_RETURN(const auto reply, session.client.ClearMisses());
     session.Print(reply, "Forgot " + Counted(reply.cleared(), "miss", "misses") + ".\n");
@@ -306,7 +300,7 @@ absl::Status CacheExport(const Session& session) {
   const Arguments& a = session.arguments;
   std::vector<std::string> paths = a.words;
   if (a.output) paths.push_back(a.output->name);
-  if (paths.size() > 1) return absl::InvalidArgumentError("export writes one file");
+  if (paths.size() > 1) return InvalidArgument("export writes one file");
   if (!paths.empty()) HONE_RETURN_IF_ERROR(client::CheckWritable(paths[0]));
   HONE_ASSIGN_OR_RETURN(auto request, FilterRequest<v1::ExportCacheRequest>(a));
   HONE_ASSIGN_OR_RETURN(const auto format, ValueOf<v1::ExportFormat>("--format", a.format));
@@ -325,7 +319,7 @@ absl::Status CacheExport(const Session& session) {
 
 absl::Status CacheImport(const Session& session) {
   const Arguments& a = session.arguments;
-  if (a.words.empty()) return absl::InvalidArgumentError("name the files to import");
+  if (a.words.empty()) return InvalidArgument("name the files to import");
   std::vector<client::ImportFile> files;
   for (const std::string& path : a.words) {
     HONE_ASSIGN_OR_RETURN(std::string content, client::ReadFile(path, v1::kMaxImportBytes));

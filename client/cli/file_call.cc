@@ -8,8 +8,7 @@
 #include <random>
 
 #include "absl/strings/ascii.h"
-#include "base/status_macros.h"
-#include "base/words.h"
+#include "base/status.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/stated_problem.h"
 #include "client/files.h"
@@ -64,7 +63,8 @@ class FileCall {
                             Piece(index, dtype, done, std::min(elements - done, kPieceElements)));
       done += std::ssize(array.data) / client::SizeOf(array.type);
       absl::StatusOr<v1::Tensor> converted = client::ToTensor(std::move(array), dtype);
-      if (!converted.ok()) return Refusal(files_[index].name, " has values beyond ", WordOf(dtype));
+      if (!converted.ok())
+        return InvalidArgument(files_[index].name, " has values beyond ", WordOf(dtype));
       piece = *std::move(converted);
       return piece.data();
     };
@@ -150,8 +150,9 @@ absl::StatusOr<v1::ExecuteResponse> ExecuteOnFiles(const Session& session, v1::T
     Note("no files are given, so the inputs are random numbers");
     StateQuantization(*request.mutable_op());
   } else if (std::ssize(files) != plan.inputs_size()) {
-    return Refusal("give a .npy file for every input, --",
-                   absl::AsciiStrToLower(plan.inputs().rbegin()->name()), " included, or for none");
+    return InvalidArgument("give a .npy file for every input, --",
+                           absl::AsciiStrToLower(plan.inputs().rbegin()->name()),
+                           " included, or for none");
   }
   NoteConversions(statement.problem, plan);
   FileCall call(session.client, files, plan.device());

@@ -4,8 +4,7 @@
 #include <iostream>
 #include <new>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "client/cli/arguments.h"
 #include "client/cli/interrupts.h"
 #include "client/cli/session.h"
@@ -17,9 +16,9 @@ absl::Status RunCommand(const Arguments& arguments) try {
   HONE_ASSIGN_OR_RETURN(const Session session, Session::Open(arguments));
   HONE_RETURN_IF_ERROR(arguments.command(session));
   if (std::cout.flush()) return absl::OkStatus();
-  return absl::InternalError(absl::StrCat("cannot write the result: ", std::strerror(errno)));
+  return Internal("cannot write the result: ", std::strerror(errno));
 } catch (const std::bad_alloc&) {
-  return absl::InternalError("out of memory");
+  return Internal("out of memory");
 }
 
 // 2 where the user must change what they asked for.

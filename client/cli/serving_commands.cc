@@ -1,9 +1,8 @@
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "client/cli/commands.h"
 #include "client/cli/file_call.h"
 #include "client/cli/operator_help.h"

@@ -5,10 +5,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "client/cli/json.h"
 
 namespace hone::cli {
@@ -29,8 +28,7 @@ constexpr RemoteOption kRemoteOptions[] = {
 
 absl::StatusOr<Session> Session::Open(const Arguments& arguments) {
   if (!arguments.server.empty() && arguments.cache) {
-    return absl::InvalidArgumentError(
-        "give --server or --cache, not both: a server has its own cache");
+    return InvalidArgument("give --server or --cache, not both: a server has its own cache");
   }
   client::ClientOptions options;
   if (arguments.timeout) options.timeout = absl::Seconds(*arguments.timeout);
@@ -41,7 +39,7 @@ absl::StatusOr<Session> Session::Open(const Arguments& arguments) {
   }
   for (const auto& [name, given, field] : kRemoteOptions) {
     if (!(arguments.*given)) continue;
-    if (server.empty()) return absl::InvalidArgumentError(absl::StrCat(name, " needs --server"));
+    if (server.empty()) return InvalidArgument(name, " needs --server");
     options.*field = (arguments.*given)->name;
   }
   if (!server.empty()) {
@@ -95,8 +93,7 @@ absl::StatusOr<int> ValueOf(const google::protobuf::EnumDescriptor& type, absl::
     choices.push_back(WordOf(type, type.value(i)->number()));
     if (absl::EqualsIgnoreCase(word, choices.back())) return type.value(i)->number();
   }
-  return absl::InvalidArgumentError(
-      absl::StrCat(option, ": '", word, "' is not one of ", absl::StrJoin(choices, ", ")));
+  return InvalidArgument(option, ": '", word, "' is not one of ", absl::StrJoin(choices, ", "));
 }
 
 }  // namespace hone::cli

@@ -4,9 +4,8 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "base/utf8.h"
 #include "base/words.h"
 #include "client/files.h"
@@ -49,9 +48,10 @@ absl::StatusOr<SortedWords> SortWords(const Arguments& a,
       if (const std::string own = TypeOf(option, op); !own.empty() && (type.empty() || is_named))
         type = own;
     }
-    if (type.empty()) return Refusal("unknown option '", *word, "'\nSee `", a.name, " --help`.");
+    if (type.empty())
+      return InvalidArgument("unknown option '", *word, "'\nSee `", a.name, " --help`.");
     if (option == *word && type != "flag" && ++word == end)
-      return Refusal(option, " needs a value");
+      return InvalidArgument(option, " needs a value");
     sorted.options[option] = !value.empty() ? value : type == "flag" ? "true" : *word;
   }
   if (end != a.words.end()) sorted.plain.insert(sorted.plain.end(), end + 1, a.words.end());
@@ -77,18 +77,19 @@ absl::StatusOr<Statement> ReadStatement(const Session& session) {
   HONE_ASSIGN_OR_RETURN(const SortedWords words, SortWords(session.arguments, declared));
   const std::string choices = JoinWords(
       declared.operators(), [](auto& op) { return op.name(); }, " or ");
-  if (words.plain.empty()) return Refusal("name an operator: ", choices);
+  if (words.plain.empty()) return InvalidArgument("name an operator: ", choices);
   const auto op = std::ranges::find_if(declared.operators(),
                                        [&](auto& op) { return op.name() == words.plain[0]; });
   if (op == declared.operators().end())
-    return Refusal("unknown operator '", words.plain[0], "'; choose ", choices);
+    return InvalidArgument("unknown operator '", words.plain[0], "'; choose ", choices);
 
   Statement statement;
   statement.problem.mutable_op()->set_name(op->name());
   bool has_shape = false;
   for (const auto& [option, value] : words.options) {
     const std::string type = TypeOf(option, *op);
-    if (type.empty() && value == "true") return Refusal(op->name(), " has no option ", option);
+    if (type.empty() && value == "true")
+      return InvalidArgument(op->name(), " has no option ", option);
     if (type == "file") continue;
     (*statement.problem.mutable_op()->mutable_attributes())[option.substr(2)] = ValidUtf8(value);
     has_shape = has_shape || type == "shape";
@@ -102,9 +103,9 @@ absl::StatusOr<Statement> ReadStatement(const Session& session) {
     if (files > required && op->operands_size() > required) {
       way_out += "; another goes after --" + absl::AsciiStrToLower(op->operands(required).name());
     }
-    return Refusal(op->name(), " takes ",
-                   required == 1 ? "one .npy file" : absl::StrCat(required, " .npy files"),
-                   way_out);
+    return InvalidArgument(op->name(), " takes ",
+                           required == 1 ? "one .npy file" : absl::StrCat(required, " .npy files"),
+                           way_out);
   }
   for (int i = 0; i < op->operands_size(); ++i) {
     const std::string& name = op->operands(i).name();

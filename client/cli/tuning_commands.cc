@@ -2,8 +2,7 @@
 #include <cmath>
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "base/utf8.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupts.h"
@@ -33,7 +32,7 @@ absl::StatusOr<v1::Budget> StatedBudget(const Arguments& a) {
 }
 
 absl::StatusOr<v1::Sweep> StatedSweep(const Arguments& a) {
-  if (a.words.size() != 1) return absl::InvalidArgumentError("sweep takes one CSV file");
+  if (a.words.size() != 1) return InvalidArgument("sweep takes one CSV file");
   v1::Sweep sweep;
   HONE_ASSIGN_OR_RETURN(*sweep.mutable_content(),
                         client::ReadFile(a.words[0], v1::kMaxSweepFileBytes));
@@ -47,7 +46,7 @@ absl::StatusOr<v1::Sweep> StatedSweep(const Arguments& a) {
 absl::StatusOr<int64_t> StatedJob(const Arguments& a) {
   int64_t id = 0;
   if (a.words.size() == 1 && absl::SimpleAtoi(a.words[0], &id)) return id;
-  return absl::InvalidArgumentError("give one job's number, from `hone jobs`");
+  return InvalidArgument("give one job's number, from `hone jobs`");
 }
 
 absl::StatusOr<v1::TuneResult> TuneWithProgress(const Session& session,
@@ -118,9 +117,8 @@ absl::Status Follow(const Session& session, int64_t id) {
   session.Print(end, TaskTable(end.tasks()));
   const v1::Job& job = end.job();
   if (job.state() == v1::JOB_STATE_DONE) return absl::OkStatus();
-  return absl::AbortedError(absl::StrCat(
-      "job ", id, job.state() == v1::JOB_STATE_CANCELLED ? " was cancelled" : " failed",
-      job.error().empty() ? "" : ": ", job.error()));
+  return Aborted("job ", id, job.state() == v1::JOB_STATE_CANCELLED ? " was cancelled" : " failed",
+                 job.error().empty() ? "" : ": ", job.error());
 }
 
 absl::Status CheckSweep(const Session& session, const v1::Sweep& sweep) {
@@ -130,9 +128,8 @@ absl::Status CheckSweep(const Session& session, const v1::Sweep& sweep) {
   session.Print(reply, TaskTable(reply.tasks()));
   const int untuned = std::ranges::count(reply.tasks(), v1::TASK_STATE_PENDING, &v1::Task::state);
   if (untuned == 0) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrCat(sweep.name(), ": ", untuned, " of ",
-                                                    Counted(reply.tasks_size(), "row"),
-                                                    untuned == 1 ? " is" : " are", " not tuned"));
+  return FailedPrecondition(sweep.name(), ": ", untuned, " of ", Counted(reply.tasks_size(), "row"),
+                            untuned == 1 ? " is" : " are", " not tuned");
 }
 
 }  // namespace
@@ -171,8 +168,7 @@ absl::Status Sweep(const Session& session) {
   HONE_ASSIGN_OR_RETURN(*request.mutable_budget(), StatedBudget(a));
   if (a.check) return CheckSweep(session, request.sweep());
   if (a.detach && session.is_private) {
-    return absl::InvalidArgumentError(
-        "--detach needs --server, since a private daemon ends with the command");
+    return InvalidArgument("--detach needs --server, since a private daemon ends with the command");
   }
   HONE_ASSIGN_OR_RETURN(const auto reply, session.client.StartSweep(request));
   const int64_t id = reply.job().id();

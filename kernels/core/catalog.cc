@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "base/words.h"
 
 namespace hone {
@@ -55,10 +54,9 @@ absl::StatusOr<const Family*> FamilyFor(absl::string_view name, const Problem& p
   } else {
     return family;
   }
-  return absl::InvalidArgumentError(
-      absl::StrCat("family '", name, "' ", fault, "; on ", device.id, " this problem can use ",
-                   JoinWords(FamiliesFor(problem, device),
-                             [](const Family* usable) { return usable->name(); })));
+  return InvalidArgument(
+      "family '", name, "' ", fault, "; on ", device.id, " this problem can use ",
+      JoinWords(FamiliesFor(problem, device), [](const Family* usable) { return usable->name(); }));
 }
 
 bool CanRun(const Problem& problem, const DeviceInfo& device) {

@@ -6,8 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/status.h"
 
 namespace hone {
 namespace {
@@ -25,12 +25,12 @@ std::string Value::ToString() const { return is_word() ? word : absl::StrCat(num
 
 absl::StatusOr<Config> Config::Parse(absl::string_view text) {
   if (text.size() > kMaxConfigBytes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("a config of ", text.size(), " bytes passes the limit of ", kMaxConfigBytes));
+    return InvalidArgument("a config of ", text.size(), " bytes passes the limit of ",
+                           kMaxConfigBytes);
   }
   const auto error = [&](absl::string_view part, absl::string_view fault) {
-    return absl::InvalidArgumentError(absl::StrCat("config '", text, "': '", part, "' ", fault,
-                                                   "; write family:name=value,name=value"));
+    return InvalidArgument("config '", text, "': '", part, "' ", fault,
+                           "; write family:name=value,name=value");
   };
   using Pair = std::pair<absl::string_view, absl::string_view>;
   const Pair parts = absl::StrSplit(text, absl::MaxSplits(':', 1));

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "base/words.h"
 
 namespace hone {
@@ -39,8 +39,7 @@ uint16_t FloatToBfloat(float value) {
 absl::StatusOr<DType> ParseDType(absl::string_view name) {
   const DTypeFacts* found = std::ranges::find(kDTypes, name, &DTypeFacts::name);
   if (found != std::end(kDTypes)) return static_cast<DType>(found - kDTypes);
-  return absl::InvalidArgumentError(
-      absl::StrCat("unknown dtype '", name, "'; choose from ", JoinNames(kDTypes)));
+  return InvalidArgument("unknown dtype '", name, "'; choose from ", JoinNames(kDTypes));
 }
 
 double LoadElement(DType dtype, const void* data, int64_t index) {

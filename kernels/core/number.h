@@ -8,8 +8,7 @@
 #include <limits>
 #include <string>
 
-#include "absl/status/status.h"
-#include "absl/strings/str_cat.h"
+#include "base/status.h"
 
 namespace hone {
 
@@ -21,8 +20,7 @@ inline std::string FormatNumber(double value) {
 
 inline absl::Status CheckFinite(absl::string_view name, double value) {
   if (std::abs(value) <= std::numeric_limits<float>::max()) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat(name, " is ", FormatNumber(value), ", but it must be finite in f32"));
+  return InvalidArgument(name, " is ", FormatNumber(value), ", but it must be finite in f32");
 }
 
 }  // namespace hone

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "base/status.h"
 #include "base/words.h"
 
 namespace hone {
@@ -57,7 +58,7 @@ const std::deque<Operator>& AllOperators() { return Registry(); }
 absl::StatusOr<const Operator*> FindOperator(absl::string_view name) {
   const auto found = std::ranges::find(Registry(), name, &Operator::name);
   if (found != Registry().end()) return &*found;
-  return Refusal("unknown operator '", name, "'; choose ", JoinNames(Registry(), " or "));
+  return InvalidArgument("unknown operator '", name, "'; choose ", JoinNames(Registry(), " or "));
 }
 
 const Operator& RegisterOperator(Operator op) {

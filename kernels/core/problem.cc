@@ -7,7 +7,7 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "base/words.h"
 
 namespace hone {
@@ -23,8 +23,8 @@ absl::Status CheckStrides(const Operand& operand, const TensorSpec& input) {
     fits = input.strides[i] >= 0 && last <= kMaxElements;
   }
   if (fits) return absl::OkStatus();
-  return Refusal("--", operand.strides_attribute, " is ", FormatShape(input.strides),
-                 ", which does not suit the shape ", FormatShape(input.shape));
+  return InvalidArgument("--", operand.strides_attribute, " is ", FormatShape(input.strides),
+                         ", which does not suit the shape ", FormatShape(input.shape));
 }
 
 // Its errors lack the operator's name.
@@ -35,15 +35,15 @@ absl::StatusOr<TensorSpec> InputOf(const Operand& operand, const ProblemSpec& sp
       .name = operand.name,
       .constant = operand.may_be_constant && spec.Get<bool>(operand.constant_attribute)};
   if (const absl::Status fits = CheckShape("", input.shape); !fits.ok()) {
-    if (spec.op().operands.size() == 1) return Refusal("the input", fits.message());
-    return Refusal(operand.optional ? "the " : "", operand.name, fits.message());
+    if (spec.op().operands.size() == 1) return InvalidArgument("the input", fits.message());
+    return InvalidArgument(operand.optional ? "the " : "", operand.name, fits.message());
   }
   if (operand.dtypes.size() > 1 && spec.IsSet(operand.dtype_attribute)) {
     input.dtype = spec.Get<DType>(operand.dtype_attribute);
     const auto name_of = [&](std::optional<DType> own) { return NameOf(own.value_or(dtype)); };
     if (std::ranges::count(operand.dtypes, NameOf(input.dtype), name_of) == 0) {
-      return Refusal("--", operand.dtype_attribute, " is ", NameOf(input.dtype),
-                     ", but it must be ", JoinWords(operand.dtypes, name_of, " or "));
+      return InvalidArgument("--", operand.dtype_attribute, " is ", NameOf(input.dtype),
+                             ", but it must be ", JoinWords(operand.dtypes, name_of, " or "));
     }
   }
   if (operand.may_be_strided && spec.IsSet(operand.strides_attribute)) {
@@ -94,8 +94,8 @@ absl::StatusOr<Problem> Problem::Create(ProblemSpec stated) {
   for (const Attribute& shorthand : op.shorthands) spec.Set(shorthand.name, {});
   dtype = spec.Get<DType>("dtype");
   if (std::ranges::count(op.dtypes, dtype) == 0) {
-    return Refusal(op.name, ": the dtype is ", NameOf(dtype), ", but ", op.name, " takes ",
-                   JoinWords(op.dtypes, NameOf, " or "));
+    return InvalidArgument(op.name, ": the dtype is ", NameOf(dtype), ", but ", op.name, " takes ",
+                           JoinWords(op.dtypes, NameOf, " or "));
   }
 
   std::string operand_words;
@@ -108,7 +108,7 @@ absl::StatusOr<Problem> Problem::Create(ProblemSpec stated) {
                                 op.example_shape.empty() ? "" : ", such as ", op.example_shape));
     }
     absl::StatusOr<TensorSpec> input = InputOf(operand, spec, dtype);
-    if (!input.ok()) return Refusal(op.name, ": ", input.status().message());
+    if (!input.ok()) return InvalidArgument(op.name, ": ", input.status().message());
     if (input->dtype != operand.dtypes[0].value_or(dtype)) {
       absl::StrAppend(&operand_words, " ", operand.dtype_attribute, "=", NameOf(input->dtype));
     } else if (operand.dtypes.size() > 1) {
@@ -122,7 +122,7 @@ absl::StatusOr<Problem> Problem::Create(ProblemSpec stated) {
   for (size_t i = 0; i < op.results.size(); ++i) {
     TensorSpec& output = definition.outputs.at(i);
     if (const absl::Status fits = CheckShape(": the result", output.shape); !fits.ok()) {
-      return Refusal(op.name, fits.message());
+      return InvalidArgument(op.name, fits.message());
     }
     output.name = op.results[i];
     bytes_moved += output.bytes();
@@ -139,8 +139,8 @@ absl::StatusOr<Problem> Problem::Create(ProblemSpec stated) {
     if (const auto* text = std::get_if<std::string>(&value);
         text && (text->empty() || text->starts_with("--") ||
                  std::ranges::any_of(*text, absl::ascii_isspace))) {
-      return Refusal(op.name, ": --", op.attributes[i].name, " is '", *text,
-                     "', which is not one word");
+      return InvalidArgument(op.name, ": --", op.attributes[i].name, " is '", *text,
+                             "', which is not one word");
     }
     if (value.index() == 0 || value == op.attributes[i].default_value) continue;
     AppendBits(i, identity);
@@ -150,7 +150,7 @@ absl::StatusOr<Problem> Problem::Create(ProblemSpec stated) {
 }
 
 absl::Status Blame(absl::string_view attribute, absl::string_view message) {
-  absl::Status status = absl::InvalidArgumentError(message);
+  absl::Status status = InvalidArgument(message);
   status.SetPayload(kAttributePayload, absl::Cord(attribute));
   return status;
 }

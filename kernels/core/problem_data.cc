@@ -4,7 +4,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/match.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "base/words.h"
 
 namespace hone {
@@ -38,16 +38,16 @@ absl::StatusOr<Bindings> Bind(const Operator& op, absl::Span<const GivenTensor> 
     if (next != op.operands.end()) {
       bindings.push_back({given, *next++});
     } else if (!given.operand.empty()) {
-      return Refusal(op.name, " has no input '", given.operand, "' there; its inputs are ",
-                     JoinNames(op.operands), ", in that order");
+      return InvalidArgument(op.name, " has no input '", given.operand, "' there; its inputs are ",
+                             JoinNames(op.operands), ", in that order");
     } else {
       break;
     }
   }
   if (bindings.size() == tensors.size()) return bindings;
-  return Refusal(op.name, " takes ", required < std::ssize(op.operands) ? "at most " : "",
-                 op.operands.size(), op.operands.size() == 1 ? " input" : " inputs", ", not ",
-                 tensors.size());
+  return InvalidArgument(op.name, " takes ", required < std::ssize(op.operands) ? "at most " : "",
+                         op.operands.size(), op.operands.size() == 1 ? " input" : " inputs",
+                         ", not ", tensors.size());
 }
 
 absl::Status TakeShape(const Binding& binding, ProblemSpec& spec) {
@@ -57,7 +57,7 @@ absl::Status TakeShape(const Binding& binding, ProblemSpec& spec) {
   for (const Attribute& shorthand : spec.op().shorthands) {
     if (!operand.optional && spec.IsSet(shorthand.name)) clash = &shorthand.name;
   }
-  if (clash) return Refusal(binding.label(), " has its own shape, so leave out --", *clash);
+  if (clash) return InvalidArgument(binding.label(), " has its own shape, so leave out --", *clash);
   spec.Set(operand.shape_attribute, binding.given.shape);
   if (operand.may_be_constant && binding.given.resident &&
       !spec.IsSet(operand.constant_attribute)) {
@@ -82,9 +82,10 @@ absl::StatusOr<DType> ImpliedDType(const Binding& binding, const ProblemSpec& sp
     return spec.op().dtypes[0];
   const std::string options = JoinWords(
       meanings, [](auto name) { return absl::StrCat("--", name); }, " or ");
-  return Refusal(binding.label(), " holds ", held, ": ",
-                 meanings.empty() ? "" : absl::StrCat("say what it means with ", options, ", or "),
-                 "convert it with --dtype ", NameOf(spec.op().dtypes[0]));
+  return InvalidArgument(
+      binding.label(), " holds ", held, ": ",
+      meanings.empty() ? "" : absl::StrCat("say what it means with ", options, ", or "),
+      "convert it with --dtype ", NameOf(spec.op().dtypes[0]));
 }
 
 absl::Status TakeDTypes(const Bindings& bindings, ProblemSpec& spec) {
@@ -103,11 +104,11 @@ absl::Status TakeDTypes(const Bindings& bindings, ProblemSpec& spec) {
         first = &binding;
         spec.Set("dtype", implied);
       } else if (implied != spec.Get<DType>("dtype")) {
-        return Refusal(first->label(), " holds ", first->held(), " and ", binding.label(),
-                       " holds ", binding.held(),
-                       first->exact() && binding.exact()
-                           ? ", but they must be alike"
-                           : "; choose the type to compute in with --dtype");
+        return InvalidArgument(first->label(), " holds ", first->held(), " and ", binding.label(),
+                               " holds ", binding.held(),
+                               first->exact() && binding.exact()
+                                   ? ", but they must be alike"
+                                   : "; choose the type to compute in with --dtype");
       }
     }
     if (operand.dtypes.size() > 1 && !spec.IsSet(operand.dtype_attribute)) {
@@ -122,13 +123,13 @@ absl::Status TakeDTypes(const Bindings& bindings, ProblemSpec& spec) {
 absl::Status CheckConvertible(const Binding& binding, DType dtype) {
   if (!binding.has_type() || binding.Is(dtype)) return absl::OkStatus();
   if (binding.exact()) {
-    return Refusal(binding.label(), " is given as ", binding.held(), ", so it cannot be used as ",
-                   NameOf(dtype));
+    return InvalidArgument(binding.label(), " is given as ", binding.held(),
+                           ", so it cannot be used as ", NameOf(dtype));
   }
   if (IsFloat(dtype) || (dtype > DType::kBool && absl::StrContains(binding.held(), "int")))
     return absl::OkStatus();
-  return Refusal(binding.label(), " holds ", binding.held(), ", and dtype ", NameOf(dtype),
-                 " needs ", FactsOf(dtype).storage);
+  return InvalidArgument(binding.label(), " holds ", binding.held(), ", and dtype ", NameOf(dtype),
+                         " needs ", FactsOf(dtype).storage);
 }
 
 }  // namespace
@@ -140,7 +141,7 @@ absl::StatusOr<Problem> ProblemOnData(ProblemSpec spec, absl::Span<const GivenTe
   if (!bindings.empty() && !bindings[0].operand.optional) {
     for (const Operand& operand : op.operands) {
       if (operand.optional || spec.IsSet(operand.shape_attribute)) continue;
-      return Refusal(op.name, " needs the input ", operand.name, " too");
+      return InvalidArgument(op.name, " needs the input ", operand.name, " too");
     }
   }
   HONE_RETURN_IF_ERROR(TakeDTypes(bindings, spec));

@@ -3,7 +3,6 @@
 #ifndef HONE_KERNELS_CORE_PROBLEM_DATA_H_
 #define HONE_KERNELS_CORE_PROBLEM_DATA_H_
 
-#include <string>
 #include <variant>
 
 #include "absl/status/statusor.h"

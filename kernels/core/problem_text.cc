@@ -6,8 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "base/status_macros.h"
-#include "base/words.h"
+#include "base/status.h"
 #include "kernels/core/number.h"
 
 namespace hone {
@@ -17,13 +16,13 @@ absl::StatusOr<AttributeValue> ParseValue(Attribute::Type type, absl::string_vie
   switch (type) {
     case Attribute::kFlag:
       if (bool flag; absl::SimpleAtob(text, &flag)) return flag;
-      return Refusal("'", text, "' is not true or false");
+      return InvalidArgument("'", text, "' is not true or false");
     case Attribute::kInteger:
       if (int64_t whole; absl::SimpleAtoi(text, &whole)) return whole;
-      return Refusal("'", text, "' is not a whole number");
+      return InvalidArgument("'", text, "' is not a whole number");
     case Attribute::kReal:
       if (double real; absl::SimpleAtod(text, &real)) return real;
-      return Refusal("'", text, "' is not a number");
+      return InvalidArgument("'", text, "' is not a number");
     case Attribute::kShape:
       return ParseShape(absl::AsciiStrToLower(text));
     case Attribute::kDType:
@@ -129,7 +128,7 @@ absl::StatusOr<Problem> ParseProblem(absl::string_view text) {
     } else if (std::exchange(takes_value, false)) {
       options.back().second = std::string(word);
     } else {
-      return absl::InvalidArgumentError(absl::StrCat("unexpected '", word, "' in a problem"));
+      return InvalidArgument("unexpected '", word, "' in a problem");
     }
   }
   return ProblemFromOptions(options);

@@ -4,26 +4,24 @@
 #include <numeric>
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/status.h"
 
 namespace hone {
 
 absl::Status CheckShape(absl::string_view name, const Shape& shape, int max_rank) {
   if (std::ssize(shape) > max_rank) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(name, " has rank ", shape.size(), ", and the limit is ", max_rank));
+    return InvalidArgument(name, " has rank ", shape.size(), ", and the limit is ", max_rank);
   }
   int64_t product = 1;
   for (int64_t size : shape) {
     if (size < 0) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(name, " is ", FormatShape(shape), ", but sizes cannot be negative"));
+      return InvalidArgument(name, " is ", FormatShape(shape), ", but sizes cannot be negative");
     }
     if (size > kMaxElements / product) {
-      return absl::InvalidArgumentError(absl::StrCat(name, " is ", FormatShape(shape),
-                                                     ", which passes the limit of 2^48 elements"));
+      return InvalidArgument(name, " is ", FormatShape(shape),
+                             ", which passes the limit of 2^48 elements");
     }
     if (size > 0) product *= size;
   }
@@ -43,8 +41,8 @@ absl::StatusOr<Shape> ParseShape(absl::string_view text) {
   if (text == "scalar") return shape;
   for (absl::string_view part : absl::StrSplit(text, absl::ByAnyChar("xX"))) {
     if (!absl::SimpleAtoi(part, &shape.emplace_back()) || shape.back() < 0) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("'", text, "' is not a shape; write sizes joined by x, such as 64x1000"));
+      return InvalidArgument("'", text,
+                             "' is not a shape; write sizes joined by x, such as 64x1000");
     }
   }
   return shape;

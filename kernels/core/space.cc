@@ -5,8 +5,8 @@
 #include <queue>
 #include <set>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/status.h"
 
 namespace hone {
 namespace {
@@ -47,7 +47,7 @@ bool Space::Allows(const Config& config) const {
 
 absl::Status Space::Check(const Config& config) const {
   const auto error = [&](const auto&... parts) {
-    return absl::InvalidArgumentError(absl::StrCat("config ", config.ToString(), " ", parts...));
+    return InvalidArgument("config ", config.ToString(), " ", parts...);
   };
   if (config.family() != family_) return error("is not of the family ", family_);
   for (const auto& [name, value] : config.settings()) {

@@ -8,7 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/number.h"
 
 namespace hone {
@@ -53,10 +53,10 @@ absl::StatusOr<Activation> Activation::Parse(absl::string_view text) {
       absl::StrSplit(text, absl::MaxSplits(':', 1));
   const Signature* signature = std::ranges::find(kSignatures, parts.first, &Signature::name);
   if (signature == std::end(kSignatures)) {
-    return absl::InvalidArgumentError(absl::StrCat(
+    return InvalidArgument(
         "unknown activation '", parts.first, "'; choose from ",
         absl::StrJoin(kSignatures, ", ",
-                      [](std::string* out, const Signature& s) { out->append(s.Usage()); })));
+                      [](std::string* out, const Signature& s) { out->append(s.Usage()); }));
   }
   std::vector<absl::string_view> numbers;
   if (!parts.second.empty()) numbers = absl::StrSplit(parts.second, ',');
@@ -69,10 +69,7 @@ absl::StatusOr<Activation> Activation::Parse(absl::string_view text) {
     fits = absl::SimpleAtod(numbers[i], &value);
     if (fits) HONE_RETURN_IF_ERROR(CheckFinite(absl::StrCat("a number in '", text, "'"), value));
   }
-  if (!fits) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("activation '", text, "' must be written ", signature->Usage()));
-  }
+  if (!fits) return InvalidArgument("activation '", text, "' must be written ", signature->Usage());
   return activation;
 }
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/verify/bounds.h"
 #include "kernels/core/verify/case.h"
 #include "kernels/core/verify/elements.h"

@@ -1,6 +1,6 @@
 // Matmul as a user states it.
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/matmul/reference.h"
 
 namespace hone {

@@ -7,8 +7,7 @@
 #include <mutex>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/verify/bounds.h"
 #include "kernels/core/verify/elements.h"
 #include "kernels/matmul/reference.h"
@@ -129,13 +128,12 @@ absl::Status CheckProjection(int64_t row, absl::Span<const float> values, const 
   for (size_t j = 0; j < values.size(); ++j) {
     const float value = values[j];
     if (!(std::abs(value) <= 0x1p24F) || static_cast<int32_t>(value) != value) {
-      return absl::DataLossError(absl::StrCat("element ", row * values.size() + j, " is ", value,
-                                              ", not a small integer"));
+      return DataLoss("element ", row * values.size() + j, " is ", value, ", not a small integer");
     }
     got += Wrap(value) * direction[j];
   }
   if (got == want) return absl::OkStatus();
-  return absl::DataLossError(absl::StrCat("row ", row, " of the result is wrong"));
+  return DataLoss("row ", row, " of the result is wrong");
 }
 
 IntegerProduct Projected(const Problem& problem, std::mt19937_64& random) {

@@ -4,8 +4,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/number.h"
 
 namespace hone {
@@ -13,7 +12,7 @@ namespace {
 
 template <typename... Parts>
 absl::Status MatmulError(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat("matmul: ", parts...));
+  return InvalidArgument("matmul: ", parts...);
 }
 
 // An operand as a batch of matrices, after its transpose.

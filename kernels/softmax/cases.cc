@@ -5,9 +5,8 @@
 #include <cmath>
 #include <limits>
 #include <memory>
-#include <utility>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/verify/bounds.h"
 #include "kernels/core/verify/case.h"
 #include "kernels/core/verify/elements.h"

@@ -4,8 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/number.h"
 #include "kernels/softmax/reference.h"
 
@@ -14,7 +13,7 @@ namespace {
 
 template <typename... Parts>
 absl::Status SoftmaxError(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat("softmax: ", parts...));
+  return InvalidArgument("softmax: ", parts...);
 }
 
 // The value of one step of the input.

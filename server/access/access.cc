@@ -8,8 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone::server {
 
@@ -17,7 +16,7 @@ absl::StatusOr<Access> Access::Load(const AccessFiles& files) {
   Access access;
   HONE_ASSIGN_OR_RETURN(access.identity_, v1::ReadTlsIdentity(files.tls_cert, files.tls_key));
   if (!files.tls_client_ca.empty() && !access.uses_tls()) {
-    return absl::InvalidArgumentError("--tls-client-ca needs --tls-cert and --tls-key");
+    return InvalidArgument("--tls-client-ca needs --tls-cert and --tls-key");
   }
   HONE_ASSIGN_OR_RETURN(access.client_ca_, v1::ReadCertificates(files.tls_client_ca));
   if (!files.tokens.empty()) HONE_RETURN_IF_ERROR(access.LoadTokens(files.tokens));
@@ -30,16 +29,15 @@ absl::Status Access::LoadTokens(const std::filesystem::path& file) {
     const std::string place = absl::StrCat(file.string(), ": line ", line);
     const std::optional<Role> role = RoleNamed(absl::AsciiStrToLower(words[0]));
     if (!role || words.size() != 2) {
-      return absl::InvalidArgumentError(
-          place + " should be a role (query, execute or tune), a space and a token");
+      return InvalidArgument(place +
+                             " should be a role (query, execute or tune), a space and a token");
     }
     const Digest token = DigestOf(words[1]);
     const auto earlier = std::ranges::find(grants_, token, &Grant::token);
     if (earlier == grants_.end()) {
       grants_.push_back({token, *role, line});
     } else if (earlier->role != *role) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(place, " gives the token of line ", earlier->line, " another role"));
+      return InvalidArgument(place, " gives the token of line ", earlier->line, " another role");
     }
   }
   return absl::OkStatus();

@@ -8,10 +8,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "google/protobuf/descriptor.h"
 #include "server/monitoring/health.h"
 #include "server/monitoring/logging.h"
@@ -53,9 +52,9 @@ absl::Status Admission::ReserveReply(int64_t bytes) {
   int64_t taken = reply_bytes_;
   do {
     if (bytes > max_reply_bytes_ - taken) {
-      return absl::ResourceExhaustedError(absl::StrCat(
-          "the result takes ", bytes, " bytes, other replies take ", taken,
-          ", and the limit on replies in flight (--max-reply-bytes) is ", max_reply_bytes_));
+      return ResourceExhausted("the result takes ", bytes, " bytes, other replies take ", taken,
+                               ", and the limit on replies in flight (--max-reply-bytes) is ",
+                               max_reply_bytes_);
     }
   } while (!reply_bytes_.compare_exchange_weak(taken, taken + bytes));
   reserved_reply_bytes += bytes;
@@ -65,10 +64,10 @@ absl::Status Admission::ReserveReply(int64_t bytes) {
 void Admission::EndReply() { reply_bytes_ -= std::exchange(reserved_reply_bytes, 0); }
 
 absl::Status Admission::CheckRoom(int64_t requests) const {
-  if (stopping_) return absl::UnavailableError("it is shutting down");
+  if (stopping_) return Unavailable("it is shutting down");
   if (requests <= max_requests_) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat(
-      "the limit on requests in flight (--max-requests) is ", max_requests_, "; try again later"));
+  return ResourceExhausted("the limit on requests in flight (--max-requests) is ", max_requests_,
+                           "; try again later");
 }
 
 absl::StatusOr<Role> Admission::RoleOf(const grpc::ServerContext& context) const {
@@ -109,7 +108,7 @@ absl::Status Admission::Admit(const Rpc& rpc, grpc::ServerContext& context,
   if (rpc.load == Load::kWork) HONE_RETURN_IF_ERROR(CheckRoom(place));
   return handle(caller);
 } catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError("the daemon has too little memory for this request");
+  return ResourceExhausted("the daemon has too little memory for this request");
 }
 
 grpc::Status Admission::Serve(const Rpc& rpc, grpc::ServerContext& context,

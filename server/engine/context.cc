@@ -1,12 +1,11 @@
 #include "server/engine/context.h"
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone {
 namespace {
 
-absl::Status Stopping() { return absl::UnavailableError("hone is shutting down"); }
+absl::Status Stopping() { return Unavailable("hone is shutting down"); }
 
 }  // namespace
 
@@ -24,7 +23,7 @@ absl::Status EngineContext::Attribute(absl::Status status) const {
 
 absl::Status EngineContext::CheckWritable() const {
   if (!options.read_only) return absl::OkStatus();
-  return absl::FailedPreconditionError(
+  return FailedPrecondition(
       "the cache is read-only: it serves, but nothing can be tuned or changed");
 }
 
@@ -32,21 +31,18 @@ absl::Status EngineContext::CheckTensor(absl::string_view name, const TensorSpec
                                         const ManagedDevice& managed) const {
   const EngineLimits& limits = options.limits;
   if (std::ssize(tensor.shape) > limits.rank) {
-    return absl::InvalidArgumentError(absl::StrCat(name, " has rank ", tensor.shape.size(),
-                                                   ", and the limit on rank is ", limits.rank,
-                                                   " (--max-rank)"));
+    return InvalidArgument(name, " has rank ", tensor.shape.size(), ", and the limit on rank is ",
+                           limits.rank, " (--max-rank)");
   }
   const DeviceInfo& device = managed.info();
   const int64_t bytes = tensor.bytes();
   if (bytes > limits.tensor_bytes) {
-    return absl::ResourceExhaustedError(absl::StrCat(name, " takes ", bytes,
-                                                     " bytes, and the limit on tensor bytes is ",
-                                                     limits.tensor_bytes, " (--max-tensor-bytes)"));
+    return ResourceExhausted(name, " takes ", bytes, " bytes, and the limit on tensor bytes is ",
+                             limits.tensor_bytes, " (--max-tensor-bytes)");
   }
   if (bytes <= device.max_buffer_bytes) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat(name, " takes ", bytes,
-                                                   " bytes, and the largest buffer of ", device.id,
-                                                   " is ", device.max_buffer_bytes));
+  return ResourceExhausted(name, " takes ", bytes, " bytes, and the largest buffer of ", device.id,
+                           " is ", device.max_buffer_bytes);
 }
 
 absl::Status EngineContext::CheckSize(const Problem& problem, const ManagedDevice& managed,
@@ -63,9 +59,9 @@ absl::Status EngineContext::CheckSize(const Problem& problem, const ManagedDevic
 
   const int64_t needed = problem.bytes_moved() * (use == Use::kMeasure ? 2 : 1);
   if (needed <= device.memory_bytes) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat(
+  return ResourceExhausted(
       problem.op().name, ": ", use == Use::kMeasure ? "checking and timing it" : "running it",
-      " takes ", needed, " bytes, and the memory of ", device.id, " is ", device.memory_bytes));
+      " takes ", needed, " bytes, and the memory of ", device.id, " is ", device.memory_bytes);
 }
 
 }  // namespace hone

@@ -6,7 +6,6 @@
 #include <atomic>
 #include <memory>
 
-#include "absl/status/statusor.h"
 #include "db/store.h"
 #include "server/engine/managed_devices.h"
 #include "server/engine/options.h"

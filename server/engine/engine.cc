@@ -2,8 +2,7 @@
 
 #include <random>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "server/engine/cache/miss_log.h"
 #include "server/engine/context.h"
@@ -32,10 +31,10 @@ absl::StatusOr<std::string> DeviceOfChain(const ChainRequest& request,
         HONE_ASSIGN_OR_RETURN(const ManagedDevice* asked, devices.Find(device));
         const ManagedDevice* holder = *devices.Find(home);
         if (device != "gpu" || !holder->info().is_gpu) {
-          return InStep(absl::InvalidArgumentError(absl::StrCat(
-                            step.problem.op().name, ": ", step.problem.inputs()[i].name,
-                            " is resident on ", home, ", but ", reason, asked->info().id)),
-                        index, request.steps.size());
+          return InStep(
+              InvalidArgument(step.problem.op().name, ": ", step.problem.inputs()[i].name,
+                              " is resident on ", home, ", but ", reason, asked->info().id),
+              index, request.steps.size());
         }
       }
       device = home;
@@ -148,7 +147,7 @@ absl::StatusOr<Served> Engine::Execute(const Problem& problem, const Request& re
 
 absl::StatusOr<ChainResult> Engine::ExecuteChain(const ChainRequest& request) {
   const size_t count = request.steps.size();
-  if (count == 0) return absl::InvalidArgumentError("a chain needs at least one step");
+  if (count == 0) return InvalidArgument("a chain needs at least one step");
   for (size_t i = 0; i < count; ++i) {
     HONE_RETURN_IF_ERROR(InStep(CheckSources(request.steps, i), i, count));
   }
@@ -192,10 +191,7 @@ absl::StatusOr<Served> Engine::Bench(const Problem& problem, const Request& requ
 
 absl::StatusOr<ConfigList> Engine::Configs(const Problem& problem, absl::string_view device,
                                            const ConfigQuery& query) {
-  if (query.sample < 0) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("--sample is ", query.sample, ", which is negative"));
-  }
+  if (query.sample < 0) return InvalidArgument("--sample is ", query.sample, ", which is negative");
   HONE_ASSIGN_OR_RETURN(const ManagedDevice* managed,
                         parts_->chooser.PickDevice(problem, device, FirstOf(query.families)));
   std::vector<const Family*> families = FamiliesFor(problem, managed->info());

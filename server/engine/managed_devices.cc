@@ -1,8 +1,7 @@
 #include "server/engine/managed_devices.h"
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "kernels/discovery.h"
 #include "tuner/cache_keys.h"
@@ -32,8 +31,8 @@ absl::StatusOr<ManagedDevice*> ManagedDevices::Find(absl::string_view device,
                                                     absl::string_view family) const {
   const auto if_able = [&](ManagedDevice& managed) -> absl::StatusOr<ManagedDevice*> {
     if (!problem || CanRun(*problem, managed.info())) return &managed;
-    return absl::InvalidArgumentError(absl::StrCat("no family of ", problem->op().name,
-                                                   " runs this problem on ", managed.info().id));
+    return InvalidArgument("no family of ", problem->op().name, " runs this problem on ",
+                           managed.info().id);
   };
   if (IsAuto(device)) {
     const Family* named = problem ? FindFamily(problem->op(), family) : nullptr;
@@ -56,7 +55,7 @@ absl::StatusOr<ManagedDevice*> ManagedDevices::Find(absl::string_view device,
         absl::StrAppend(out, managed->info().id);
       }));
   for (const std::string& note : notes_) absl::StrAppend(&message, "; ", note);
-  return absl::NotFoundError(message);
+  return NotFound(message);
 }
 
 std::vector<std::string> ManagedDevices::Down() const {

@@ -1,7 +1,6 @@
 #include "server/handlers/conversions.h"
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "google/protobuf/util/time_util.h"
 #include "server/handlers/problem_messages.h"
 
@@ -28,9 +27,9 @@ template <typename Native, typename Wire>
 absl::StatusOr<Native> NativeEnum(Wire value, std::optional<Native> unspecified = std::nullopt) {
   const google::protobuf::EnumDescriptor& type = *google::protobuf::GetEnumDescriptor<Wire>();
   if (value == 0 && unspecified) return *unspecified;
-  if (value == 0) return absl::InvalidArgumentError(absl::StrCat("no ", type.name(), " is given"));
+  if (value == 0) return InvalidArgument("no ", type.name(), " is given");
   if (type.FindValueByNumber(value) == nullptr) {
-    return absl::InvalidArgumentError(absl::StrCat("unknown ", type.name(), " ", value));
+    return InvalidArgument("unknown ", type.name(), " ", value);
   }
   return static_cast<Native>(value - 1);
 }
@@ -75,7 +74,7 @@ absl::StatusOr<EntryRef> FromProto(const v1::EntryRef& ref) {
   if (ref.has_problem()) {
     HONE_ASSIGN_OR_RETURN(result.problem, FromProto(ref.problem()));
   } else if (ref.id().empty()) {
-    return absl::InvalidArgumentError("no entry is named; give its id or its problem");
+    return InvalidArgument("no entry is named; give its id or its problem");
   }
   return result;
 }

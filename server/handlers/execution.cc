@@ -5,9 +5,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
-#include "base/words.h"
+#include "base/status.h"
 #include "proto/limits.h"
 #include "server/engine/context.h"
 #include "server/handlers/conversions.h"
@@ -60,9 +58,8 @@ absl::StatusOr<absl::Span<std::byte>> Execution::Locate(const v1::SharedBytes& p
   HONE_ASSIGN_OR_RETURN(auto region, engine_.memory().FindRegion(place.region()));
   const absl::Span<std::byte> whole = regions_.emplace_back(std::move(region))->bytes();
   if (place.offset() < 0 || bytes > std::ssize(whole) - place.offset()) {
-    return absl::InvalidArgumentError(absl::StrCat(name, " takes ", bytes, " bytes at offset ",
-                                                   place.offset(), ", but its region has ",
-                                                   whole.size(), " bytes"));
+    return InvalidArgument(name, " takes ", bytes, " bytes at offset ", place.offset(),
+                           ", but its region has ", whole.size(), " bytes");
   }
   return whole.subspan(place.offset(), bytes);
 }
@@ -70,7 +67,7 @@ absl::StatusOr<absl::Span<std::byte>> Execution::Locate(const v1::SharedBytes& p
 absl::Status Execution::AddStep(const v1::Operator& op, const Tensors& inputs,
                                 const std::string& config) {
   HONE_ASSIGN_OR_RETURN(ProblemSpec spec, FromProto(op));
-  if (inputs.empty()) return Refusal(spec.op().name, " takes one input or more, not 0");
+  if (inputs.empty()) return InvalidArgument(spec.op().name, " takes one input or more, not 0");
   absl::InlinedVector<GivenTensor, 4> given(inputs.size());
   std::vector<Source> sources(inputs.size());
   for (int i = 0; i < inputs.size(); ++i) {
@@ -101,15 +98,15 @@ absl::Status Execution::Direct(const v1::Destination& destination) {
       HONE_ASSIGN_OR_RETURN(const absl::Span<std::byte> place,
                             Locate(shared, "the result", result.bytes()));
       if (std::ranges::any_of(shared_inputs_, [&](HostBytes in) { return Overlap(in, place); })) {
-        return absl::InvalidArgumentError("the result would overlap an input in shared memory");
+        return InvalidArgument("the result would overlap an input in shared memory");
       }
       shared_outputs_.push_back(place.data());
       total += RoundUp(result.bytes(), 64);
     } else if ((total += result.bytes()) > v1::kMaxInlineBytes) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("the result would be ", FormatShape(result.shape), ", or ",
-                       CeilDiv(total, 1 << 20), " MiB, and the limit for a reply is ",
-                       v1::kMaxInlineBytes >> 20, " MiB; keep it on the device and download it"));
+      return ResourceExhausted("the result would be ", FormatShape(result.shape), ", or ",
+                               CeilDiv(total, 1 << 20), " MiB, and the limit for a reply is ",
+                               v1::kMaxInlineBytes >> 20,
+                               " MiB; keep it on the device and download it");
     }
   }
   if (!destination.has_shared() && caller_.reserve_reply)

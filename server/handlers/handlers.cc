@@ -2,8 +2,7 @@
 
 #include <deque>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "proto/limits.h"
 #include "server/engine/engine.h"
 #include "server/handlers/conversions.h"
@@ -71,8 +70,7 @@ absl::Status SendChunks(absl::string_view bytes, const Send<Message>& send) {
 absl::Status AddSteps(const v1::ExecuteChainRequest& request, Execution& execution) {
   const int count = request.steps_size();
   if (count < 1 || count > v1::kMaxChainSteps) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("a chain has 1 to ", v1::kMaxChainSteps, " steps, not ", count));
+    return InvalidArgument("a chain has 1 to ", v1::kMaxChainSteps, " steps, not ", count);
   }
   for (int i = 0; i < count; ++i) {
     const v1::Step& step = request.steps(i);
@@ -277,8 +275,8 @@ absl::Status Handlers::Handle(const v1::PruneCacheRequest& request, v1::PruneCac
   HONE_ASSIGN_OR_RETURN(prune.filter, FromProto(request.filter()));
   if (request.has_older_than_days()) {
     if (!(request.older_than_days() >= 0)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("--older-than is ", request.older_than_days(), ", not a number of days"));
+      return InvalidArgument("--older-than is ", request.older_than_days(),
+                             ", not a number of days");
     }
     prune.older_than = absl::Hours(24) * request.older_than_days();
   }
@@ -322,19 +320,17 @@ absl::Status Handlers::Handle(const Receive<v1::ImportCacheRequest>& receive,
   int64_t bytes = 0;
   bool dry_run = false;
   for (v1::ImportCacheRequest message; !message.last();) {
-    if (!receive(message)) {
-      return absl::InvalidArgumentError("the import ended with no message marked `last`");
-    }
+    if (!receive(message)) return InvalidArgument("the import ended with no message marked `last`");
     if (message.has_name()) {
       files.push_back({.name = message.name()});
       texts.emplace_back();
       bytes += sizeof(db::ImportFile) + sizeof(std::string) + message.name().size();
     }
-    if (files.empty()) return absl::InvalidArgumentError("the import names no file");
+    if (files.empty()) return InvalidArgument("the import names no file");
     bytes += message.chunk().size();
     if (bytes > v1::kMaxImportBytes) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("the import is over the limit of ", v1::kMaxImportBytes >> 20, " MiB"));
+      return ResourceExhausted("the import is over the limit of ", v1::kMaxImportBytes >> 20,
+                               " MiB");
     }
     files.back().text = texts.back().append(message.chunk());
     dry_run |= message.dry_run();

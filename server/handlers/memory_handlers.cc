@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "proto/limits.h"
 #include "server/engine/engine.h"
 #include "server/handlers/conversions.h"
@@ -25,7 +24,7 @@ absl::Status Handlers::Handle(const Receive<v1::OpenSessionRequest>& receive,
 absl::Status Handlers::Handle(const Receive<v1::UploadRequest>& receive,
                               v1::UploadResponse& reply) {
   v1::UploadRequest message;
-  if (!receive(message)) return absl::InvalidArgumentError("the upload has no message");
+  if (!receive(message)) return InvalidArgument("the upload has no message");
   const std::string session = message.session();
   HONE_RETURN_IF_ERROR(engine_.memory().CheckSession(session));
   HONE_ASSIGN_OR_RETURN(const DType dtype, FromProto(message.dtype()));
@@ -46,8 +45,7 @@ absl::Status Handlers::Handle(const Receive<v1::UploadRequest>& receive,
   if (caller_.cancelled && caller_.cancelled()) return absl::CancelledError("cancelled");
   if (const absl::Status fits = CheckByteCount("the tensor", {dtype, tensor->shape()}, given);
       !fits.ok()) {
-    return given < size ? fits
-                        : absl::InvalidArgumentError(absl::StrCat(fits.message(), " so far"));
+    return given < size ? fits : InvalidArgument(fits.message(), " so far");
   }
   v1::Tensor& resident = *reply.mutable_tensor();
   HONE_ASSIGN_OR_RETURN(*resident.mutable_handle(), engine_.memory().Keep(session, tensor));
@@ -80,7 +78,7 @@ absl::Status Handlers::Handle(const v1::DownloadRequest& request,
 absl::Status Handlers::Handle(const v1::CreateRegionRequest& request,
                               v1::CreateRegionResponse& reply) {
   if (!shares_memory_) {
-    return absl::FailedPreconditionError(
+    return FailedPrecondition(
         "this daemon shares no memory; that needs one that listens on a Unix socket, and can make "
         "PATH.memory beside it, in at most 107 bytes");
   }

@@ -1,7 +1,6 @@
 #include "server/handlers/problem_messages.h"
 
-#include "base/status_macros.h"
-#include "base/words.h"
+#include "base/status.h"
 #include "kernels/core/problem_data.h"
 #include "kernels/core/problem_text.h"
 #include "server/handlers/conversions.h"
@@ -12,15 +11,16 @@ namespace hone::server {
 absl::StatusOr<ProblemSpec> FromProto(const v1::Operator& op) {
   const bool is_typed = op.kind_case() != v1::Operator::KIND_NOT_SET;
   if (is_typed != op.name().empty()) {
-    return Refusal(is_typed ? "op has both a name and a typed form"
-                            : "no operator is given; set op.name");
+    return InvalidArgument(is_typed ? "op has both a name and a typed form"
+                                    : "no operator is given; set op.name");
   }
   HONE_ASSIGN_OR_RETURN(const Operator* named, FindOperator(is_typed ? TypedName(op) : op.name()));
   ProblemSpec spec(*named);
   if (is_typed) ReadTypedForm(op, spec);
   for (const auto& [name, text] : op.attributes()) {
     const absl::Status parsed = ParseAttribute(name, text, spec);
-    if (!parsed.ok()) return Refusal(FindAttribute(*named, name) ? "--" : "", parsed.message());
+    if (!parsed.ok())
+      return InvalidArgument(FindAttribute(*named, name) ? "--" : "", parsed.message());
   }
   return spec;
 }

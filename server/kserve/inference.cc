@@ -6,9 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "base/words.h"
 #include "kernels/core/problem_data.h"
 #include "server/handlers/conversions.h"
@@ -50,27 +49,27 @@ absl::StatusOr<Model> FindModel(absl::string_view name, absl::string_view versio
   const bool is_alias = alias != std::end(kModelAliases);
   const absl::StatusOr<const Operator*> op = FindOperator(is_alias ? alias->op : name);
   if (!op.ok()) {
-    return absl::NotFoundError(absl::StrCat("unknown model '", name, "'; choose ",
-                                            JoinNames(AllOperators()), " or ",
-                                            JoinNames(kModelAliases)));
+    return NotFound("unknown model '", name, "'; choose ", JoinNames(AllOperators()), " or ",
+                    JoinNames(kModelAliases));
   }
   if (version.empty() || version == kModelVersion)
     return Model{*op, std::string(is_alias ? alias->flag : "")};
-  return absl::NotFoundError(
-      absl::StrCat(name, " has no version '", version, "', only ", kModelVersion));
+  return NotFound(name, " has no version '", version, "', only ", kModelVersion);
 }
 
 template <typename Element, typename Number>
 absl::StatusOr<std::string> PackContents(const InferInput& input, absl::string_view field,
                                          const google::protobuf::RepeatedField<Number>& numbers) {
   if (numbers.empty() && input.contents().ByteSizeLong() > 0) {
-    return Refusal(input.name(), " is ", input.datatype(), ", whose elements go in ", field);
+    return InvalidArgument(input.name(), " is ", input.datatype(), ", whose elements go in ",
+                           field);
   }
   std::string bytes(numbers.size() * sizeof(Element), '\0');
   for (int i = 0; i < numbers.size(); ++i) {
     if constexpr (std::is_integral_v<Element> && !std::is_same_v<Element, Number>) {
       if (!std::in_range<Element>(numbers[i])) {
-        return Refusal(input.name(), " holds ", numbers[i], ", which is not ", input.datatype());
+        return InvalidArgument(input.name(), " holds ", numbers[i], ", which is not ",
+                               input.datatype());
       }
     }
     const auto element = static_cast<Element>(numbers[i]);
@@ -103,15 +102,15 @@ absl::StatusOr<std::vector<int>> OrderInputs(const Model& model,
     const std::string& name = request.inputs(i).name();
     const auto found = std::ranges::find(operands, name, name_of);
     if (found == operands.end()) {
-      return Refusal(request.model_name(), " has no input '", name, "'; it takes ",
-                     JoinWords(operands, name_of));
+      return InvalidArgument(request.model_name(), " has no input '", name, "'; it takes ",
+                             JoinWords(operands, name_of));
     }
     if (std::exchange(places[found - operands.begin()], i) >= 0)
-      return Refusal("the input ", name, " is given twice");
+      return InvalidArgument("the input ", name, " is given twice");
   }
   for (size_t i = 0; i < operands.size(); ++i) {
     if (places[i] >= 0 || operands[i].optional) continue;
-    return Refusal(request.model_name(), " needs the input ", name_of(operands[i]));
+    return InvalidArgument(request.model_name(), " needs the input ", name_of(operands[i]));
   }
   return places;
 }
@@ -128,15 +127,15 @@ absl::Status MoveInputs(const Model& model, inference::ModelInferRequest& reques
     HONE_RETURN_IF_ERROR(CheckTensorParameters(input.name(), input.parameters()));
     const Datatype* type = std::ranges::find(kDatatypes, input.datatype(), &Datatype::name);
     if (type == std::end(kDatatypes)) {
-      return Refusal(input.name(), " has the datatype '", input.datatype(), "'; choose ",
-                     JoinNames(kDatatypes, " or "));
+      return InvalidArgument(input.name(), " has the datatype '", input.datatype(), "'; choose ",
+                             JoinNames(kDatatypes, " or "));
     }
     const Operand& operand = model.op->operands[i];
     const InferInput& first = request.inputs(places[0]);
     if (operand.dtypes == std::vector{kProblemDType} && !model.op->operands[0].dtypes[0] &&
         input.datatype() != first.datatype()) {
-      return Refusal(input.name(), " is ", input.datatype(), " and ", first.name(), " is ",
-                     first.datatype(), ", but they must be alike");
+      return InvalidArgument(input.name(), " is ", input.datatype(), " and ", first.name(), " is ",
+                             first.datatype(), ", but they must be alike");
     }
     given.push_back(
         {operand.name, {input.shape().begin(), input.shape().end()}, type->storage, input.name()});
@@ -144,10 +143,10 @@ absl::Status MoveInputs(const Model& model, inference::ModelInferRequest& reques
     if (raw == 0) {
       HONE_ASSIGN_OR_RETURN(*tensor.mutable_data(), BytesOfContents(input));
     } else if (raw != request.inputs_size()) {
-      return Refusal("there are ", request.inputs_size(), " inputs and ", raw,
-                     " raw_input_contents; give one for each, or none");
+      return InvalidArgument("there are ", request.inputs_size(), " inputs and ", raw,
+                             " raw_input_contents; give one for each, or none");
     } else if (input.contents().ByteSizeLong() > 0) {
-      return Refusal(input.name(), " has both contents and raw_input_contents");
+      return InvalidArgument(input.name(), " has both contents and raw_input_contents");
     } else {
       tensor.set_data(std::move(*request.mutable_raw_input_contents(places[i])));
     }
@@ -155,8 +154,8 @@ absl::Status MoveInputs(const Model& model, inference::ModelInferRequest& reques
   std::erase(places, -1);
   HONE_ASSIGN_OR_RETURN(ProblemSpec spec, FromProto(call.op()));
   if (!model.flag.empty() && !spec.Get<bool>(model.flag)) {
-    return Refusal("the parameter ", model.flag, " is false, but the model is ",
-                   request.model_name());
+    return InvalidArgument("the parameter ", model.flag, " is false, but the model is ",
+                           request.model_name());
   }
   HONE_ASSIGN_OR_RETURN(const Problem problem, ProblemOnData(std::move(spec), given));
 
@@ -164,8 +163,8 @@ absl::Status MoveInputs(const Model& model, inference::ModelInferRequest& reques
     const InferInput& input = request.inputs(places[i]);
     const TensorSpec& wanted = problem.inputs()[i];
     if (input.datatype() != DatatypeOf(wanted.dtype)) {
-      return Refusal(input.name(), " is ", input.datatype(), ", but it must be ",
-                     DatatypeOf(wanted.dtype));
+      return InvalidArgument(input.name(), " is ", input.datatype(), ", but it must be ",
+                             DatatypeOf(wanted.dtype));
     }
     Describe(wanted, *call.mutable_inputs(i));
   }
@@ -180,8 +179,8 @@ absl::StatusOr<std::vector<int>> WantedOutputs(const Operator& op,
   for (const auto& output : request.outputs()) {
     const int index = std::ranges::find(op.results, output.name()) - op.results.begin();
     if (index == std::ssize(op.results)) {
-      return Refusal(request.model_name(), " has no output '", output.name(), "', only ",
-                     absl::StrJoin(op.results, ", "));
+      return InvalidArgument(request.model_name(), " has no output '", output.name(), "', only ",
+                             absl::StrJoin(op.results, ", "));
     }
     HONE_RETURN_IF_ERROR(CheckTensorParameters(output.name(), output.parameters()));
     if (std::ranges::count(wanted, index) == 0) wanted.push_back(index);

@@ -4,10 +4,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "base/words.h"
+#include "base/status.h"
 #include "kernels/core/number.h"
 #include "kernels/core/problem_text.h"
 
@@ -34,8 +33,8 @@ absl::Status UnknownParameter(absl::string_view name, const Operator& op) {
   for (const Attribute& attribute : op.attributes) {
     if (!attribute.name.ends_with("shape")) absl::StrAppend(&known, attribute.name, ", ");
   }
-  return Refusal(op.name, " has no parameter '", name, "'; it takes ",
-                 absl::StrReplaceAll(known, {{"-", "_"}}), "device, config and tune");
+  return InvalidArgument(op.name, " has no parameter '", name, "'; it takes ",
+                         absl::StrReplaceAll(known, {{"-", "_"}}), "device, config and tune");
 }
 
 }  // namespace
@@ -47,7 +46,8 @@ absl::Status ReadParameters(const InferParameters& parameters, const Operator& o
     if (IsTritonsOwn(written)) continue;
     const std::string name = absl::StrReplaceAll(written, {{"_", "-"}}),
                       text = ParameterText(value);
-    if (!seen.insert(name).second) return Refusal("the parameter ", written, " is given twice");
+    if (!seen.insert(name).second)
+      return InvalidArgument("the parameter ", written, " is given twice");
     if (name == "device") {
       request.set_device(text);
     } else if (name == "config") {
@@ -56,11 +56,13 @@ absl::Status ReadParameters(const InferParameters& parameters, const Operator& o
       v1::TuneMode mode = v1::TUNE_MODE_UNSPECIFIED;
       v1::TuneMode_Parse("TUNE_MODE_" + absl::AsciiStrToUpper(text), &mode);
       if (mode == v1::TUNE_MODE_UNSPECIFIED)
-        return Refusal("the parameter tune is '", text, "', which is not never, background or now");
+        return InvalidArgument("the parameter tune is '", text,
+                               "', which is not never, background or now");
       request.set_tune(mode);
     } else if (FindAttribute(op, name)) {
       if (ProblemSpec spec(op); !ParseAttribute(name, text, spec).ok()) {
-        return Refusal("the parameter ", written, " is '", text, "', which does not suit its type");
+        return InvalidArgument("the parameter ", written, " is '", text,
+                               "', which does not suit its type");
       }
       (*request.mutable_op()->mutable_attributes())[name] = text;
     } else {
@@ -73,8 +75,8 @@ absl::Status ReadParameters(const InferParameters& parameters, const Operator& o
 absl::Status CheckTensorParameters(absl::string_view tensor, const InferParameters& parameters) {
   for (const auto& [name, value] : parameters) {
     if (IsTritonsOwn(name)) continue;
-    return absl::InvalidArgumentError(absl::StrCat(tensor, " has the parameter '", name,
-                                                   "', but only a request takes parameters"));
+    return InvalidArgument(tensor, " has the parameter '", name,
+                           "', but only a request takes parameters");
   }
   return absl::OkStatus();
 }

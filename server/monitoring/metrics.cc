@@ -8,7 +8,7 @@
 #include <mutex>
 #include <shared_mutex>
 
-#include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "prometheus/counter.h"
 #include "prometheus/exposer.h"
 #include "prometheus/gauge.h"
@@ -176,7 +176,7 @@ absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(
   address.port = parts->exposer.GetListeningPorts().at(0);
   return std::unique_ptr<MetricsServer>(new MetricsServer(address, std::move(parts)));
 } catch (const std::runtime_error&) {
-  return absl::UnavailableError(absl::StrCat("cannot serve metrics on ", address.ToString()));
+  return Unavailable("cannot serve metrics on ", address.ToString());
 }
 
 }  // namespace hone::server

@@ -8,7 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "db/store.h"
 #include "google/protobuf/stubs/logging.h"
 #include "google/protobuf/text_format.h"

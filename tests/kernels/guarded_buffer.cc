@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/shape.h"
 
 namespace hone::testing {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/problem_text.h"
 #include "kernels/matmul/matmul.h"
 #include "kernels/softmax/softmax.h"

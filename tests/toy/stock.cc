@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/words.h"
+#include "base/status.h"
 #include "kernels/backends/cpu/cpu_family.h"
 #include "kernels/backends/cpu/cpu_plan.h"
 
@@ -28,12 +28,13 @@ struct Stock {
 
 absl::StatusOr<Definition> DefineStock(ProblemSpec& spec, absl::Span<TensorSpec> inputs) {
   const Shape& shape = inputs[0].shape;
-  if (shape.size() != 1) return Refusal("stock: prices is ", FormatShape(shape), ", not a vector");
+  if (shape.size() != 1)
+    return InvalidArgument("stock: prices is ", FormatShape(shape), ", not a vector");
   Stock stock = {shape[0], inputs[0].strides.empty() ? 1 : inputs[0].strides[0],
                  spec.Get<double>("rate")};
   for (int i = 0; i < std::ssize(inputs); ++i) {
     if (inputs[i].shape != shape)
-      return Refusal("stock: ", inputs[i].name, " and prices differ in shape");
+      return InvalidArgument("stock: ", inputs[i].name, " and prices differ in shape");
     if (inputs[i].dtype == DType::kI32) inputs[i].values = {0, 100};
     if (inputs[i].name == "fees") stock.fees = i;
     if (inputs[i].name == "limits") stock.limits = i;

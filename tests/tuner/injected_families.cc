@@ -8,7 +8,7 @@
 #include <functional>
 #include <utility>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "kernels/softmax/softmax.h"
 

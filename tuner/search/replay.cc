@@ -7,10 +7,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "tuner/clock.h"
 #include "tuner/sweep/csv.h"
 
@@ -56,7 +55,7 @@ absl::StatusOr<RecordedSpace> RecordedSpace::Parse(absl::string_view text) {
   HONE_RETURN_IF_ERROR(
       ReadCsv(lines, 1, ',', [&](CsvRecord& row) { rows.push_back(std::move(row)); }));
   if (rows.size() < 2 || rows.front().cells.size() < 3) {
-    return absl::InvalidArgumentError(
+    return InvalidArgument(
         "it needs a header and rows, with commas between the parameters, the mean time and its "
         "deviation");
   }
@@ -66,8 +65,8 @@ absl::StatusOr<RecordedSpace> RecordedSpace::Parse(absl::string_view text) {
   RecordedSpace recorded;
   for (const CsvRecord& row : rows) {
     if (row.cells.size() != columns) {
-      return absl::InvalidArgumentError(absl::StrCat("line ", row.line, " has ", row.cells.size(),
-                                                     " cells, but the header has ", columns));
+      return InvalidArgument("line ", row.line, " has ", row.cells.size(),
+                             " cells, but the header has ", columns);
     }
     std::optional<double> time = Number(row.cells[columns - 2]);
     if (time && *time <= 0) time.reset();
@@ -76,7 +75,7 @@ absl::StatusOr<RecordedSpace> RecordedSpace::Parse(absl::string_view text) {
     recorded.times_.push_back(time);
   }
   if (recorded.best_time_ == 0) {
-    return absl::InvalidArgumentError("no row has a positive time in the last column but one");
+    return InvalidArgument("no row has a positive time in the last column but one");
   }
 
   Area& area = recorded.area_;
@@ -86,8 +85,8 @@ absl::StatusOr<RecordedSpace> RecordedSpace::Parse(absl::string_view text) {
     const auto [first, is_new] =
         recorded.rows_.emplace(area.space.At(area.listed[i]).ToString(), i);
     if (is_new) continue;
-    return absl::InvalidArgumentError(absl::StrCat(
-        "line ", rows[i].line, " repeats the config of line ", rows[first->second].line));
+    return InvalidArgument("line ", rows[i].line, " repeats the config of line ",
+                           rows[first->second].line);
   }
   std::ranges::sort(area.listed);
   return recorded;

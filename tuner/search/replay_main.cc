@@ -11,7 +11,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "tuner/search/replay.h"
 
 namespace hone {
@@ -28,7 +28,7 @@ struct Flags {
 
 absl::Status Replay(const Flags& flags) {
   std::ifstream file(flags.file, std::ios::binary);
-  if (!file) return absl::InvalidArgumentError("it cannot be read");
+  if (!file) return InvalidArgument("it cannot be read");
   const std::string text(std::istreambuf_iterator<char>(file), {});
   HONE_ASSIGN_OR_RETURN(const RecordedSpace space, RecordedSpace::Parse(text));
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "tuner/search/model_search.h"
 
 namespace hone {
@@ -160,8 +160,7 @@ absl::StatusOr<std::unique_ptr<Search>> MakeSearch(absl::string_view name, std::
   if (name == "model") return MakeModelSearch(std::move(areas), seed);
   if (name == "random") return std::make_unique<RandomSearch>(std::move(areas), seed);
   if (name == "exhaustive") return std::make_unique<ExhaustiveSearch>(std::move(areas), seed);
-  return absl::InvalidArgumentError(
-      absl::StrCat("search '", name, "' is unknown; use one of model, random, exhaustive"));
+  return InvalidArgument("search '", name, "' is unknown; use one of model, random, exhaustive");
 }
 
 }  // namespace hone

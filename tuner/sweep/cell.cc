@@ -6,9 +6,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "base/status.h"
 
 namespace hone {
 namespace {
@@ -26,8 +26,7 @@ absl::StatusOr<std::string> RealNumber(const std::string& text, char delimiter) 
   if (CouldBeThousands(text, doubtful)) {
     const std::string whole = absl::StrReplaceAll(text, {{".", ""}, {",", ""}});
     const std::string fraction = absl::StrReplaceAll(text, {{",", "."}}) + "0";
-    return absl::InvalidArgumentError(
-        absl::StrCat("'", text, "' is ambiguous: write ", whole, " or ", fraction));
+    return InvalidArgument("'", text, "' is ambiguous: write ", whole, " or ", fraction);
   }
   const bool decimal_comma = std::ranges::count(text, ',') == 1 && !absl::StrContains(text, '.');
   return decimal_comma ? absl::StrReplaceAll(text, {{",", "."}}) : text;
@@ -51,8 +50,8 @@ absl::StatusOr<std::string> Count(const std::string& text) {
   if (CouldBeThousands(text, ' ')) return digits;
   if (!CouldBeThousands(text, ',') && !CouldBeThousands(text, '.')) return PlainWholeNumber(text);
   if (!absl::EndsWith(text, "000")) return digits;
-  return absl::InvalidArgumentError(absl::StrCat("'", text, "' is ambiguous: write ", digits,
-                                                 " or ", text.substr(0, text.size() - 4)));
+  return InvalidArgument("'", text, "' is ambiguous: write ", digits, " or ",
+                         text.substr(0, text.size() - 4));
 }
 
 }  // namespace

@@ -3,8 +3,8 @@
 #include <csv.h>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/status.h"
 
 namespace hone {
 namespace {
@@ -24,10 +24,9 @@ void OnRecordEnd(int /*terminator*/, void* reading) {
 }
 
 absl::Status QuoteError(const CsvRecord& record) {
-  return absl::InvalidArgumentError(absl::StrCat("line ", record.line, ", column ",
-                                                 record.cells.size() + 1,
-                                                 ": a quote is misplaced or never closed; put the "
-                                                 "whole cell in quotes, and double those in it"));
+  return InvalidArgument("line ", record.line, ", column ", record.cells.size() + 1,
+                         ": a quote is misplaced or never closed; put the "
+                         "whole cell in quotes, and double those in it");
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "absl/strings/str_cat.h"
+#include "base/status.h"
 
 namespace hone {
 namespace {
@@ -29,8 +29,8 @@ double TuningCost(const Problem& problem) {
 absl::StatusOr<std::vector<SweepRow>> Shard(std::vector<SweepRow> rows, int64_t index,
                                             int64_t count) {
   if (count < 1 || index < 0 || index >= count) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("there is no shard ", index, "/", count, ": in I/N, I runs from 0 to N - 1"));
+    return InvalidArgument("there is no shard ", index, "/", count,
+                           ": in I/N, I runs from 0 to N - 1");
   }
   std::map<std::string, double> costs;
   for (const SweepRow& row : rows) {

@@ -8,11 +8,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/status.h"
 #include "base/utf8.h"
 #include "kernels/core/problem_text.h"
 #include "tuner/sweep/cell.h"
@@ -128,7 +128,7 @@ class RowReader {
     if (faults_ == 0) return std::move(rows_);
     if (faults_ > kFaultsShown)
       absl::StrAppend(&report_, "\nand ", faults_ - kFaultsShown, " more");
-    return absl::InvalidArgumentError(report_);
+    return InvalidArgument(report_);
   }
 
  private:
@@ -200,9 +200,7 @@ class RowReader {
 
 absl::StatusOr<std::vector<SweepRow>> ReadSweep(absl::string_view text,
                                                 absl::string_view file_name) {
-  const auto refuse = [&](absl::string_view why) {
-    return absl::InvalidArgumentError(absl::StrCat(file_name, ": ", why));
-  };
+  const auto refuse = [&](absl::string_view why) { return InvalidArgument(file_name, ": ", why); };
   if (std::ssize(text) > kMaxSweepBytes) {
     return refuse(absl::StrCat("it is larger than the limit of ", kMaxSweepBytes >> 20,
                                " MiB for a sweep file; split it"));

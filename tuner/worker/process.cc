@@ -16,10 +16,9 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/spawn.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "tuner/clock.h"
 
 namespace hone::worker {
@@ -53,8 +52,7 @@ double StarvedSeconds(pid_t pid) {
 absl::StatusOr<std::unique_ptr<Process>> Process::Start(const Launch& launch,
                                                         const Cancelled& cancelled) {
   const auto failure = [&](absl::string_view cause) {
-    return absl::UnavailableError(
-        absl::StrCat("cannot start the worker ", launch.program.string(), ": ", cause));
+    return Unavailable("cannot start the worker ", launch.program.string(), ": ", cause);
   };
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
@@ -159,14 +157,11 @@ absl::Status Process::CauseOfDeath() const {
   kill(pid_, SIGKILL);
   siginfo_t death = {};
   TEMP_FAILURE_RETRY(waitid(P_PID, pid_, &death, WEXITED | WNOWAIT));
-  if (death.si_code == CLD_EXITED) {
-    return absl::AbortedError(absl::StrCat("it exited with status ", death.si_status));
-  }
+  if (death.si_code == CLD_EXITED) return Aborted("it exited with status ", death.si_status);
   if (death.si_status == SIGKILL) {
-    return absl::UnavailableError("it was killed, perhaps because memory ran out");
+    return Unavailable("it was killed, perhaps because memory ran out");
   }
-  return absl::AbortedError(
-      absl::StrCat("it died of signal ", death.si_status, " (", strsignal(death.si_status), ")"));
+  return Aborted("it died of signal ", death.si_status, " (", strsignal(death.si_status), ")");
 }
 
 }  // namespace hone::worker

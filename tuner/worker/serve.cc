@@ -15,7 +15,7 @@
 #include <utility>
 
 #include "base/lru_cache.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "kernels/core/problem_text.h"
 #include "kernels/core/verify/verifier.h"
@@ -50,7 +50,7 @@ class Workload {
       HONE_ASSIGN_OR_RETURN(stopwatch_, Stopwatch::Create(problem_, device_));
       return 0;
     } catch (const std::bad_alloc&) {
-      return absl::ResourceExhaustedError("the host has too little memory for its test data");
+      return ResourceExhausted("the host has too little memory for its test data");
     }
   }
 

@@ -1,6 +1,6 @@
 #include "kernels/backends/cpu/cpu_plan.h"
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/backends/cpu/runtime/cpu_device.h"
 #include "kernels/core/shape.h"
 

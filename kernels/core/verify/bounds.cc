@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "absl/strings/str_format.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/verify/elements.h"
 
 namespace hone::verify {
@@ -55,7 +55,7 @@ absl::Status Bounds::CheckRow(int64_t row, absl::Span<const float> values) const
 }
 
 absl::Status WrongElement(int64_t index, double got, double want) {
-  return absl::DataLossError(absl::StrFormat("element %d is %.7g, not %.7g", index, got, want));
+  return DataLoss(absl::StrFormat("element %d is %.7g, not %.7g", index, got, want));
 }
 
 }  // namespace hone::verify

@@ -1,6 +1,6 @@
 #include "kernels/core/verify/case.h"
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/problem.h"
 
 namespace hone {

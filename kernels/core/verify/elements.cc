@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone::verify {
 namespace {

@@ -5,8 +5,7 @@
 #include <random>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone {
 namespace {
@@ -18,7 +17,7 @@ absl::Status ExpectEqual(const Buffer& buffer, int64_t offset, const Buffer& ori
                          absl::string_view fault) {
   if (original.size() == 0) return absl::OkStatus();
   HONE_ASSIGN_OR_RETURN(bool equal, buffer.Equals(offset, original, 0, original.size()));
-  return equal ? absl::OkStatus() : absl::DataLossError(fault);
+  return equal ? absl::OkStatus() : DataLoss(fault);
 }
 
 }  // namespace
@@ -79,9 +78,7 @@ absl::StatusOr<double> Verifier::Run(Plan& plan, const Operands& operands, Loade
   HONE_ASSIGN_OR_RETURN(double time, plan.Run(operands));
   absl::Status status = CheckSurroundings(loaded);
   for (size_t i = 0; i < outputs_.size() && status.ok(); ++i) status = CheckOutput(loaded, i);
-  if (absl::IsDataLoss(status)) {
-    return absl::DataLossError(absl::StrCat("on ", loaded.test.name, ", ", status.message()));
-  }
+  if (absl::IsDataLoss(status)) return DataLoss("on ", loaded.test.name, ", ", status.message());
   HONE_RETURN_IF_ERROR(status);
   return time;
 }

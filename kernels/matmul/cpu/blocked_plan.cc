@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/backends/cpu/runtime/cpu_device.h"
 
 namespace hone::cpu {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/status.h"
+
 namespace hone::opencl {
 namespace {
 
@@ -44,11 +46,9 @@ Side Realigned(Side side, Memory copy, bool constant, Recipe& recipe) {
 }  // namespace
 
 absl::Status NeedPanels(const Problem& problem, const DeviceInfo& device, const char* feature) {
-  if (MatmulOf(problem).k == 0) {
-    return absl::InvalidArgumentError("it runs matmul with an inner size above 0");
-  }
+  if (MatmulOf(problem).k == 0) return InvalidArgument("it runs matmul with an inner size above 0");
   if (!device.features.contains(feature)) {
-    return absl::InvalidArgumentError(absl::StrCat("it needs NVIDIA's ", feature, " instructions"));
+    return InvalidArgument("it needs NVIDIA's ", feature, " instructions");
   }
   return absl::OkStatus();
 }

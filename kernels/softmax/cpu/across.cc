@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "kernels/backends/cpu/cpu_family.h"
 #include "kernels/backends/cpu/cpu_plan.h"
 #include "kernels/softmax/cpu/constants.h"
@@ -93,9 +93,9 @@ class Across final : public Family {
   absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
     const Softmax& p = SoftmaxOf(problem);
     if (p.width * p.inner <= (p.inner > 1 ? kMaxSlab : kMaxWidth)) return absl::OkStatus();
-    return absl::InvalidArgumentError(absl::StrCat(
-        "it is for softmax along a last axis of at most ", kMaxWidth,
-        ", or along an inner axis with at most ", kMaxSlab, " elements from that axis on"));
+    return InvalidArgument("it is for softmax along a last axis of at most ", kMaxWidth,
+                           ", or along an inner axis with at most ", kMaxSlab,
+                           " elements from that axis on");
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {

@@ -8,7 +8,7 @@
 #include <limits>
 #include <numeric>
 
-#include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "kernels/backends/cpu/cpu_family.h"
 #include "kernels/backends/cpu/cpu_plan.h"
 #include "kernels/softmax/cpu/constants.h"
@@ -126,9 +126,8 @@ class Folded final : public Family {
   absl::Status Supports(const Problem& problem, const DeviceInfo&) const override {
     const int64_t inner = SoftmaxOf(problem).inner;
     if (inner > 1 && inner <= kMaxFoldedInner) return absl::OkStatus();
-    return absl::InvalidArgumentError(
-        absl::StrCat("it is for softmax along an inner axis, with at most ", kMaxFoldedInner,
-                     " elements in the axes after it"));
+    return InvalidArgument("it is for softmax along an inner axis, with at most ", kMaxFoldedInner,
+                           " elements in the axes after it");
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {

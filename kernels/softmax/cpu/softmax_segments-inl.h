@@ -9,7 +9,6 @@
 #endif
 
 #include <algorithm>
-#include <cmath>
 
 #include "kernels/softmax/cpu/softmax_steps-inl.h"
 

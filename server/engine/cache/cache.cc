@@ -1,12 +1,10 @@
 #include "server/engine/cache/cache.h"
 
-#include <algorithm>
 #include <limits>
 #include <set>
 
-#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "db/job_queue.h"
 #include "db/misses.h"
 #include "db/prune.h"
@@ -32,9 +30,9 @@ absl::Status CheckPassedElsewhere(const EngineContext& context, const db::Entry&
   for (const db::Trial& trial : trials) {
     if (trial.config == config && trial.outcome == db::Outcome::kOk) return absl::OkStatus();
   }
-  return absl::InvalidArgumentError(absl::StrCat(
-      "this machine has no ", entry.subject.device_name,
-      ", so it can pin only a config that passed a trial there, and ", config, " did not"));
+  return InvalidArgument("this machine has no ", entry.subject.device_name,
+                         ", so it can pin only a config that passed a trial there, and ", config,
+                         " did not");
 }
 
 // Gives the limits of this machine's devices to the entries that were tuned on them.
@@ -89,9 +87,8 @@ absl::StatusOr<db::Entry> Cache::Locate(const EntryRef& ref) {
     HONE_ASSIGN_OR_RETURN(entry, context_.store->Find(other->KeyOf(*ref.problem)));
   }
   if (entry) return *std::move(entry);
-  return absl::NotFoundError(absl::StrCat("the cache has no entry for ",
-                                          FormatProblem(*ref.problem), " on ", managed->info().id,
-                                          "; tune it first"));
+  return NotFound("the cache has no entry for ", FormatProblem(*ref.problem), " on ",
+                  managed->info().id, "; tune it first");
 }
 
 absl::StatusOr<CacheEntry> Cache::SetPin(const db::Subject& subject,
@@ -122,15 +119,12 @@ absl::StatusOr<EntryDetails> Cache::Show(const EntryRef& ref) {
 absl::StatusOr<SourceFiles> Cache::Emit(const EntryRef& ref) {
   HONE_ASSIGN_OR_RETURN(const db::Entry entry, Locate(ref));
   HONE_ASSIGN_OR_RETURN(const CacheEntry view, Describe(context_, entry));
-  if (view.config.empty()) {
-    return absl::NotFoundError(
-        absl::StrCat("entry ", entry.id, " has no winner yet; tune it first"));
-  }
+  if (view.config.empty()) return NotFound("entry ", entry.id, " has no winner yet; tune it first");
   const ManagedDevice* managed = context_.devices.WithModel(view.device_model);
   if (!managed) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("a kernel's source depends on its device, so emit it on a machine that has a ",
-                     view.device_name));
+    return FailedPrecondition(
+        "a kernel's source depends on its device, so emit it on a machine that has a ",
+        view.device_name);
   }
   // The caller's own problem may have another alpha or scale than the one that was tuned.
   HONE_ASSIGN_OR_RETURN(const Problem problem, ref.problem ? absl::StatusOr<Problem>(*ref.problem)
@@ -153,8 +147,8 @@ absl::StatusOr<CacheEntry> Cache::Pin(const EntryRef& ref, absl::string_view giv
   }
   const db::Verdict* winner = entry.Winner(CurrentFor(context_, entry));
   if (given.empty() && !winner) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("entry ", entry.id, " has no winner to pin; tune it first, or give a config"));
+    return InvalidArgument("entry ", entry.id,
+                           " has no winner to pin; tune it first, or give a config");
   }
   const std::string text = given.empty() ? winner->config : std::string(given);
 
@@ -165,7 +159,7 @@ absl::StatusOr<CacheEntry> Cache::Pin(const EntryRef& ref, absl::string_view giv
   }
   HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem(entry.subject.problem));
   if (problem.empty())
-    return absl::InvalidArgumentError("an empty problem runs no kernel, so it has nothing to pin");
+    return InvalidArgument("an empty problem runs no kernel, so it has nothing to pin");
   HONE_ASSIGN_OR_RETURN(const Config config, ResolveConfig(text, problem, managed->info()));
   HONE_RETURN_IF_ERROR(checker_.Check(problem, *managed, config, cancelled));
   return SetPin(entry.subject, config.ToString());

@@ -4,7 +4,6 @@
 #define HONE_SERVER_ENGINE_CACHE_CACHE_H_
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>

@@ -6,8 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "kernels/core/problem_text.h"
 #include "server/engine/serving/config_checker.h"
@@ -59,7 +58,7 @@ absl::StatusOr<db::Page> PageByShape(const EngineContext& context, const CacheQu
   int skip = 0;
   if (!query.page_token.empty() &&
       (!absl::SimpleAtoi(query.page_token, &skip) || skip < 0 || skip > 100 * kMaxPageSize)) {
-    return absl::InvalidArgumentError("the page token is not one that a listing gave");
+    return InvalidArgument("the page token is not one that a listing gave");
   }
   HONE_ASSIGN_OR_RETURN(const std::vector<Problem> problems, ProblemsOfShape(query, filter));
   std::multimap<double, db::Entry> by_distance;
@@ -165,8 +164,7 @@ absl::StatusOr<db::Filter> StoreFilter(const EngineContext& context, const Cache
     return !absl::StrContains(absl::AsciiStrToLower(model), absl::AsciiStrToLower(filter.device));
   });
   if (!result.models.empty()) return result;
-  return absl::NotFoundError(absl::StrCat(local.status().message(),
-                                          "; and no hardware in the cache has that in its name"));
+  return NotFound(local.status().message(), "; and no hardware in the cache has that in its name");
 }
 
 absl::Status ForEachEntry(const EngineContext& context, const db::Filter& filter,
@@ -181,7 +179,7 @@ absl::Status ForEachEntry(const EngineContext& context, const db::Filter& filter
 
 absl::StatusOr<CachePage> QueryEntries(const EngineContext& context, const CacheQuery& query) {
   if (query.nearest && query.shape.empty()) {
-    return absl::InvalidArgumentError("--nearest needs a --shape to be near to");
+    return InvalidArgument("--nearest needs a --shape to be near to");
   }
   HONE_ASSIGN_OR_RETURN(const db::Filter filter, StoreFilter(context, query.filter));
   const int count = std::clamp(query.page_size, 1, kMaxPageSize);

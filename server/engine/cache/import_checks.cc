@@ -1,7 +1,6 @@
 #include "server/engine/cache/import_checks.h"
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/config.h"
 #include "kernels/core/problem_text.h"
 
@@ -11,8 +10,8 @@ namespace {
 absl::Status CheckImported(const db::Subject& subject) {
   HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem(subject.problem));
   if (problem.key() == ProblemKey{subject.key.kind, subject.key.sizes}) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("its kind and sizes are not those of its problem, ", problem.key().ToString()));
+  return InvalidArgument("its kind and sizes are not those of its problem, ",
+                         problem.key().ToString());
 }
 
 }  // namespace

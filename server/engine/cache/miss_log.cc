@@ -3,7 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "absl/time/clock.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "db/job_queue.h"
 #include "tuner/cache_keys.h"
 

@@ -1,7 +1,7 @@
 #include "server/engine/cache/peaks.h"
 
 #include "absl/time/clock.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone {
 

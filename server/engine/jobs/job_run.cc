@@ -4,9 +4,8 @@
 
 #include <map>
 
-#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "base/utf8.h"
 #include "db/connection.h"
 #include "db/job_queue.h"
@@ -63,9 +62,9 @@ class JobRun {
   absl::StatusOr<Work> Prepare(const db::Task& task) const {
     HONE_ASSIGN_OR_RETURN(Problem problem, ParseProblem(task.problem));
     ManagedDevice* const managed = context_.devices.WithModel(task.model, task.device);
-    if (!managed) return absl::NotFoundError(absl::StrCat("this machine has no ", task.model));
+    if (!managed) return NotFound("this machine has no ", task.model);
     const std::optional<Budget> whole = Budget::Parse(job_.budget);
-    if (!whole) return absl::InvalidArgumentError(absl::StrCat("unknown budget ", job_.budget));
+    if (!whole) return InvalidArgument("unknown budget ", job_.budget);
     HONE_RETURN_IF_ERROR(context_.CheckSize(problem, *managed, EngineContext::Use::kMeasure));
     HONE_ASSIGN_OR_RETURN(Budget budget, BudgetFor(*whole, problem, managed->info()));
     return Work{std::move(problem), managed, std::move(budget)};

@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "base/utf8.h"
 #include "db/job_queue.h"
 #include "kernels/core/problem_text.h"
@@ -156,7 +154,7 @@ absl::StatusOr<db::Job> Jobs::Cancel(int64_t id) {
   HONE_RETURN_IF_ERROR(queue.Finish(id, db::JobState::kCancelled));
   HONE_ASSIGN_OR_RETURN(db::Job job, queue.Get(id));
   if (job.state == db::JobState::kCancelled) return job;
-  return absl::FailedPreconditionError(absl::StrCat("job ", id, " has finished already"));
+  return FailedPrecondition("job ", id, " has finished already");
 }
 
 }  // namespace hone

@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "server/engine/jobs/job_run.h"
 
 namespace hone {

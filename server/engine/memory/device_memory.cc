@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/shape.h"
 
 namespace hone {
@@ -55,9 +54,9 @@ absl::StatusOr<DeviceMemory::Charge> DeviceMemory::Take(int64_t bytes) {
   do {
     if (Charge charge = TryTake(bytes)) return charge;
   } while (FitsWithoutPacked(bytes) && EvictPacked(nullptr, 0));
-  return absl::ResourceExhaustedError(absl::StrCat(
-      device_.info().id, " cannot keep ", bytes, " more bytes: it keeps ", usage().bytes,
-      ", and the limit on resident memory (--max-resident-bytes) is ", limit_));
+  return ResourceExhausted(device_.info().id, " cannot keep ", bytes, " more bytes: it keeps ",
+                           usage().bytes,
+                           ", and the limit on resident memory (--max-resident-bytes) is ", limit_);
 }
 
 std::unique_ptr<Buffer> DeviceMemory::TakeSpare(int64_t bytes) {

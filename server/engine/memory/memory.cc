@@ -7,8 +7,7 @@
 #include <cerrno>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "server/engine/context.h"
 
 namespace hone {
@@ -21,10 +20,9 @@ absl::StatusOr<std::string> UnguessableName() {
 }
 
 absl::Status UnknownName(absl::string_view kind, absl::string_view name) {
-  return absl::NotFoundError(
-      absl::StrCat("unknown ", kind, " '", absl::CHexEscape(name.substr(0, 64)), "'; ",
-                   kind == "session" ? "it has ended" : "it was released or its session has ended",
-                   ", or it is not from this daemon"));
+  return NotFound("unknown ", kind, " '", absl::CHexEscape(name.substr(0, 64)), "'; ",
+                  kind == "session" ? "it has ended" : "it was released or its session has ended",
+                  ", or it is not from this daemon");
 }
 
 // Each keeps a file open, and connections need those too.
@@ -57,8 +55,8 @@ absl::StatusOr<std::unique_ptr<Memory::Session>> Memory::OpenSession() {
   HONE_ASSIGN_OR_RETURN(std::string id, UnguessableName());
   const std::lock_guard lock(mutex_);
   if (std::ssize(sessions_) >= context_.options.limits.sessions) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the limit on open sessions (--max-sessions) is ", context_.options.limits.sessions));
+    return ResourceExhausted("the limit on open sessions (--max-sessions) is ",
+                             context_.options.limits.sessions);
   }
   sessions_.try_emplace(id);
   return std::unique_ptr<Session>(new Session(*this, std::move(id)));
@@ -73,7 +71,7 @@ Memory::Session::~Session() {
 }
 
 absl::Status Memory::CheckSession(const std::string& session) const {
-  if (session.empty()) return absl::InvalidArgumentError("no session is given; call OpenSession");
+  if (session.empty()) return InvalidArgument("no session is given; call OpenSession");
   const std::lock_guard lock(mutex_);
   return sessions_.contains(session) ? absl::OkStatus() : UnknownName("session", session);
 }
@@ -85,8 +83,8 @@ absl::StatusOr<std::string> Memory::Add(const std::string& session, Thing thing)
   if (owner == sessions_.end()) return UnknownName("session", session);
   if (std::holds_alternative<std::shared_ptr<const Region>>(thing)) {
     if (regions_ >= MostRegions()) {
-      return absl::ResourceExhaustedError(absl::StrCat("the limit on regions is ", MostRegions(),
-                                                       "; one region can hold many tensors"));
+      return ResourceExhausted("the limit on regions is ", MostRegions(),
+                               "; one region can hold many tensors");
     }
     ++regions_;
   }
@@ -115,8 +113,8 @@ absl::StatusOr<std::shared_ptr<const T>> Memory::Find(absl::string_view kind,
   if (const auto* thing = std::get_if<std::shared_ptr<const T>>(&found->second.thing)) {
     return *thing;
   }
-  return absl::InvalidArgumentError(absl::StrCat(
-      "'", name, "' is no ", kind, ": a tensor's handle and a region's id are mixed up"));
+  return InvalidArgument("'", name, "' is no ", kind,
+                         ": a tensor's handle and a region's id are mixed up");
 }
 
 absl::StatusOr<std::shared_ptr<const ResidentTensor>> Memory::FindTensor(

@@ -6,16 +6,12 @@
 #include <cerrno>
 #include <system_error>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone {
 
 absl::StatusOr<std::shared_ptr<const Region>> Region::Create(DeviceMemory& memory, int64_t bytes) {
-  if (bytes <= 0) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("a region needs a positive size, not ", bytes, " bytes"));
-  }
+  if (bytes <= 0) return InvalidArgument("a region needs a positive size, not ", bytes, " bytes");
   const std::shared_ptr<Region> region(new Region);
   HONE_ASSIGN_OR_RETURN(region->charge_, memory.Take(bytes));
   region->file_ = Descriptor(memfd_create("hone-region", MFD_CLOEXEC | MFD_ALLOW_SEALING));
@@ -26,8 +22,8 @@ absl::StatusOr<std::shared_ptr<const Region>> Region::Create(DeviceMemory& memor
     data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   }
   if (data == MAP_FAILED) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "cannot make a region of ", bytes, " bytes: ", std::generic_category().message(errno)));
+    return ResourceExhausted("cannot make a region of ", bytes,
+                             " bytes: ", std::generic_category().message(errno));
   }
   region->bytes_ = absl::MakeSpan(static_cast<std::byte*>(data), bytes);
   // Only advice: the region works without it.

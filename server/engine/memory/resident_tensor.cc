@@ -1,6 +1,6 @@
 #include "server/engine/memory/resident_tensor.h"
 
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone {
 

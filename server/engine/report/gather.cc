@@ -2,7 +2,7 @@
 #include <map>
 
 #include "absl/time/clock.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/problem_text.h"
 #include "server/engine/cache/entry_view.h"
 #include "server/engine/cache/peaks.h"

@@ -1,8 +1,6 @@
 #include "server/engine/serving/chain.h"
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
-#include "base/words.h"
+#include "base/status.h"
 
 namespace hone {
 
@@ -13,25 +11,25 @@ bool Overlap(HostBytes a, HostBytes b) {
 
 absl::Status CheckByteCount(absl::string_view name, const TensorSpec& tensor, int64_t given) {
   if (given == tensor.bytes()) return absl::OkStatus();
-  return Refusal(name, " is ", FormatShape(tensor.shape), " ", NameOf(tensor.dtype), ", which is ",
-                 tensor.bytes(), " bytes, but ", given, " bytes were given");
+  return InvalidArgument(name, " is ", FormatShape(tensor.shape), " ", NameOf(tensor.dtype),
+                         ", which is ", tensor.bytes(), " bytes, but ", given, " bytes were given");
 }
 
 absl::StatusOr<const TensorSpec*> FindResult(absl::Span<const Step> earlier, StepResult result) {
   if (result.index < 0 || result.index >= std::ssize(earlier)) {
-    return Refusal("an input is the result of step ", result.index,
-                   ", which is not an earlier step");
+    return InvalidArgument("an input is the result of step ", result.index,
+                           ", which is not an earlier step");
   }
   const std::vector<TensorSpec>& outputs = earlier[result.index].problem.outputs();
   if (result.result >= 0 && result.result < std::ssize(outputs)) return &outputs[result.result];
-  return Refusal("step ", result.index, " has no result ", result.result);
+  return InvalidArgument("step ", result.index, " has no result ", result.result);
 }
 
 absl::Status CheckSources(absl::Span<const Step> steps, size_t index) {
   const Problem& problem = steps[index].problem;
   const std::vector<Source>& sources = steps[index].inputs;
   const auto refuse = [&](const auto&... parts) {
-    return Refusal(problem.op().name, ": ", parts...);
+    return InvalidArgument(problem.op().name, ": ", parts...);
   };
   if (sources.size() != problem.inputs().size()) {
     return refuse("this problem has ", problem.inputs().size(), " inputs, and ", sources.size(),

@@ -5,9 +5,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "tuner/cache_keys.h"
 

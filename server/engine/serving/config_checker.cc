@@ -1,7 +1,6 @@
 #include "server/engine/serving/config_checker.h"
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "tuner/cache_keys.h"
 #include "tuner/trial_runner.h"
 
@@ -14,9 +13,8 @@ std::string MemoName(const db::Key& key, const Config& config) {
 
 absl::Status StatusOf(const db::Trial& trial, const db::Key& key) {
   if (trial.outcome == db::Outcome::kOk) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      absl::StrCat("the config ", trial.config, " failed on this problem: ", trial.reason,
-                   ". To try it again, delete the cache entry ", key.Id()));
+  return FailedPrecondition("the config ", trial.config, " failed on this problem: ", trial.reason,
+                            ". To try it again, delete the cache entry ", key.Id());
 }
 
 }  // namespace

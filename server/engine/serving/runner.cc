@@ -2,8 +2,7 @@
 
 #include <cstdint>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/catalog.h"
 
 namespace hone {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <utility>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone {
 namespace {
@@ -28,7 +28,7 @@ WorkerPool::Turn::~Turn() {
 
 absl::Status WorkerPool::Turn::Run(absl::FunctionRef<absl::Status(Tuner&)> use) {
   std::unique_ptr<Tuner> tuner = pool_.Take(station_);
-  absl::Status status = tuner ? use(*tuner) : absl::UnavailableError("no worker is kept");
+  absl::Status status = tuner ? use(*tuner) : Unavailable("no worker is kept");
   // A kept worker may have been killed meanwhile: it is the first to go when memory runs out.
   if (!status.ok() && !absl::IsFailedPrecondition(status) && !absl::IsCancelled(status)) {
     tuner = std::make_unique<Tuner>(station_.info(), pool_.context_.options.tuner);

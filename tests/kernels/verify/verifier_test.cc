@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/problem_text.h"
 #include "kernels/discovery.h"
 #include "tests/kernels/harness.h"

@@ -1,7 +1,7 @@
 #include "tests/server/engine/fixture.h"
 
 #include "absl/time/clock.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "kernels/core/problem_text.h"
 #include "tests/server/engine/wrong_family.h"

@@ -1,7 +1,7 @@
 #include <unistd.h>
 
 #include "absl/strings/match.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "tests/server/engine/fixture.h"
 
 namespace hone {

@@ -6,8 +6,7 @@
 #include <chrono>
 #include <cstdlib>
 
-#include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/backends/cpu/isa.h"
 #include "kernels/backends/cpu/runtime/peak_kernels.h"
 #include "kernels/core/shape.h"
@@ -30,8 +29,8 @@ absl::StatusOr<std::unique_ptr<Buffer>> CpuDevice::Allocate(int64_t bytes) {
   const int64_t alignment = bytes >= kHugePage ? kHugePage : kCacheLine;
   void* data = nullptr;
   if (bytes > info_.max_buffer_bytes || posix_memalign(&data, alignment, bytes) != 0) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "cpu cannot allocate ", bytes, " bytes; it has ", info_.memory_bytes, " in all"));
+    return ResourceExhausted("cpu cannot allocate ", bytes, " bytes; it has ", info_.memory_bytes,
+                             " in all");
   }
   // Only advice: the buffer works without it.
   if (alignment == kHugePage) madvise(data, bytes, MADV_HUGEPAGE);

@@ -7,8 +7,7 @@
 #define CL_HPP_TARGET_OPENCL_VERSION 120
 #include <CL/opencl.hpp>
 
-#include "absl/status/status.h"
-#include "absl/strings/str_cat.h"
+#include "base/status.h"
 
 namespace hone::opencl {
 
@@ -16,9 +15,9 @@ namespace hone::opencl {
 inline absl::Status StatusOf(cl_int code, absl::string_view doing) {
   if (code == CL_SUCCESS) return absl::OkStatus();
   if (code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY) {
-    return absl::ResourceExhaustedError(absl::StrCat("OpenCL ran out of memory while ", doing));
+    return ResourceExhausted("OpenCL ran out of memory while ", doing);
   }
-  return absl::InternalError(absl::StrCat("OpenCL error ", code, " while ", doing));
+  return Internal("OpenCL error ", code, " while ", doing);
 }
 
 }  // namespace hone::opencl

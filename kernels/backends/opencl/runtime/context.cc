@@ -1,6 +1,6 @@
 #include "kernels/backends/opencl/runtime/context.h"
 
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone::opencl {
 

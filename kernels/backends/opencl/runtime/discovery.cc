@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/status.h"
 #include "kernels/backends/opencl/runtime/missing_drivers.h"
 #include "kernels/backends/opencl/runtime/opencl_device.h"
 
@@ -65,7 +66,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(absl::string_view id,
     if (IdOf(i) == id) return OpenClDevice::Open(devices[i], IdOf(i), options);
     absl::StrAppend(&ids, ", ", IdOf(i));
   }
-  return absl::NotFoundError(absl::StrCat("there is no device '", id, "'; choose from ", ids));
+  return NotFound("there is no device '", id, "'; choose from ", ids);
 }
 
 }  // namespace hone::opencl

@@ -1,6 +1,6 @@
 #include "kernels/backends/opencl/runtime/opencl_buffer.h"
 
-#include "base/status_macros.h"
+#include "base/status.h"
 
 namespace hone::opencl {
 namespace {
@@ -12,8 +12,7 @@ constexpr char kCompareSource[] =
 }  // namespace
 
 absl::Status OpenClBuffer::Loss() const {
-  return absl::DataLossError(
-      absl::StrCat("the tensor was lost when ", device_.info().id, " failed; send it again"));
+  return DataLoss("the tensor was lost when ", device_.info().id, " failed; send it again");
 }
 
 absl::StatusOr<cl::Buffer> OpenClBuffer::MemoryOf(const Buffer& buffer, const Context& context) {

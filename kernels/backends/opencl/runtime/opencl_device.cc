@@ -2,7 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/backends/opencl/runtime/opencl_buffer.h"
 #include "kernels/backends/opencl/runtime/peaks.h"
 #include "kernels/backends/opencl/runtime/probes.h"
@@ -70,9 +70,9 @@ absl::StatusOr<std::shared_ptr<Context>> OpenClDevice::CurrentContext() {
   const absl::StatusOr<std::shared_ptr<Context>> made = Context::Create(device_, program_cache_);
   if (made.ok()) return context_ = *made;
   refused_at_ = std::chrono::steady_clock::now();
-  return absl::AbortedError(absl::StrCat(
-      info_.id, " has failed, and its driver gives no new context (", made.status().message(),
-      "); use another device, and restart the daemon if this goes on"));
+  return Aborted(info_.id, " has failed, and its driver gives no new context (",
+                 made.status().message(),
+                 "); use another device, and restart the daemon if this goes on");
 }
 
 bool OpenClDevice::IsDown() {
@@ -93,14 +93,14 @@ absl::Status OpenClDevice::Use(absl::FunctionRef<absl::Status(Context&)> work) {
 
   const std::lock_guard lock(mutex_);
   if (context_ == context) context_ = nullptr;
-  return absl::AbortedError(absl::StrCat(status.message(), status.ok() ? "" : "; ", info_.id,
-                                         " has lost its context and the tensors on it"));
+  return Aborted(status.message(), status.ok() ? "" : "; ", info_.id,
+                 " has lost its context and the tensors on it");
 }
 
 absl::Status OpenClDevice::CheckBufferSize(int64_t bytes) const {
   if (bytes <= info_.max_buffer_bytes) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat(
-      "a buffer of ", bytes, " bytes passes ", info_.id, "'s limit of ", info_.max_buffer_bytes));
+  return ResourceExhausted("a buffer of ", bytes, " bytes passes ", info_.id, "'s limit of ",
+                           info_.max_buffer_bytes);
 }
 
 absl::StatusOr<std::unique_ptr<Buffer>> OpenClDevice::Allocate(int64_t bytes) {

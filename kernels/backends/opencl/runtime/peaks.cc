@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/backends/opencl/runtime/recipe_plan.h"
 
 namespace hone::opencl {

@@ -1,7 +1,7 @@
 #include "kernels/backends/opencl/runtime/programs.h"
 
 #include "absl/strings/str_replace.h"
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/backends/opencl/recipe.h"
 #include "kernels/backends/opencl/runtime/binary_folder.h"
 

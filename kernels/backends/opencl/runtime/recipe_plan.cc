@@ -5,7 +5,7 @@
 #include <map>
 #include <mutex>
 
-#include "base/status_macros.h"
+#include "base/status.h"
 #include "kernels/backends/opencl/runtime/burst.h"
 #include "kernels/backends/opencl/runtime/opencl_buffer.h"
 
@@ -209,9 +209,8 @@ class RecipePlan : public Plan {
 absl::StatusOr<std::unique_ptr<Plan>> MakeRecipePlan(Recipe recipe, Device& device) {
   for (const Launch& launch : recipe.launches) {
     if (launch.groups > std::numeric_limits<int32_t>::max()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("this config needs ", launch.groups,
-                       " work groups, and the limit is 2^31 - 1; give each group more work"));
+      return InvalidArgument("this config needs ", launch.groups,
+                             " work groups, and the limit is 2^31 - 1; give each group more work");
     }
   }
   auto plan = std::make_unique<RecipePlan>(static_cast<OpenClDevice&>(device), std::move(recipe));

@@ -1,12 +1,30 @@
-// Early returns for absl::Status, which Debian 12's abseil lacks.
+// Making errors and passing them on, in shorter forms than Debian 12's abseil has.
 
-#ifndef HONE_BASE_STATUS_MACROS_H_
-#define HONE_BASE_STATUS_MACROS_H_
+#ifndef HONE_BASE_STATUS_H_
+#define HONE_BASE_STATUS_H_
 
 #include <utility>
 
-#include "absl/status/status.h"
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"    // IWYU pragma: export
+#include "absl/status/statusor.h"  // IWYU pragma: export
+#include "absl/strings/str_cat.h"  // IWYU pragma: export
+
+namespace hone {
+
+// InvalidArgument("--axis is ", axis), and so on.
+#define HONE_ERROR(Code) \
+  absl::Status Code(const auto&... parts) { return absl::Code##Error(absl::StrCat(parts...)); }
+HONE_ERROR(InvalidArgument)
+HONE_ERROR(NotFound)
+HONE_ERROR(FailedPrecondition)
+HONE_ERROR(ResourceExhausted)
+HONE_ERROR(Unavailable)
+HONE_ERROR(DataLoss)
+HONE_ERROR(Aborted)
+HONE_ERROR(Internal)
+#undef HONE_ERROR
+
+}  // namespace hone
 
 #define HONE_RETURN_IF_ERROR(...)                                                        \
   do {                                                                                   \
@@ -24,4 +42,4 @@
 #define HONE_PASTE(a, b) HONE_PASTE_EXPANDED(a, b)
 #define HONE_PASTE_EXPANDED(a, b) a##b
 
-#endif  // HONE_BASE_STATUS_MACROS_H_
+#endif  // HONE_BASE_STATUS_H_
