@@ -42,11 +42,20 @@ class Lines {
   const char* separator_ = "";
 };
 
-// A check holds for this machine alone.
-absl::StatusOr<std::vector<Trial>> SharedTrials(Connection& connection, int64_t row) {
-  HONE_ASSIGN_OR_RETURN(std::vector<Trial> trials, ReadTrials(connection, row));
-  std::erase_if(trials, [](const Trial& trial) { return trial.purpose == Purpose::kCheck; });
-  return trials;
+using VisitEntry =
+    absl::FunctionRef<absl::Status(int64_t row, const Entry&, const std::vector<Trial>&)>;
+
+// Visits each entry that matches, finished or not, with the trials that others can use.
+absl::Status VisitEntries(Connection& connection, Filter filter, VisitEntry visit) {
+  filter.unfinished = true;
+  return VisitRows(connection, filter, {}, [&](int64_t row) -> absl::StatusOr<bool> {
+    HONE_ASSIGN_OR_RETURN(const Entry entry, ReadEntry(connection, row));
+    HONE_ASSIGN_OR_RETURN(std::vector<Trial> trials, ReadTrials(connection, row));
+    // A check holds for this machine alone.
+    std::erase_if(trials, [](const Trial& trial) { return trial.purpose == Purpose::kCheck; });
+    HONE_RETURN_IF_ERROR(visit(row, entry, trials));
+    return true;
+  });
 }
 
 Json EntryJson(const Entry& entry, const std::vector<Verdict>& verdicts,
@@ -134,11 +143,6 @@ Json T4Result(const Subject& subject, const Trial& trial) {
   return json;
 }
 
-Filter WithUnfinished(Filter filter) {
-  filter.unfinished = true;
-  return filter;
-}
-
 }  // namespace
 
 absl::StatusOr<int64_t> Export(const Store& store, const Filter& filter, const Sink& write) {
@@ -148,17 +152,14 @@ absl::StatusOr<int64_t> Export(const Store& store, const Filter& filter, const S
                             R"(,"entries":[)"));
     int64_t count = 0;
     std::set<std::string> models;
-    HONE_RETURN_IF_ERROR(
-        VisitRows(c, WithUnfinished(filter), {}, [&](int64_t row) -> absl::StatusOr<bool> {
-          HONE_ASSIGN_OR_RETURN(const Entry entry, ReadEntry(c, row));
-          HONE_ASSIGN_OR_RETURN(const std::vector<Verdict> verdicts, ReadVerdicts(c, row));
-          HONE_ASSIGN_OR_RETURN(const std::vector<Trial> trials, SharedTrials(c, row));
-          if (!entry.pin && verdicts.empty() && trials.empty()) return true;
-          ++count;
-          models.insert(entry.subject.key.model);
-          HONE_RETURN_IF_ERROR(lines.Item(EntryJson(entry, verdicts, trials)));
-          return true;
-        }));
+    const auto write_entry = [&](int64_t row, const Entry& entry, const auto& trials) {
+      HONE_ASSIGN_OR_RETURN(const std::vector<Verdict> verdicts, ReadVerdicts(c, row));
+      if (!entry.pin && verdicts.empty() && trials.empty()) return absl::OkStatus();
+      ++count;
+      models.insert(entry.subject.key.model);
+      return lines.Item(EntryJson(entry, verdicts, trials));
+    };
+    HONE_RETURN_IF_ERROR(VisitEntries(c, filter, write_entry));
     lines.Text("\n],\"peaks\":[");
     HONE_ASSIGN_OR_RETURN(const std::vector<Peak> peaks, ReadPeaks(c));
     for (const Peak& peak : peaks) {
@@ -180,14 +181,12 @@ absl::StatusOr<int64_t> ExportT4(const Store& store, const Filter& filter, const
     lines.Text(R"({"schema_version":"1.0.0","metadata":{"timeunit":"milliseconds"},"results":[)");
     int64_t count = 0;
     HONE_RETURN_IF_ERROR(
-        VisitRows(c, WithUnfinished(filter), {}, [&](int64_t row) -> absl::StatusOr<bool> {
-          HONE_ASSIGN_OR_RETURN(const Entry entry, ReadEntry(c, row));
-          HONE_ASSIGN_OR_RETURN(const std::vector<Trial> trials, SharedTrials(c, row));
+        VisitEntries(c, filter, [&](int64_t, const Entry& entry, const auto& trials) {
           count += !trials.empty();
           for (const Trial& trial : trials) {
             HONE_RETURN_IF_ERROR(lines.Item(T4Result(entry.subject, trial)));
           }
-          return true;
+          return absl::OkStatus();
         }));
     lines.Text("\n]}\n");
     HONE_RETURN_IF_ERROR(lines.Flush());

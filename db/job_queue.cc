@@ -77,10 +77,10 @@ struct flock ByteOf(int64_t id) {
 }  // namespace
 
 void JobQueue::MarkRunning(absl::Span<Job> jobs) const {
-  const ClaimedJob::LockFile file(std::fopen(database_.lock_file().c_str(), "re"));
+  const Descriptor file(open(database_.lock_file().c_str(), O_RDONLY | O_CLOEXEC));
   for (Job& job : jobs) {
     struct flock lock = ByteOf(job.id);
-    if (!job.finished() && file && fcntl(fileno(file.get()), F_OFD_GETLK, &lock) == 0 &&
+    if (!job.finished() && file.valid() && fcntl(file.get(), F_OFD_GETLK, &lock) == 0 &&
         lock.l_type != F_UNLCK) {
       job.state = JobState::kRunning;
     } else {
@@ -129,12 +129,12 @@ absl::StatusOr<std::optional<ClaimedJob>> JobQueue::ClaimNext(
                         database_.Read([](Connection& c) { return ReadJobs(c, kUnfinished, -1); }));
   for (const Job& job : waiting) {
     if (!accept(job)) continue;
-    ClaimedJob::LockFile file(std::fopen(database_.lock_file().c_str(), "ae"));
-    if (!file) {
+    Descriptor file(open(database_.lock_file().c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+    if (!file.valid()) {
       return Unavailable("cannot open ", database_.lock_file(), ": ", std::strerror(errno));
     }
     struct flock lock = ByteOf(job.id);
-    if (fcntl(fileno(file.get()), F_OFD_SETLK, &lock) != 0) continue;
+    if (fcntl(file.get(), F_OFD_SETLK, &lock) != 0) continue;
     // Its last owner may have finished it since the list was read.
     absl::StatusOr<Job> now = Get(job.id);
     if (now.ok() && !now->finished()) return ClaimedJob{*std::move(now), std::move(file)};

@@ -1,22 +1,68 @@
-// The jobs of every process that shares a cache.
+// Tuning work that outlives the process that accepted it: the jobs of all who share a cache.
 
 #ifndef HONE_DB_JOB_QUEUE_H_
 #define HONE_DB_JOB_QUEUE_H_
 
 #include <cstdint>
-#include <cstdio>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "absl/types/span.h"
-#include "db/job_records.h"
+#include "base/descriptor.h"
 #include "db/store.h"
 
 namespace hone::db {
+
+// The numbers of these enums are stored.
+enum class JobKind { kSweep = 0, kBackground = 1 };
+enum class JobState { kQueued = 0, kRunning = 1, kDone = 2, kFailed = 3, kCancelled = 4 };
+enum class TaskState { kPending = 0, kTuned = 1, kAlreadyTuned = 2, kEmpty = 3, kFailed = 4 };
+
+// One problem of a job.
+struct Task {
+  int64_t line = 0;  // in the sweep file
+  std::string name;
+  std::string problem;
+  std::string device;  // its id where the job was submitted
+  std::string model;
+
+  TaskState state = TaskState::kPending;
+  std::string config;
+  double kernel_us = 0;
+  double default_us = 0;
+  int64_t trials = 0;  // by the run that finished it
+  std::string error;
+};
+
+struct JobProgress {
+  double fraction = 0;       // of the estimated work
+  double seconds_left = -1;  // negative until it can be estimated
+  std::string current;       // the problem being tuned
+};
+
+struct Job {
+  bool finished() const { return state > JobState::kRunning; }
+
+  int64_t id = 0;
+  JobKind kind = JobKind::kSweep;
+  JobState state = JobState::kQueued;  // kQueued again if its process died
+  std::string label;                   // the sweep file's name, or the problem
+  std::string device;                  // of its first task
+  std::string model;
+  std::string budget;
+  int64_t requests = 1;  // how often it was asked for
+  absl::Time created_at;
+  absl::Time updated_at;
+
+  int64_t tasks = 0;
+  int64_t tasks_done = 0;  // failures included
+  JobProgress progress;
+  std::string error;
+};
 
 struct NewJob {
   std::string signature;  // equal for equal work
@@ -30,13 +76,8 @@ struct NewJob {
 // The sole right to run a job. It is a lock on one byte of a file beside the cache, so it ends with
 // this object or with its process, and the job is then free to be claimed again.
 struct ClaimedJob {
-  struct Close {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-  };
-  using LockFile = std::unique_ptr<std::FILE, Close>;
-
   Job job;
-  LockFile lock;
+  Descriptor lock;
 };
 
 // As safe and as durable as its store. An unknown id is NOT_FOUND. The last 1000 finished jobs are

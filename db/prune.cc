@@ -1,12 +1,10 @@
 #include "db/prune.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include <string>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "db/database.h"
 #include "db/entry_tables.h"
 
@@ -20,11 +18,9 @@ struct flock MarkOf(const std::string& id, short type) {
 }
 
 bool IsMarked(const Database& database, const Key& key) {
-  const int file = open(database.lock_file().c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return false;
-  const absl::Cleanup release = [file] { close(file); };
+  const Descriptor file(open(database.lock_file().c_str(), O_RDONLY | O_CLOEXEC));
   struct flock lock = MarkOf(key.Id(), F_WRLCK);
-  return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+  return file.valid() && fcntl(file.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 }  // namespace
@@ -32,11 +28,7 @@ bool IsMarked(const Database& database, const Key& key) {
 TuningMark::TuningMark(const Store& store, const Key& key)
     : file_(open(store.database().lock_file().c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0666)) {
   struct flock lock = MarkOf(key.Id(), F_RDLCK);
-  if (file_ >= 0) fcntl(file_, F_OFD_SETLK, &lock);
-}
-
-TuningMark::~TuningMark() {
-  if (file_ >= 0) close(file_);
+  if (file_.valid()) fcntl(file_.get(), F_OFD_SETLK, &lock);
 }
 
 absl::StatusOr<int64_t> Prune(Store& store, const Filter& filter,

@@ -7,6 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "base/descriptor.h"
 #include "db/records.h"
 #include "db/store.h"
 
@@ -17,12 +18,9 @@ namespace hone::db {
 class TuningMark {
  public:
   TuningMark(const Store& store, const Key& key);
-  TuningMark(const TuningMark&) = delete;
-  TuningMark& operator=(const TuningMark&) = delete;
-  ~TuningMark();
 
  private:
-  const int file_;
+  const Descriptor file_;
 };
 
 // Removes each entry that matches, is neither pinned nor marked, and that `goes` picks. `goes` is

@@ -2,8 +2,7 @@
 # needs none of the engine's dependencies to build, and no symbol of theirs can clash with its own.
 find_package(spdlog REQUIRED)
 
-add_library(hone-engine SHARED engine.cc problem.cc released_calls.cc
-  signal_handlers.cc tensor.cc warnings.cc)
+add_library(hone-engine SHARED engine.cc problem.cc released_calls.cc tensor.cc warnings.cc)
 target_include_directories(hone-engine PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(hone-engine PUBLIC absl::statusor PRIVATE hone_server_engine spdlog::spdlog)

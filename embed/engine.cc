@@ -1,11 +1,14 @@
 #include <dlfcn.h>
 
+#include <array>
+#include <csignal>
 #include <cstdlib>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "base/status.h"
-#include "embed/signal_handlers.h"
 #include "embed/states.h"
-#include "server/engine/user_folder.h"
+#include "server/engine/options.h"
 
 namespace hone::engine {
 namespace {
@@ -21,6 +24,29 @@ fs::path InstalledWorker() {
 
 // Found as the library loads: its name may be relative to a folder that the program later leaves.
 const fs::path kInstalledWorker = InstalledWorker();
+
+bool IsADrivers(const struct sigaction& action) {
+  Dl_info owner;
+  return dladdr(reinterpret_cast<void*>(action.sa_handler), &owner) != 0 &&
+         (absl::StrContains(owner.dli_fname, "/libLLVM") ||
+          absl::StrContains(owner.dli_fname, "/libpocl"));
+}
+
+// As PoCL starts it takes SIGFPE, and the LLVM inside it takes SIGINT, SIGTERM, SIGUSR1 and a dozen
+// more. When the result ends, each signal that they took has the handler that it had before. What
+// the host's own threads set meanwhile stays.
+auto KeepSignalHandlers() {
+  std::array<struct sigaction, SIGSYS + 1> before = {};
+  for (int signal = 1; signal <= SIGSYS; ++signal) sigaction(signal, nullptr, &before[signal]);
+  return absl::Cleanup([before] {
+    for (int signal = 1; signal <= SIGSYS; ++signal) {
+      struct sigaction now;
+      if (sigaction(signal, nullptr, &now) == 0 && IsADrivers(now)) {
+        sigaction(signal, &before[signal], nullptr);
+      }
+    }
+  });
+}
 
 Served Public(const Choice& choice, double kernel_us) {
   return {choice.device, choice.config, Counterpart<Origin>(choice.origin), kernel_us};
@@ -45,10 +71,7 @@ HostBytes BytesOf(auto memory) {
 
 }  // namespace
 
-const char* NameOf(Origin origin) {
-  constexpr const char* kNames[] = {"forced", "pinned", "tuned", "stale", "nearest", "default"};
-  return kNames[static_cast<int>(origin)];
-}
+const char* NameOf(Origin origin) { return kOriginNames[static_cast<int>(origin)]; }
 
 absl::StatusOr<Engine> Engine::Open(const Options& options) {
   EngineOptions inner = {.cache_file = options.cache,
@@ -68,7 +91,7 @@ absl::StatusOr<Engine> Engine::Open(const Options& options) {
   } else if (fs::exists(kInstalledWorker, error)) {
     inner.tuner.worker_program = kInstalledWorker;
   }
-  const SignalHandlersKept handlers;
+  const auto handlers = KeepSignalHandlers();
   HONE_ASSIGN_OR_RETURN(std::shared_ptr<hone::Engine> engine, hone::Engine::Open(std::move(inner)));
   const TuneMode on_miss = options.background_tuning ? TuneMode::kBackground : TuneMode::kNever;
   return Engine(std::make_shared<State>(State{std::move(engine), on_miss}));

@@ -4,15 +4,8 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog REQUIRED)
 
 # The calls themselves, which know nothing of gRPC.
-add_library(hone_handlers STATIC
-  handlers/caller.cc
-  handlers/conversions.cc
-  handlers/execution.cc
-  handlers/handlers.cc
-  handlers/memory_handlers.cc
-  handlers/problem_messages.cc
-  kserve/inference.cc
-  kserve/inference_parameters.cc)
+file(GLOB handlers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} handlers/*.cc)
+add_library(hone_handlers STATIC ${handlers} kserve/inference.cc kserve/inference_parameters.cc)
 target_link_libraries(hone_handlers PUBLIC hone_server_engine hone_inference_proto hone_proto)
 target_compile_options(hone_handlers PRIVATE -O1)
 hone_unity(hone_handlers WHOLE)
@@ -24,19 +17,9 @@ target_link_libraries(honed_main PRIVATE hone_base CLI11::CLI11)
 target_compile_definitions(honed_main PRIVATE HONE_VERSION="${PROJECT_VERSION}")
 target_compile_options(honed_main PRIVATE -O0)
 
-add_executable(honed
-  access/access.cc
-  access/admission.cc
-  access/credentials.cc
-  address_lock.cc
-  daemon.cc
-  grpc_server.cc
-  kserve/inference_service.cc
-  memory_socket.cc
-  monitoring/health.cc
-  monitoring/logging.cc
-  monitoring/metrics.cc
-  service.cc)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc access/*.cc monitoring/*.cc)
+list(REMOVE_ITEM sources main.cc)
+add_executable(honed ${sources} kserve/inference_service.cc)
 # No code refers to the service's descriptor, which reflection needs, so the linker would drop it.
 set_property(TARGET honed PROPERTY LINK_LIBRARY_OVERRIDE_hone_proto WHOLE_ARCHIVE)
 target_link_libraries(honed PRIVATE

@@ -17,7 +17,7 @@
 #include "server/access/admission.h"
 #include "server/address_lock.h"
 #include "server/engine/engine.h"
-#include "server/engine/user_folder.h"
+#include "server/engine/options.h"
 #include "server/grpc_server.h"
 #include "server/handlers/problem_messages.h"
 #include "server/monitoring/logging.h"
@@ -79,11 +79,10 @@ absl::StatusOr<std::unique_ptr<Engine>> OpenEngine(const DaemonOptions& options,
 
 absl::StatusOr<std::unique_ptr<AddressLock>> LockForCalls(const v1::Address& address,
                                                           const Access& access, bool insecure) {
-  if (insecure || access.fit_for_a_network()) return AddressLock::Take(address, "");
-  return AddressLock::Take(
-      address,
+  const char* danger =
       "that needs TLS (--tls-cert and --tls-key) and authentication (--token-file "
-      "or --tls-client-ca). Pass --insecure if you trust the network");
+      "or --tls-client-ca). Pass --insecure if you trust the network";
+  return AddressLock::Take(address, insecure || access.fit_for_a_network() ? "" : danger);
 }
 
 absl::StatusOr<std::optional<v1::Address>> MetricsAddress(const DaemonOptions& options) {
@@ -134,7 +133,7 @@ absl::Status ServeUntilStopped(const DaemonOptions& options, const Descriptor& s
     HONE_ASSIGN_OR_RETURN(address, v1::Address::Parse(options.listen));
     HONE_ASSIGN_OR_RETURN(address_lock, LockForCalls(*address, access, options.insecure));
   }
-  HONE_ASSIGN_OR_RETURN(const std::optional<v1::Address> metrics_address, MetricsAddress(options));
+  HONE_ASSIGN_OR_RETURN(std::optional<v1::Address> metrics_address, MetricsAddress(options));
 
   const auto metrics = metrics_address ? std::make_unique<Metrics>() : nullptr;
   HONE_ASSIGN_OR_RETURN(const auto engine, OpenEngine(options, metrics.get()));
@@ -145,11 +144,10 @@ absl::Status ServeUntilStopped(const DaemonOptions& options, const Descriptor& s
 
   Admission admission(std::move(access), options.max_requests, options.max_reply_bytes,
                       metrics.get());
-  std::unique_ptr<MetricsServer> page;
+  MetricsPage page;
   if (metrics) {
-    HONE_ASSIGN_OR_RETURN(page,
-                          MetricsServer::Start(*metrics_address, *metrics, *engine, admission));
-    spdlog::info("metrics at http://{}/metrics", page->address().ToString());
+    HONE_ASSIGN_OR_RETURN(page, metrics->Publish(*metrics_address, *engine, admission));
+    spdlog::info("metrics at http://{}/metrics", metrics_address->ToString());
   }
   HONE_ASSIGN_OR_RETURN(const auto server, GrpcServer::Start(*engine, admission, address, options));
   if (client.valid()) server->Adopt(fcntl(client.get(), F_DUPFD_CLOEXEC, 0));

@@ -9,11 +9,9 @@
 #include "grpc/support/log.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/resource_quota.h"
-#include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "grpcpp/server_posix.h"
 #include "server/access/credentials.h"
-#include "server/kserve/inference_service.h"
 #include "server/monitoring/health.h"
 #include "server/service.h"
 #include "spdlog/spdlog.h"
@@ -65,17 +63,6 @@ void KeepAlive(const DaemonOptions& options, grpc::ServerBuilder& builder) {
 
 }  // namespace
 
-struct GrpcServer::Parts {
-  explicit Parts(Admission& admission) : admission(admission) {}
-
-  Admission& admission;
-  std::unique_ptr<grpc::Service> health = MakeHealthService(admission);
-  std::unique_ptr<grpc::Service> service;
-  std::unique_ptr<grpc::Service> inference;
-  std::optional<v1::Address> address;
-  std::unique_ptr<grpc::Server> server;
-};
-
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Engine& engine, Admission& admission,
                                                               std::optional<v1::Address> address,
                                                               const DaemonOptions& options) {
@@ -83,13 +70,12 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Engine& engine, Ad
   grpc::Server::SetGlobalCallbacks(new CallCounter(admission));
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
-  auto parts = std::make_unique<Parts>(admission);
-  parts->service = MakeService(engine, parts->admission, address ? address->path : "");
-  parts->inference = MakeInferenceService(engine, parts->admission);
+  std::unique_ptr<GrpcServer> self(new GrpcServer(admission));
+  self->services_.push_back(MakeService(engine, admission, address ? address->path : ""));
+  self->services_.push_back(MakeInferenceService(engine, admission));
+  self->services_.push_back(MakeHealthService(admission));
   grpc::ServerBuilder builder;
-  builder.RegisterService(parts->service.get());
-  builder.RegisterService(parts->inference.get());
-  builder.RegisterService(parts->health.get());
+  for (const auto& service : self->services_) builder.RegisterService(service.get());
   LimitResources(options, builder);
   // With the default of two, a steady caller makes gRPC end a thread and start another all the
   // time.
@@ -102,27 +88,22 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Engine& engine, Ad
   }
   // A socket file is the owner's alone from the moment that it exists.
   const mode_t mask = umask(S_IRWXG | S_IRWXO);
-  parts->server = builder.BuildAndStart();
+  self->server_ = builder.BuildAndStart();
   umask(mask);
-  if (!parts->server) {
+  if (!self->server_) {
     return Unavailable("cannot listen on ", address ? address->ToString() : "the private socket");
   }
-  parts->address = std::move(address);
-  return std::unique_ptr<GrpcServer>(new GrpcServer(std::move(parts)));
+  self->address_ = std::move(address);
+  return self;
 }
 
-GrpcServer::GrpcServer(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
-GrpcServer::~GrpcServer() = default;
-
-const std::optional<v1::Address>& GrpcServer::address() const { return parts_->address; }
-
-void GrpcServer::Adopt(int socket) { grpc::AddInsecureChannelFromFd(parts_->server.get(), socket); }
+void GrpcServer::Adopt(int socket) { grpc::AddInsecureChannelFromFd(server_.get(), socket); }
 
 void GrpcServer::Drain(absl::Time deadline) {
   // Shutdown could do this wait, but it would also spend the whole time on any idle client.
-  while (CallCounter::running > parts_->admission.idle_calls() && absl::Now() < deadline)
+  while (CallCounter::running > admission_.idle_calls() && absl::Now() < deadline)
     absl::SleepFor(absl::Milliseconds(1));
-  parts_->server->Shutdown(absl::ToChronoTime(absl::Now() + absl::Milliseconds(100)));
+  server_->Shutdown(absl::ToChronoTime(absl::Now() + absl::Milliseconds(100)));
 }
 
 }  // namespace hone::server

@@ -5,19 +5,18 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "grpcpp/impl/service_type.h"
+#include "grpcpp/server.h"
 #include "proto/address.h"
+#include "server/access/admission.h"
 #include "server/daemon.h"
-
-namespace hone {
-class Engine;
-}
+#include "server/engine/engine.h"
 
 namespace hone::server {
-
-class Admission;
 
 // At most one in a process. It must not outlive its engine or its Admission.
 class GrpcServer {
@@ -27,10 +26,9 @@ class GrpcServer {
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Engine& engine, Admission& admission,
                                                            std::optional<v1::Address> address,
                                                            const DaemonOptions& options);
-  ~GrpcServer();
 
   // With the port that the system chose, if 0 was asked for.
-  const std::optional<v1::Address>& address() const;
+  const std::optional<v1::Address>& address() const { return address_; }
 
   // Serves a connected, non-blocking socket, and takes ownership of it.
   void Adopt(int socket);
@@ -40,10 +38,12 @@ class GrpcServer {
   void Drain(absl::Time deadline);
 
  private:
-  struct Parts;
-  explicit GrpcServer(std::unique_ptr<Parts> parts);
+  explicit GrpcServer(const Admission& admission) : admission_(admission) {}
 
-  std::unique_ptr<Parts> parts_;
+  const Admission& admission_;
+  std::vector<std::unique_ptr<grpc::Service>> services_;
+  std::optional<v1::Address> address_;
+  std::unique_ptr<grpc::Server> server_;
 };
 
 }  // namespace hone::server

@@ -98,4 +98,17 @@ bool Budget::Covers(const Budget& other) const {
   return !by_effort && AtLeast(trials, other.trials) && AtLeast(seconds, other.seconds);
 }
 
+absl::StatusOr<std::vector<const Family*>> ChosenFamilies(const std::vector<std::string>& names,
+                                                          const Problem& problem,
+                                                          const DeviceInfo& device) {
+  for (const std::string& name : names) {
+    HONE_RETURN_IF_ERROR(FamilyFor(name, problem, device).status());
+  }
+  std::vector<const Family*> families = FamiliesFor(problem, device);
+  std::erase_if(families, [&](const Family* family) {
+    return !names.empty() && std::ranges::count(names, family->name()) == 0;
+  });
+  return families;
+}
+
 }  // namespace hone

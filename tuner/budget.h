@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "kernels/core/family.h"
 
 namespace hone {
 
@@ -37,6 +38,12 @@ struct Budget {
   std::string search;                 // "model", "random" or "exhaustive"; empty suits the effort
   uint64_t seed = 0;
 };
+
+// The named families, or with no names all that can run the problem, the default first.
+// INVALID_ARGUMENT if a named one cannot run it.
+absl::StatusOr<std::vector<const Family*>> ChosenFamilies(const std::vector<std::string>& names,
+                                                          const Problem& problem,
+                                                          const DeviceInfo& device);
 
 }  // namespace hone
 

@@ -16,7 +16,7 @@ bool Slower(const Finalist* a, const Finalist* b) { return Median(a->times) > Me
 // Returns a finalist's fault as an error, after noting it there.
 absl::Status TryRounds(TrialRunner& trial_runner, std::vector<Finalist>& finalists, size_t rounds,
                        double deadline) {
-  struct Runner {
+  struct Entrant {
     Finalist* finalist;
     double last_us;
   };
@@ -24,20 +24,20 @@ absl::Status TryRounds(TrialRunner& trial_runner, std::vector<Finalist>& finalis
     if (FaultOf(status)) finalist.failure = status;
     return status;
   };
-  std::vector<Runner> runners;
+  std::vector<Entrant> entrants;
   for (Finalist& finalist : finalists) {
     finalist.times.clear();
     if (!finalist.failure.ok()) continue;
     const auto cold = trial_runner.Verify(finalist.config);
     HONE_RETURN_IF_ERROR(note(finalist, cold.status()));
-    runners.push_back({&finalist, cold->kernel_us});
+    entrants.push_back({&finalist, cold->kernel_us});
   }
 
   std::mt19937_64 random(1);
-  for (size_t round = 1; round <= rounds && !runners.empty(); ++round) {
+  for (size_t round = 1; round <= rounds && !entrants.empty(); ++round) {
     // What ran just before affects a timing, so the order changes.
-    std::ranges::shuffle(runners, random);
-    for (auto& [finalist, last_us] : runners) {
+    std::ranges::shuffle(entrants, random);
+    for (auto& [finalist, last_us] : entrants) {
       const auto time = trial_runner.Time(finalist->config, last_us);
       HONE_RETURN_IF_ERROR(note(*finalist, time.status()));
       finalist->times.push_back(last_us = *time);
@@ -46,11 +46,12 @@ absl::Status TryRounds(TrialRunner& trial_runner, std::vector<Finalist>& finalis
     if (trial_runner.WorkSeconds() >= deadline) break;
 
     std::vector<const Finalist*> field;
-    for (const Runner& runner : runners) field.push_back(runner.finalist);
+    for (const Entrant& entrant : entrants) field.push_back(entrant.finalist);
     const double slowest_us = SlowestToStay(field);
-    std::erase_if(
-        runners, [&](const Runner& runner) { return Median(runner.finalist->times) > slowest_us; });
-    if (runners.size() == 1 && round >= 2 * kLeastRounds) break;
+    std::erase_if(entrants, [&](const Entrant& entrant) {
+      return Median(entrant.finalist->times) > slowest_us;
+    });
+    if (entrants.size() == 1 && round >= 2 * kLeastRounds) break;
   }
   return absl::OkStatus();
 }

@@ -1,13 +1,296 @@
 #include "tuner/tuner.h"
 
+#include <algorithm>
+#include <chrono>
+#include <memory>
+#include <optional>
 #include <utility>
+#include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/status.h"
+#include "db/prune.h"
+#include "kernels/core/catalog.h"
+#include "tuner/cache_keys.h"
 #include "tuner/measure.h"
+#include "tuner/search/search.h"
+#include "tuner/starts.h"
+#include "tuner/statistics.h"
+#include "tuner/trial_history.h"
+#include "tuner/trial_quota.h"
 #include "tuner/trial_runner.h"
-#include "tuner/tuning.h"
 
 namespace hone {
+namespace {
+
+constexpr int kMostPassedOver = 3;
+
+// One problem's tuning, from start to verdict.
+class Tuning {
+ public:
+  Tuning(const Problem& problem, const TuneOptions& options, std::vector<const Family*> families,
+         TrialHistory history, TrialRunner& trial_runner)
+      : problem_(problem),
+        options_(options),
+        families_(std::move(families)),
+        budget_(options.budget),
+        history_(std::move(history)),
+        trial_runner_(trial_runner),
+        result_{.default_config = DefaultConfig(problem, trial_runner.device())} {
+    // Spelled out, so that a family which a later version adds leaves the problem unfinished.
+    budget_.families.clear();
+    for (const Family* family : families_) budget_.families.emplace_back(family->name());
+  }
+
+  absl::StatusOr<TuneResult> Run(const db::Store& store) {
+    const std::optional<Budget> earlier =
+        history_.verdict() ? Budget::Parse(history_.verdict()->budget) : std::nullopt;
+    const bool covered = earlier && earlier->Covers(budget_);
+    if (covered && options_.resume) {
+      result_.config = *history_.incumbent();
+      result_.kernel_us = history_.verdict()->kernel_us;
+      result_.default_us = history_.verdict()->default_us;
+      result_.already_done = true;
+      FindBestSearched();
+      return result_;
+    }
+
+    HONE_RETURN_IF_ERROR(
+        trial_runner_.Begin(problem_, TrialRunner::Purpose::kTuning, options_.cancelled));
+    HONE_RETURN_IF_ERROR(SetUpSearch(store));
+    HONE_RETURN_IF_ERROR(RunTrials());
+    if (exhausted_ && passed_over_ == 0)
+      budget_ = {.effort = Effort::kExhaustive, .families = budget_.families};
+    HONE_RETURN_IF_ERROR(Conclude(earlier && earlier->Covers(budget_) ? *earlier : budget_));
+    return result_;
+  }
+
+ private:
+  absl::Status SetUpSearch(const db::Store& store) {
+    started_ = last_trial_ended_ = trial_runner_.WorkSeconds();
+    if (options_.resume) {
+      earlier_trials_ =
+          std::ranges::count_if(history_.results(), [&](const TrialHistory::Result& result) {
+            return Searched(result.config) || result.config == result_.default_config;
+          });
+      if (earlier_trials_ > 0)
+        started_ -= history_.seconds() * earlier_trials_ / history_.results().size();
+    }
+    const DeviceInfo& device = trial_runner_.device();
+    std::vector<Area> areas;
+    for (const Family* family : families_) areas.push_back({family->SpaceFor(problem_, device)});
+    quota_ = TrialQuota::For(budget_, device, areas);
+
+    const bool everything =
+        budget_.effort == Effort::kExhaustive && !budget_.trials && !budget_.seconds;
+    const std::string name = !budget_.search.empty() ? budget_.search
+                             : everything            ? "exhaustive"
+                                                     : "model";
+    HONE_ASSIGN_OR_RETURN(search_, MakeSearch(name, std::move(areas), budget_.seed));
+    for (const auto& [config, kernel_us] : history_.results()) search_->Observe(config, kernel_us);
+    if (const auto ranking = history_.Ranking(); !ranking.empty()) best_ = *ranking.front();
+
+    // Guesses may take two thirds of the trials, and the rest are left for learning from them.
+    HONE_ASSIGN_OR_RETURN(std::vector<Config> starts,
+                          StartingConfigs(problem_, device, families_, store));
+    starts.resize(std::min<size_t>(starts.size(), quota_.trials - quota_.trials / 3 + 1));
+    search_->StartFrom(std::move(starts));
+    return absl::OkStatus();
+  }
+
+  absl::Status RunTrials() {
+    BuildPool* const builders = trial_runner_.builders();
+    const absl::Cleanup drop_unused = [builders] {
+      if (builders) builders->Clear();
+    };
+    if (!history_.Find(result_.default_config)) {
+      search_->Claim(result_.default_config);
+      ++proposed_;
+      HONE_RETURN_IF_ERROR(RunTrial(result_.default_config));
+    }
+    while (SecondsShare() < 1 || earlier_trials_ + result_.trials < quota_.least_trials) {
+      if (options_.cancelled && options_.cancelled()) {
+        return absl::CancelledError("tuning was cancelled");
+      }
+      if (builders) Feed(*builders);
+      if (builders && builders->empty()) return absl::OkStatus();
+      const auto next = builders ? builders->Take(std::chrono::milliseconds(20)) : Propose();
+      if (!next && !builders) return absl::OkStatus();
+      if (next) HONE_RETURN_IF_ERROR(RunTrial(*next));
+    }
+    exhausted_ = exhausted_ && proposed_ == result_.trials;
+    return absl::OkStatus();
+  }
+
+  std::optional<Config> Propose() {
+    if (exhausted_ || (quota_.trials_bind && earlier_trials_ + proposed_ >= quota_.trials)) {
+      return std::nullopt;
+    }
+    std::optional<Config> config = search_->Propose();
+    exhausted_ = !config;
+    proposed_ += config.has_value();
+    return config;
+  }
+
+  void Feed(BuildPool& builders) {
+    while (builders.hungry()) {
+      const std::optional<Config> config = Propose();
+      if (!config) return;
+      builders.Submit(problem_, *config);
+    }
+  }
+
+  absl::StatusOr<double> MeasureInTurn(const Config& config) {
+    HONE_ASSIGN_OR_RETURN(const TrialRunner::Turn turn, trial_runner_.TakeTurn());
+    const double best_us = best_.kernel_us.value_or(0);
+    const uint32_t epoch = trial_runner_.lease().epoch();
+    const absl::StatusOr<double> time = Measure(trial_runner_, config, best_us, quota_.samples);
+
+    // A request may have taken the time or the memory that the candidate lacked.
+    const auto fault = FaultOf(time.status());
+    const bool excused = (fault == db::Outcome::kTimedOut || fault == db::Outcome::kLaunchFailed) &&
+                         trial_runner_.lease().epoch() != epoch;
+    return excused || WasKilled(time.status())
+               ? Measure(trial_runner_, config, best_us, quota_.samples)
+               : time;
+  }
+
+  absl::Status RunTrial(const Config& config) {
+    const absl::StatusOr<double> time = MeasureInTurn(config);
+    // The candidate may be what takes the memory, but nothing shows that, so it stays untried.
+    if (WasKilled(time.status()) && ++passed_over_ <= kMostPassedOver) {
+      search_->Observe(config, std::nullopt);
+      return absl::OkStatus();
+    }
+    if (!time.ok() && !FaultOf(time.status())) return time.status();
+    const double began = std::exchange(last_trial_ended_, trial_runner_.WorkSeconds());
+    const double seconds = std::max(last_trial_ended_ - began, 0.0);
+    HONE_RETURN_IF_ERROR(history_.Record(config, time, db::Purpose::kSearch, seconds));
+    if (const auto& tell = trial_runner_.options().on_trial) {
+      tell(trial_runner_.device().id,
+           db::NameOf(FaultOf(time.status()).value_or(db::Outcome::kOk)));
+    }
+
+    const TrialHistory::Result& result = *history_.Find(config);
+    search_->Observe(config, result.kernel_us);
+    ++result_.trials;
+    result_.failures += !time.ok();
+    if (time.ok() && (!best_.kernel_us || *time < *best_.kernel_us)) best_ = result;
+    if (!options_.progress) return absl::OkStatus();
+
+    const double trials_share =
+        static_cast<double>(earlier_trials_ + result_.trials) / quota_.trials;
+    fraction_ = std::clamp(std::max(trials_share, SecondsShare()), fraction_, 1.0);
+    options_.progress({.fraction = fraction_,
+                       .trials = result_.trials,
+                       .config = config,
+                       .kernel_us = time.value_or(0),
+                       .failure = std::string(time.status().message()),
+                       .best = best_.config,
+                       .best_us = best_.kernel_us.value_or(0)});
+    return absl::OkStatus();
+  }
+
+  // Holders first, as Judge wants them. Returns how many of those there are.
+  size_t ChooseFinalists(std::vector<Finalist>& finalists) const {
+    const auto enter = [&](const Config& config) {
+      if (history_.Failed(config) || std::ranges::count(finalists, config, &Finalist::config))
+        return;
+      finalists.push_back({config});
+    };
+    enter(result_.default_config);
+    if (history_.incumbent()) enter(*history_.incumbent());
+    const size_t holders = finalists.size();
+
+    // As many as there is time to run about ten times, from those that noise could have held back.
+    constexpr double kWithinReach = 1.25;
+    const auto ranking = history_.Ranking();
+    for (size_t i = 0; i < std::min(ranking.size(), quota_.challengers); ++i) {
+      const double kernel_us = *ranking[i]->kernel_us;
+      if (kernel_us > kWithinReach * *ranking[0]->kernel_us) break;
+      if (i >= 2 && (i + 1) * 10 * kernel_us > quota_.final_seconds * 1e6) break;
+      enter(ranking[i]->config);
+    }
+    return holders;
+  }
+
+  absl::Status Conclude(const Budget& spent) {
+    HONE_ASSIGN_OR_RETURN(const TrialRunner::Turn turn, trial_runner_.TakeTurn());
+    std::vector<Finalist> finalists;
+    const Finalist* winner = nullptr;
+    while (!winner) {
+      finalists.clear();
+      const size_t holders = ChooseFinalists(finalists);
+      if (finalists.empty()) {
+        return Internal("all ", history_.results().size(), " configs that were tried on ",
+                        trial_runner_.device().id, " failed; `hone cache show` gives the reasons");
+      }
+      HONE_RETURN_IF_ERROR(Retime(trial_runner_, finalists, quota_.rounds, quota_.final_seconds));
+      winner = Judge(finalists, holders);
+      for (const Finalist& finalist : finalists) {
+        if (finalist.failure.ok()) continue;
+        winner = nullptr;  // it may have kept a better config out of the round
+        HONE_RETURN_IF_ERROR(
+            history_.Record(finalist.config, finalist.failure, db::Purpose::kRetiming, 0));
+      }
+    }
+
+    result_.config = winner->config;
+    result_.kernel_us = Median(winner->times);
+    if (const Finalist& first = finalists.front();
+        first.config == result_.default_config && first.failure.ok()) {
+      result_.default_us = TimeBeside(first, *winner);
+    }
+    FindBestSearched();
+    return history_.Conclude(winner->config, {.kernel_us = result_.kernel_us,
+                                              .default_config = result_.default_config.ToString(),
+                                              .default_us = result_.default_us,
+                                              .budget = spent.ToString()});
+  }
+
+  void FindBestSearched() {
+    if (Searched(result_.config)) {
+      result_.best_searched = result_.config;
+      result_.best_searched_us = result_.kernel_us;
+      return;
+    }
+    for (const TrialHistory::Result* result : history_.Ranking()) {
+      if (!Searched(result->config)) continue;
+      result_.best_searched = result->config;
+      result_.best_searched_us = *result->kernel_us;
+      return;
+    }
+  }
+
+  bool Searched(const Config& config) const {
+    return std::ranges::count(budget_.families, config.family()) > 0;
+  }
+
+  double SecondsShare() const {
+    return (trial_runner_.WorkSeconds() - started_) / quota_.search_seconds;
+  }
+
+  const Problem& problem_;
+  const TuneOptions& options_;
+  const std::vector<const Family*> families_;
+  Budget budget_;
+  TrialHistory history_;
+  TrialRunner& trial_runner_;
+  TuneResult result_;
+
+  TrialQuota quota_;
+  std::unique_ptr<Search> search_;
+  TrialHistory::Result best_;
+  int64_t earlier_trials_ = 0;  // that count against the budget
+  int64_t proposed_ = 0;
+  int64_t passed_over_ = 0;  // because their workers were killed
+  bool exhausted_ = false;
+  double started_ = 0;  // on the trial runner's clock, as is the next
+  double last_trial_ended_ = 0;
+  double fraction_ = 0;
+};
+
+}  // namespace
 
 std::filesystem::path DefaultWorkerProgram() {
   std::error_code unreadable;
@@ -21,7 +304,16 @@ Tuner::~Tuner() = default;
 
 absl::StatusOr<TuneResult> Tuner::Tune(const Problem& problem, db::Store& store,
                                        const TuneOptions& options) {
-  return RunTuning(problem, options, store, *trial_runner_);
+  if (problem.empty()) {
+    return InvalidArgument("the problem's result is empty, so there is nothing to tune");
+  }
+  HONE_RETURN_IF_ERROR(options.budget.Check());
+  const DeviceInfo& device = trial_runner_->device();
+  HONE_ASSIGN_OR_RETURN(auto families, ChosenFamilies(options.budget.families, problem, device));
+  const db::TuningMark mark(store, SubjectOf(problem, device).key);
+  HONE_ASSIGN_OR_RETURN(TrialHistory history, TrialHistory::Read(problem, device, store));
+  Tuning tuning(problem, options, std::move(families), std::move(history), *trial_runner_);
+  return tuning.Run(store);
 }
 
 absl::Status Tuner::Verify(const Problem& problem, const Config& config,

@@ -3,22 +3,9 @@
 #include "base/status.h"
 
 namespace hone {
-namespace {
-
-absl::Status Stopping() { return Unavailable("hone is shutting down"); }
-
-}  // namespace
-
-Cancelled EngineContext::OrStopping(const Cancelled& cancelled) const {
-  return [this, &cancelled] { return stopping || (cancelled && cancelled()); };
-}
 
 absl::Status EngineContext::Interruption(const Cancelled& cancelled) const {
-  return stopping ? Stopping() : Cancellation(cancelled);
-}
-
-absl::Status EngineContext::Attribute(absl::Status status) const {
-  return absl::IsCancelled(status) && stopping ? Stopping() : status;
+  return stopping ? Unavailable("hone is shutting down") : Cancellation(cancelled);
 }
 
 absl::Status EngineContext::CheckWritable() const {

@@ -18,14 +18,8 @@ inline absl::Status Cancellation(const Cancelled& cancelled) {
 
 // Its end stops tuning and the watching of jobs. Other calls go on, so that they can drain.
 struct EngineContext {
-  // `cancelled`, or else the engine's end. It refers to both.
-  Cancelled OrStopping(const Cancelled& cancelled) const;
-
   // OK, CANCELLED, or UNAVAILABLE once the engine is stopping.
   absl::Status Interruption(const Cancelled& cancelled) const;
-
-  // Tells a cancellation that the engine's end caused from one that the caller asked for.
-  absl::Status Attribute(absl::Status status) const;
 
   absl::Status CheckWritable() const;
 

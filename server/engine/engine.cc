@@ -194,13 +194,8 @@ absl::StatusOr<ConfigList> Engine::Configs(const Problem& problem, absl::string_
   if (query.sample < 0) return InvalidArgument("--sample is ", query.sample, ", which is negative");
   HONE_ASSIGN_OR_RETURN(const ManagedDevice* managed,
                         parts_->chooser.PickDevice(problem, device, FirstOf(query.families)));
-  std::vector<const Family*> families = FamiliesFor(problem, managed->info());
-  for (const std::string& name : query.families) {
-    HONE_RETURN_IF_ERROR(FamilyFor(name, problem, managed->info()).status());
-  }
-  std::erase_if(families, [&](const Family* family) {
-    return !query.families.empty() && std::ranges::count(query.families, family->name()) == 0;
-  });
+  HONE_ASSIGN_OR_RETURN(const auto families,
+                        ChosenFamilies(query.families, problem, managed->info()));
 
   ConfigList list = {.device = managed->info().id};
   std::mt19937_64 random(query.seed);
@@ -232,12 +227,14 @@ absl::StatusOr<Tuned> Engine::Tune(const Problem& problem, absl::string_view dev
       parts_->chooser.PickDevice(problem, device, FirstOf(options.budget.families)));
   HONE_RETURN_IF_ERROR(context.CheckSize(problem, *managed, EngineContext::Use::kMeasure));
   const Cancelled by_caller = std::move(options.cancelled);
-  options.cancelled = context.OrStopping(by_caller);
+  options.cancelled = [&] { return !context.Interruption(by_caller).ok(); };
 
-  const Scheduler::Urgency urgency = parts_->scheduler.Urgent();
+  const auto urgency = parts_->scheduler.Urgent();
   absl::StatusOr<TuneResult> result =
       Tuner(managed->info(), context.options.tuner).Tune(problem, *context.store, options);
-  if (!result.ok()) return context.Attribute(result.status());
+  // The engine's end is no cancellation that the caller asked for.
+  if (absl::IsCancelled(result.status())) HONE_RETURN_IF_ERROR(context.Interruption({}));
+  HONE_RETURN_IF_ERROR(result.status());
   parts_->chooser.Refresh();
 
   const db::Key key = managed->KeyOf(problem);

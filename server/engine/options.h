@@ -49,6 +49,10 @@ struct EngineOptions {
   TunerOptions tuner;
 };
 
+// Puts the programs, and the cache if none is named, in $XDG_CACHE_HOME/hone or ~/.cache/hone.
+// Changes nothing if the user has no home.
+void UseUserFolder(EngineOptions& options);
+
 }  // namespace hone
 
 #endif  // HONE_SERVER_ENGINE_OPTIONS_H_

@@ -3,6 +3,7 @@
 #ifndef HONE_SERVER_ENGINE_REQUEST_H_
 #define HONE_SERVER_ENGINE_REQUEST_H_
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -25,6 +26,8 @@ struct Request {
 
 // Where a config came from, in order of precedence.
 enum class Origin { kForced, kPinned, kTuned, kStale, kNearest, kDefault };
+inline constexpr std::array kOriginNames = {"forced", "pinned",  "tuned",
+                                            "stale",  "nearest", "default"};
 
 struct Choice {
   std::string device;  // its id

@@ -90,21 +90,11 @@ SweepRequest FromProto(const v1::Sweep& sweep) {
 v1::DType ToProto(DType dtype) { return WireEnum<v1::DType>(dtype); }
 
 v1::Origin ToProto(Origin origin) {
-  switch (origin) {
-    case Origin::kForced:
-      return v1::ORIGIN_FORCED;
-    case Origin::kPinned:
-      return v1::ORIGIN_PINNED;
-    case Origin::kTuned:
-      return v1::ORIGIN_TUNED;
-    case Origin::kStale:
-      return v1::ORIGIN_STALE;
-    case Origin::kNearest:
-      return v1::ORIGIN_NEAREST;
-    case Origin::kDefault:
-      return v1::ORIGIN_DEFAULT;
-  }
-  return v1::ORIGIN_UNSPECIFIED;
+  // In the order of Origin, which is not the protocol's.
+  constexpr v1::Origin kWire[] = {v1::ORIGIN_FORCED, v1::ORIGIN_PINNED,  v1::ORIGIN_TUNED,
+                                  v1::ORIGIN_STALE,  v1::ORIGIN_NEAREST, v1::ORIGIN_DEFAULT};
+  static_assert(std::size(kWire) == kOriginNames.size());
+  return kWire[static_cast<int>(origin)];
 }
 
 v1::Device ToProto(const DeviceInfo& device) {

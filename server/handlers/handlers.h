@@ -10,11 +10,8 @@
 #include "hone/v1/memory.pb.h"
 #include "hone/v1/serving.pb.h"
 #include "hone/v1/tuning.pb.h"
+#include "server/engine/engine.h"
 #include "server/handlers/caller.h"
-
-namespace hone {
-class Engine;
-}
 
 namespace hone::server {
 

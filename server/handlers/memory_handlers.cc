@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "proto/limits.h"
+#include "server/engine/context.h"
 #include "server/engine/engine.h"
 #include "server/handlers/conversions.h"
 #include "server/handlers/handlers.h"
@@ -42,7 +43,7 @@ absl::Status Handlers::Handle(const Receive<v1::UploadRequest>& receive,
     HONE_RETURN_IF_ERROR(tensor->buffer().Write(given - std::ssize(chunk), chunk));
   } while (receive(message));
 
-  if (caller_.cancelled && caller_.cancelled()) return absl::CancelledError("cancelled");
+  HONE_RETURN_IF_ERROR(Cancellation(caller_.cancelled));
   if (const absl::Status fits = CheckByteCount("the tensor", {dtype, tensor->shape()}, given);
       !fits.ok()) {
     return given < size ? fits : InvalidArgument(fits.message(), " so far");

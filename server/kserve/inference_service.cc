@@ -1,7 +1,8 @@
-#include "server/kserve/inference_service.h"
+// inference.GRPCInferenceService, as gRPC sees it.
 
 #include "inference/inference.grpc.pb.h"
 #include "server/kserve/inference.h"
+#include "server/service.h"
 
 namespace hone::server {
 namespace {

@@ -3,10 +3,11 @@
 #ifndef HONE_SERVER_MONITORING_LOGGING_H_
 #define HONE_SERVER_MONITORING_LOGGING_H_
 
+#include <optional>
 #include <string>
 
+#include "absl/status/status.h"
 #include "absl/strings/string_view.h"
-#include "server/monitoring/ended_call.h"
 
 namespace hone::server {
 
@@ -18,6 +19,14 @@ enum class LogFormat {
 
 // Sends spdlog's default logger to standard error. `level` is one of spdlog's names.
 void StartLogging(LogFormat format, const std::string& level);
+
+// How a call went, for the log and the metrics.
+struct EndedCall {
+  absl::string_view rpc;  // one of the daemon's own names, never a caller's text
+  absl::StatusCode code = absl::StatusCode::kOk;
+  std::string error;
+  std::optional<double> seconds;  // nothing if it was turned away unread
+};
 
 bool WorthLogging(const EndedCall& call);
 

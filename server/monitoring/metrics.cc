@@ -10,7 +10,6 @@
 
 #include "base/status.h"
 #include "prometheus/counter.h"
-#include "prometheus/exposer.h"
 #include "prometheus/gauge.h"
 #include "prometheus/histogram.h"
 #include "prometheus/registry.h"
@@ -19,9 +18,6 @@
 
 namespace hone::server {
 namespace {
-
-// In the order of Origin.
-constexpr std::array kOriginLabels = {"forced", "pinned", "tuned", "stale", "nearest", "default"};
 
 double ProcessMemoryBytes() {
   double mapped_pages = 0, resident_pages = 0;
@@ -120,7 +116,7 @@ struct Metrics::Parts {
     prometheus::Counter* successes;
     prometheus::Histogram* durations;
   };
-  using DeviceSeries = std::array<prometheus::Counter*, kOriginLabels.size()>;
+  using DeviceSeries = std::array<prometheus::Counter*, kOriginNames.size()>;
   Shortcuts<RpcSeries> by_rpc;
   Shortcuts<DeviceSeries> by_device;
 };
@@ -146,7 +142,7 @@ void Metrics::CountRun(const Served& served) {
   const auto& origins = parts_->by_device.Get(served.choice.device, [&](const std::string& device) {
     Parts::DeviceSeries series;
     for (size_t i = 0; i < series.size(); ++i) {
-      series[i] = &parts_->runs.Add({{"device", device}, {"origin", kOriginLabels[i]}});
+      series[i] = &parts_->runs.Add({{"device", device}, {"origin", kOriginNames[i]}});
     }
     return series;
   });
@@ -158,23 +154,14 @@ void Metrics::CountTrial(absl::string_view device, absl::string_view outcome) {
       .Increment();
 }
 
-struct MetricsServer::Parts {
-  std::shared_ptr<prometheus::Collectable> levels;
-  prometheus::Exposer exposer;
-};
-
-MetricsServer::MetricsServer(v1::Address address, std::unique_ptr<Parts> parts)
-    : address_(std::move(address)), parts_(std::move(parts)) {}
-MetricsServer::~MetricsServer() = default;
-
-absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(
-    v1::Address address, Metrics& metrics, Engine& engine, const Admission& admission) try {
-  std::unique_ptr<Parts> parts(new Parts{std::make_shared<Levels>(engine, admission),
-                                         prometheus::Exposer(address.ToString())});
-  parts->exposer.RegisterCollectable(metrics.parts_->registry);
-  parts->exposer.RegisterCollectable(parts->levels);
-  address.port = parts->exposer.GetListeningPorts().at(0);
-  return std::unique_ptr<MetricsServer>(new MetricsServer(address, std::move(parts)));
+absl::StatusOr<MetricsPage> Metrics::Publish(v1::Address& address, Engine& engine,
+                                             const Admission& admission) try {
+  MetricsPage page = {std::make_shared<Levels>(engine, admission),
+                      std::make_unique<prometheus::Exposer>(address.ToString())};
+  page.exposer->RegisterCollectable(parts_->registry);
+  page.exposer->RegisterCollectable(page.levels);
+  address.port = page.exposer->GetListeningPorts().at(0);
+  return page;
 } catch (const std::runtime_error&) {
   return Unavailable("cannot serve metrics on ", address.ToString());
 }

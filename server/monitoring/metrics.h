@@ -7,17 +7,21 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "prometheus/exposer.h"
 #include "proto/address.h"
+#include "server/engine/engine.h"
 #include "server/engine/request.h"
-#include "server/monitoring/ended_call.h"
-
-namespace hone {
-class Engine;
-}
+#include "server/monitoring/logging.h"
 
 namespace hone::server {
 
 class Admission;
+
+// Answers GET /metrics for as long as it lives.
+struct MetricsPage {
+  std::shared_ptr<prometheus::Collectable> levels;
+  std::unique_ptr<prometheus::Exposer> exposer;
+};
 
 // Safe from any thread.
 class Metrics {
@@ -29,30 +33,14 @@ class Metrics {
   void CountRun(const Served& served);
   void CountTrial(absl::string_view device, absl::string_view outcome);
 
- private:
-  friend class MetricsServer;
-  struct Parts;
-
-  const std::unique_ptr<Parts> parts_;
-};
-
-// Answers GET /metrics with the counts, and with the state of the engine and the admission at that
-// moment. It must outlive none of them.
-class MetricsServer {
- public:
-  static absl::StatusOr<std::unique_ptr<MetricsServer>> Start(v1::Address address, Metrics& metrics,
-                                                              Engine& engine,
-                                                              const Admission& admission);
-  ~MetricsServer();
-
-  // With the port that the system chose, if 0 was asked for.
-  const v1::Address& address() const { return address_; }
+  // The page has the counts, and the state of the engine and the admission at that moment. It must
+  // outlive none of them. A port of 0 is replaced by the one that the system chose.
+  absl::StatusOr<MetricsPage> Publish(v1::Address& address, Engine& engine,
+                                      const Admission& admission);
 
  private:
   struct Parts;
-  MetricsServer(v1::Address address, std::unique_ptr<Parts> parts);
 
-  const v1::Address address_;
   const std::unique_ptr<Parts> parts_;
 };
 

@@ -4,8 +4,6 @@
 
 #include "tuner/search/gaussian_process.h"
 
-#include <Eigen/Cholesky>
-#include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
 
@@ -39,138 +37,101 @@ ArrayXXf SquaredGaps(int size, bool ordered) {
 
 }  // namespace
 
-class GaussianProcess::Model {
- public:
-  Model(const std::vector<Space::Axis>& axes, float freedom)
-      : freedom_(freedom), centre_(axes.size() + 1) {
-    for (size_t i = 0; i < axes.size(); ++i) {
-      const std::vector<Value>& values = axes[i].values;
-      const bool ordered = values.size() > 2 && !std::ranges::any_of(values, &Value::is_word);
-      value_gaps_.push_back(SquaredGaps(static_cast<int>(values.size()), ordered));
-      centre_[i] = std::log(ordered ? kOrderedWeight : kUnorderedWeight);
-    }
-    centre_[axes.size()] = std::log(kNoise);
-    logs_ = centre_;
-    momentum_ = energy_ = ArrayXf::Zero(logs_.size());
-  }
-
-  void Fit(const std::vector<Point>& points, const std::vector<double>& values, int steps) {
-    values_ = Eigen::Map<const Eigen::VectorXd>(values.data(), values.size()).cast<float>();
-    const std::vector<Point> observed(points.begin(), points.begin() + values.size());
-    for (int step = 0; step < steps; ++step) {
-      const MatrixXf correlation = Condition(observed);
-      Climb(Gradient(observed, correlation));
-    }
-    Condition(points);
-  }
-
-  std::vector<Prediction> Predict(const std::vector<Point>& points) const {
-    MatrixXf whitened = Correlation(points);
-    cholesky_.matrixL().solveInPlace(whitened);
-    std::vector<Prediction> predictions;
-    for (Index i = 0; i < whitened.cols(); ++i) {
-      const float unexplained = std::max(1 - whitened.col(i).squaredNorm(), 1e-6F);
-      predictions.push_back(
-          {mean_ + whitened.col(i).dot(residuals_), std::sqrt(variance_ * unexplained)});
-    }
-    return predictions;
-  }
-
- private:
-  // Of each fitted point (rows) with each of `points`.
-  MatrixXf Correlation(const std::vector<Point>& points) const {
-    const ArrayXf weights = logs_.exp();
-    ArrayXXf squares = ArrayXXf::Zero(fitted_, points.size());
-    for (size_t j = 0; j < points.size(); ++j) {
-      for (size_t i = 0; i < gaps_.size(); ++i)
-        squares.col(j) += weights[i] * gaps_[i].col(points[j][i]);
-    }
-    return (-squares).exp();
-  }
-
-  // Makes the posterior for the present hyperparameters, and returns the points' correlation.
-  MatrixXf Condition(const std::vector<Point>& points) {
-    fitted_ = points.size();
-    gaps_.resize(value_gaps_.size());
-    for (size_t i = 0; i < gaps_.size(); ++i) {
-      gaps_[i].resize(fitted_, value_gaps_[i].cols());
-      for (Index p = 0; p < fitted_; ++p) gaps_[i].row(p) = value_gaps_[i].row(points[p][i]);
-    }
-    MatrixXf correlation = Correlation(points);
-    const float noise = std::exp(logs_[gaps_.size()]);
-    cholesky_.compute(correlation + noise * MatrixXf::Identity(fitted_, fitted_));
-
-    // The factor of the observed points is the leading block of this one.
-    const Index observed = values_.size();
-    MatrixXf sides = MatrixXf::Ones(fitted_, 2);
-    sides.col(1).head(observed) = values_;
-    cholesky_.matrixL().solveInPlace(sides);
-    sides.bottomRows(fitted_ - observed).setZero();
-    mean_ = sides.col(0).dot(sides.col(1)) / sides.col(0).squaredNorm();
-    residuals_ = sides.col(1) - mean_ * sides.col(0);
-    variance_ = (residuals_.squaredNorm() + kAmplitudeWeight * kAmplitude * kAmplitude) /
-                (observed + kAmplitudeWeight);
-    return correlation;
-  }
-
-  // Of the log posterior, by the hyperparameters' logarithms.
-  ArrayXf Gradient(const std::vector<Point>& points, const MatrixXf& correlation) const {
-    MatrixXf inverse = MatrixXf::Identity(fitted_, fitted_);
-    cholesky_.solveInPlace(inverse);
-    const VectorXf pull = inverse * (values_.array() - mean_).matrix();
-    const MatrixXf by_covariance = (pull * pull.transpose() / variance_ - inverse) / 2;
-    const ArrayXXf by_square = -by_covariance.array() * correlation.array();
-
-    ArrayXf gradient = ArrayXf::Zero(logs_.size());
-    for (size_t i = 0; i < gaps_.size(); ++i) {
-      for (Index p = 0; p < fitted_; ++p)
-        gradient[i] += (by_square.col(p) * gaps_[i].col(points[p][i])).sum();
-    }
-    gradient[gaps_.size()] = by_covariance.trace();
-    return gradient * logs_.exp() - (logs_ - centre_) / (freedom_ * freedom_);
-  }
-
-  void Climb(const ArrayXf& gradient) {
-    constexpr float kRate = 0.15F;
-    constexpr float kReach = 4;  // keeps the covariance well conditioned
-    momentum_ = 0.5F * momentum_ + 0.5F * gradient;
-    energy_ = 0.9F * energy_ + 0.1F * gradient.square();
-    logs_ += kRate * momentum_ / (energy_.sqrt() + 0.1F);
-    logs_ = logs_.max(centre_ - kReach).min(centre_ + kReach);
-  }
-
-  std::vector<ArrayXXf> value_gaps_;  // for each axis: value by value
-
-  const float freedom_;
-
-  // Each axis's weight, and last the noise.
-  ArrayXf centre_;
-  ArrayXf logs_;
-  ArrayXf momentum_;
-  ArrayXf energy_;
-
-  VectorXf values_;
-  Index fitted_ = 0;
-  std::vector<ArrayXXf> gaps_;  // for each axis: fitted point by value
-  Eigen::LLT<MatrixXf> cholesky_;
-  VectorXf residuals_;  // whitened; zero for a pending point
-  float mean_ = 0;
-  float variance_ = 0;
-};
-
 GaussianProcess::GaussianProcess(const std::vector<Space::Axis>& axes, float freedom)
-    : model_(std::make_unique<Model>(axes, freedom)) {}
-GaussianProcess::GaussianProcess(GaussianProcess&&) noexcept = default;
-GaussianProcess::~GaussianProcess() = default;
+    : freedom_(freedom), centre_(axes.size() + 1) {
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const std::vector<Value>& values = axes[i].values;
+    const bool ordered = values.size() > 2 && !std::ranges::any_of(values, &Value::is_word);
+    value_gaps_.push_back(SquaredGaps(static_cast<int>(values.size()), ordered));
+    centre_[i] = std::log(ordered ? kOrderedWeight : kUnorderedWeight);
+  }
+  centre_[axes.size()] = std::log(kNoise);
+  logs_ = centre_;
+  momentum_ = energy_ = ArrayXf::Zero(logs_.size());
+}
 
 void GaussianProcess::Fit(const std::vector<Point>& points, const std::vector<double>& values,
                           int steps) {
-  model_->Fit(points, values, steps);
+  values_ = Eigen::Map<const Eigen::VectorXd>(values.data(), values.size()).cast<float>();
+  const std::vector<Point> observed(points.begin(), points.begin() + values.size());
+  for (int step = 0; step < steps; ++step) {
+    const MatrixXf correlation = Condition(observed);
+    Climb(Gradient(observed, correlation));
+  }
+  Condition(points);
 }
 
 std::vector<GaussianProcess::Prediction> GaussianProcess::Predict(
     const std::vector<Point>& points) const {
-  return model_->Predict(points);
+  MatrixXf whitened = Correlation(points);
+  cholesky_.matrixL().solveInPlace(whitened);
+  std::vector<Prediction> predictions;
+  for (Index i = 0; i < whitened.cols(); ++i) {
+    const float unexplained = std::max(1 - whitened.col(i).squaredNorm(), 1e-6F);
+    predictions.push_back(
+        {mean_ + whitened.col(i).dot(residuals_), std::sqrt(variance_ * unexplained)});
+  }
+  return predictions;
+}
+
+MatrixXf GaussianProcess::Correlation(const std::vector<Point>& points) const {
+  const ArrayXf weights = logs_.exp();
+  ArrayXXf squares = ArrayXXf::Zero(fitted_, points.size());
+  for (size_t j = 0; j < points.size(); ++j) {
+    for (size_t i = 0; i < gaps_.size(); ++i)
+      squares.col(j) += weights[i] * gaps_[i].col(points[j][i]);
+  }
+  return (-squares).exp();
+}
+
+MatrixXf GaussianProcess::Condition(const std::vector<Point>& points) {
+  fitted_ = points.size();
+  gaps_.resize(value_gaps_.size());
+  for (size_t i = 0; i < gaps_.size(); ++i) {
+    gaps_[i].resize(fitted_, value_gaps_[i].cols());
+    for (Index p = 0; p < fitted_; ++p) gaps_[i].row(p) = value_gaps_[i].row(points[p][i]);
+  }
+  MatrixXf correlation = Correlation(points);
+  const float noise = std::exp(logs_[gaps_.size()]);
+  cholesky_.compute(correlation + noise * MatrixXf::Identity(fitted_, fitted_));
+
+  // The factor of the observed points is the leading block of this one.
+  const Index observed = values_.size();
+  MatrixXf sides = MatrixXf::Ones(fitted_, 2);
+  sides.col(1).head(observed) = values_;
+  cholesky_.matrixL().solveInPlace(sides);
+  sides.bottomRows(fitted_ - observed).setZero();
+  mean_ = sides.col(0).dot(sides.col(1)) / sides.col(0).squaredNorm();
+  residuals_ = sides.col(1) - mean_ * sides.col(0);
+  variance_ = (residuals_.squaredNorm() + kAmplitudeWeight * kAmplitude * kAmplitude) /
+              (observed + kAmplitudeWeight);
+  return correlation;
+}
+
+ArrayXf GaussianProcess::Gradient(const std::vector<Point>& points,
+                                  const MatrixXf& correlation) const {
+  MatrixXf inverse = MatrixXf::Identity(fitted_, fitted_);
+  cholesky_.solveInPlace(inverse);
+  const VectorXf pull = inverse * (values_.array() - mean_).matrix();
+  const MatrixXf by_covariance = (pull * pull.transpose() / variance_ - inverse) / 2;
+  const ArrayXXf by_square = -by_covariance.array() * correlation.array();
+
+  ArrayXf gradient = ArrayXf::Zero(logs_.size());
+  for (size_t i = 0; i < gaps_.size(); ++i) {
+    for (Index p = 0; p < fitted_; ++p)
+      gradient[i] += (by_square.col(p) * gaps_[i].col(points[p][i])).sum();
+  }
+  gradient[gaps_.size()] = by_covariance.trace();
+  return gradient * logs_.exp() - (logs_ - centre_) / (freedom_ * freedom_);
+}
+
+void GaussianProcess::Climb(const ArrayXf& gradient) {
+  constexpr float kRate = 0.15F;
+  constexpr float kReach = 4;  // keeps the covariance well conditioned
+  momentum_ = 0.5F * momentum_ + 0.5F * gradient;
+  energy_ = 0.9F * energy_ + 0.1F * gradient.square();
+  logs_ += kRate * momentum_ / (energy_.sqrt() + 0.1F);
+  logs_ = logs_.max(centre_ - kReach).min(centre_ + kReach);
 }
 
 }  // namespace hone

@@ -3,8 +3,6 @@
 // random draws, neighbours of the fastest configs, the last round's runners-up, and the steps of a
 // hill climb from the best of those.
 
-#include "tuner/search/model_search.h"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -13,6 +11,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "tuner/search/gaussian_process.h"
+#include "tuner/search/search.h"
 
 namespace hone {
 namespace {

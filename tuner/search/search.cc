@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/status.h"
-#include "tuner/search/model_search.h"
 
 namespace hone {
 namespace {

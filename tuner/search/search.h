@@ -99,6 +99,9 @@ class Search {
 absl::StatusOr<std::unique_ptr<Search>> MakeSearch(absl::string_view name, std::vector<Area> areas,
                                                    uint64_t seed);
 
+// Bayesian optimisation of speed.
+std::unique_ptr<Search> MakeModelSearch(std::vector<Area> areas, uint64_t seed);
+
 }  // namespace hone
 
 #endif  // HONE_TUNER_SEARCH_SEARCH_H_

@@ -67,28 +67,6 @@ class Workload {
   std::shared_ptr<Plan> timed_;
 };
 
-class Server {
- public:
-  Server(std::string device_id, DeviceOptions options)
-      : device_id_(std::move(device_id)), options_(std::move(options)) {}
-
-  Reply Answer(const Request& request) {
-    if (request.verb != Request::kOpen) return workload_->Answer(request);
-    if (!device_) {
-      HONE_ASSIGN_OR_RETURN(device_, OpenDevice(device_id_, options_));
-    }
-    HONE_ASSIGN_OR_RETURN(Problem problem, ParseProblem(request.text));
-    workload_.emplace(std::move(problem), *device_);
-    return 0;
-  }
-
- private:
-  const std::string device_id_;
-  const DeviceOptions options_;
-  std::unique_ptr<Device> device_;
-  std::optional<Workload> workload_;
-};
-
 void BecomeExpendable() {
   // SIGKILL ends even a paused or hung process. If the parent is gone already, the greeting fails.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -109,9 +87,19 @@ int Main(int argc, char** argv) {
     std::cerr << "hone-worker runs kernels for hone's tuner, which starts it by itself.\n";
     return 2;
   }
-  Server server(argv[1], {.program_cache = argv[2]});
+  std::unique_ptr<Device> device;
+  std::optional<Workload> workload;
+  const auto answer = [&](const Request& request) -> Reply {
+    if (request.verb != Request::kOpen) return workload->Answer(request);
+    if (!device) {
+      HONE_ASSIGN_OR_RETURN(device, OpenDevice(argv[1], {.program_cache = argv[2]}));
+    }
+    HONE_ASSIGN_OR_RETURN(Problem problem, ParseProblem(request.text));
+    workload.emplace(std::move(problem), *device);
+    return 0;
+  };
   while (const std::optional<Request> request = ReceiveRequest(kSocket)) {
-    if (!SendReply(kSocket, server.Answer(*request))) break;
+    if (!SendReply(kSocket, answer(*request))) break;
   }
   return 0;
 }

@@ -99,10 +99,6 @@ absl::StatusOr<CacheEntry> Cache::SetPin(const db::Subject& subject,
   return Describe(context_, entry);
 }
 
-absl::StatusOr<CachePage> Cache::List(const CacheQuery& query) {
-  return QueryEntries(context_, query);
-}
-
 absl::StatusOr<EntryDetails> Cache::Show(const EntryRef& ref) {
   HONE_ASSIGN_OR_RETURN(const db::Entry entry, Locate(ref));
   EntryDetails details;

@@ -177,18 +177,18 @@ absl::Status ForEachEntry(const EngineContext& context, const db::Filter& filter
   return absl::OkStatus();
 }
 
-absl::StatusOr<CachePage> QueryEntries(const EngineContext& context, const CacheQuery& query) {
+absl::StatusOr<CachePage> Cache::List(const CacheQuery& query) {
   if (query.nearest && query.shape.empty()) {
     return InvalidArgument("--nearest needs a --shape to be near to");
   }
-  HONE_ASSIGN_OR_RETURN(const db::Filter filter, StoreFilter(context, query.filter));
+  HONE_ASSIGN_OR_RETURN(const db::Filter filter, StoreFilter(context_, query.filter));
   const int count = std::clamp(query.page_size, 1, kMaxPageSize);
   HONE_ASSIGN_OR_RETURN(const db::Page page,
-                        query.shape.empty() ? context.store->List(filter, count, query.page_token)
-                                            : PageByShape(context, query, filter, count));
+                        query.shape.empty() ? context_.store->List(filter, count, query.page_token)
+                                            : PageByShape(context_, query, filter, count));
   CachePage result = {.next_page_token = page.next};
   for (const db::Entry& entry : page.entries) {
-    HONE_ASSIGN_OR_RETURN(result.entries.emplace_back(), Describe(context, entry));
+    HONE_ASSIGN_OR_RETURN(result.entries.emplace_back(), Describe(context_, entry));
   }
   return result;
 }

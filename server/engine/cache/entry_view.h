@@ -35,8 +35,6 @@ absl::StatusOr<db::Filter> StoreFilter(const EngineContext& context, const Cache
 absl::Status ForEachEntry(const EngineContext& context, const db::Filter& filter,
                           absl::FunctionRef<absl::Status(const db::Entry&)> visit);
 
-absl::StatusOr<CachePage> QueryEntries(const EngineContext& context, const CacheQuery& query);
-
 }  // namespace hone
 
 #endif  // HONE_SERVER_ENGINE_CACHE_ENTRY_VIEW_H_

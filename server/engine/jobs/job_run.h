@@ -4,7 +4,7 @@
 #define HONE_SERVER_ENGINE_JOBS_JOB_RUN_H_
 
 #include "absl/status/statusor.h"
-#include "db/job_records.h"
+#include "db/job_queue.h"
 #include "server/engine/context.h"
 
 namespace hone {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "db/job_records.h"
+#include "db/job_queue.h"
 #include "tuner/budget.h"
 #include "tuner/lease.h"
 

@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <optional>
+
 #include "base/status.h"
 #include "server/engine/jobs/job_run.h"
 
@@ -45,16 +47,6 @@ void Scheduler::Adopt(int64_t job) {
   Wake();
 }
 
-Scheduler::Urgency Scheduler::Urgent() {
-  ++urgent_;
-  return Urgency(this);
-}
-
-void Scheduler::EndUrgency::operator()(Scheduler* scheduler) const {
-  --scheduler->urgent_;
-  scheduler->Wake();
-}
-
 absl::Status Scheduler::Trouble(int64_t job) {
   const std::lock_guard lock(mutex_);
   const auto found = troubles_.find(job);
@@ -79,7 +71,7 @@ absl::Status Scheduler::RunNext(ManagedDevice& managed, bool& found) {
 
   const db::Job& job = claim->job;
   const bool is_sweep = job.kind == db::JobKind::kSweep;
-  const Urgency urgency = is_sweep ? Urgent() : nullptr;
+  const auto urgency = is_sweep ? std::optional(Urgent()) : std::nullopt;
   std::unique_lock lock(mutex_);
   troubles_.erase(job.id);
   lock.unlock();

@@ -7,12 +7,12 @@
 #include <condition_variable>
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <set>
 #include <thread>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "db/job_queue.h"
 #include "server/engine/context.h"
 
@@ -21,11 +21,6 @@ namespace hone {
 // Background jobs give way to any tuning that a user is waiting for. Safe from any thread.
 class Scheduler {
  public:
-  struct EndUrgency {
-    void operator()(Scheduler* scheduler) const;
-  };
-  using Urgency = std::unique_ptr<Scheduler, EndUrgency>;
-
   explicit Scheduler(EngineContext& context);
   ~Scheduler();
 
@@ -39,7 +34,13 @@ class Scheduler {
   void Adopt(int64_t job);
 
   // Suspends background jobs for as long as the result lives.
-  [[nodiscard]] Urgency Urgent();
+  [[nodiscard]] auto Urgent() {
+    ++urgent_;
+    return absl::Cleanup([this] {
+      --urgent_;
+      Wake();
+    });
+  }
 
   // Why this engine had to drop the job without recording so, as on a full disk; else OK.
   absl::Status Trouble(int64_t job);

@@ -76,7 +76,7 @@ absl::Status Memory::CheckSession(const std::string& session) const {
   return sessions_.contains(session) ? absl::OkStatus() : UnknownName("session", session);
 }
 
-absl::StatusOr<std::string> Memory::Add(const std::string& session, Thing thing) {
+absl::StatusOr<std::string> Memory::Keep(const std::string& session, Thing thing) {
   HONE_ASSIGN_OR_RETURN(std::string name, UnguessableName());
   const std::lock_guard lock(mutex_);
   const auto owner = sessions_.find(session);
@@ -93,15 +93,10 @@ absl::StatusOr<std::string> Memory::Add(const std::string& session, Thing thing)
   return name;
 }
 
-absl::StatusOr<std::string> Memory::Keep(const std::string& session,
-                                         std::shared_ptr<const ResidentTensor> tensor) {
-  return Add(session, std::move(tensor));
-}
-
 absl::StatusOr<std::string> Memory::CreateRegion(const std::string& session, int64_t bytes) {
   HONE_RETURN_IF_ERROR(CheckSession(session));
   HONE_ASSIGN_OR_RETURN(auto region, Region::Create(Of(context_.devices.cpu().info().id), bytes));
-  return Add(session, std::move(region));
+  return Keep(session, std::move(region));
 }
 
 template <typename T>

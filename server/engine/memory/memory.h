@@ -43,6 +43,8 @@ class Memory {
     const std::string id_;
   };
 
+  using Thing = std::variant<std::shared_ptr<const ResidentTensor>, std::shared_ptr<const Region>>;
+
   explicit Memory(const EngineContext& context);
 
   // Both take a device's id.
@@ -57,8 +59,7 @@ class Memory {
   absl::Status CheckSession(const std::string& session) const;
 
   // Both return the new name.
-  absl::StatusOr<std::string> Keep(const std::string& session,
-                                   std::shared_ptr<const ResidentTensor> tensor);
+  absl::StatusOr<std::string> Keep(const std::string& session, Thing thing);
   absl::StatusOr<std::string> CreateRegion(const std::string& session, int64_t bytes);
 
   absl::StatusOr<std::shared_ptr<const ResidentTensor>> FindTensor(const std::string& handle) const;
@@ -68,13 +69,11 @@ class Memory {
   absl::Status Release(const std::string& name);
 
  private:
-  using Thing = std::variant<std::shared_ptr<const ResidentTensor>, std::shared_ptr<const Region>>;
   struct Named {
     std::string session;
     Thing thing;
   };
 
-  absl::StatusOr<std::string> Add(const std::string& session, Thing thing);
   template <typename T>
   absl::StatusOr<std::shared_ptr<const T>> Find(absl::string_view kind,
                                                 const std::string& name) const;

@@ -6,9 +6,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/types/span.h"
-#include "server/engine/report/charts.h"
+#include "server/engine/report/markup.h"
 #include "server/engine/report/report.h"
-#include "server/engine/report/text.h"
 
 namespace hone {
 namespace {

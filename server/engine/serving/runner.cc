@@ -126,7 +126,7 @@ absl::Status Runner::Run(const ChainRequest& request,
     return RunStep(step, *decisions[i], results, operands);
   };
   for (size_t i = 0; i < count; ++i) {
-    if (i > 0 && request.cancelled && request.cancelled()) return absl::CancelledError("cancelled");
+    if (i > 0) HONE_RETURN_IF_ERROR(Cancellation(request.cancelled));
     const absl::StatusOr<double> kernel_us = run(i);
     HONE_RETURN_IF_ERROR(InStep(kernel_us.status(), i, count));
     result.steps[i].kernel_us = *kernel_us;

@@ -4,57 +4,56 @@
 #include <functional>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/status.h"
 
 namespace hone {
 namespace {
 
-constexpr size_t kWorkersPerStation = 4;
+constexpr size_t kWorkersPerDevice = 4;
 
 // A worker holds about two copies of its last problem's operands, so small problems together leave
 // at least half of the memory to serving.
 bool TakesMuchMemory(const Problem& problem, const ManagedDevice& managed) {
-  constexpr int64_t kShares = 4 * kWorkersPerStation;
+  constexpr int64_t kShares = 4 * kWorkersPerDevice;
   return problem.bytes_moved() > managed.info().memory_bytes / kShares;
 }
 
 }  // namespace
 
-WorkerPool::Turn::~Turn() {
-  const std::lock_guard lock(pool_.mutex_);
-  pool_.tasks_[&station_].erase(task_);
-  pool_.changed_.notify_all();
-}
-
-absl::Status WorkerPool::Turn::Run(absl::FunctionRef<absl::Status(Tuner&)> use) {
-  std::unique_ptr<Tuner> tuner = pool_.Take(station_);
-  absl::Status status = tuner ? use(*tuner) : Unavailable("no worker is kept");
-  // A kept worker may have been killed meanwhile: it is the first to go when memory runs out.
-  if (!status.ok() && !absl::IsFailedPrecondition(status) && !absl::IsCancelled(status)) {
-    tuner = std::make_unique<Tuner>(station_.info(), pool_.context_.options.tuner);
-    status = use(*tuner);
-  }
-  if (status.ok() && keeps_worker_) pool_.Keep(station_, std::move(tuner));
-  return status;
-}
-
 WorkerPool::WorkerPool(const EngineContext& context)
     : context_(context), reaper_(std::bind_front(&WorkerPool::EndIdleWorkers, this)) {}
 
-absl::StatusOr<std::unique_ptr<WorkerPool::Turn>> WorkerPool::Await(const ManagedDevice& managed,
-                                                                    const Problem& problem,
-                                                                    std::string task,
-                                                                    const Cancelled& cancelled) {
-  const bool large = TakesMuchMemory(problem, managed);
-  if (large) task = "a large problem";
+absl::Status WorkerPool::InTurn(const ManagedDevice& managed, const Problem& problem,
+                                std::string task, const Cancelled& cancelled,
+                                absl::FunctionRef<absl::Status()> body) {
+  if (TakesMuchMemory(problem, managed)) task = "a large problem";
   for (;;) {
     HONE_RETURN_IF_ERROR(Cancellation(cancelled));
     std::unique_lock lock(mutex_);
     std::set<std::string>& tasks = tasks_[&managed];
-    if (tasks.size() < kWorkersPerStation && tasks.insert(task).second) break;
+    if (tasks.size() < kWorkersPerDevice && tasks.insert(task).second) break;
     changed_.wait_for(lock, std::chrono::milliseconds(20));
   }
-  return std::make_unique<Turn>(*this, managed, std::move(task), /*keeps_worker=*/!large);
+  const absl::Cleanup end_turn = [&] {
+    const std::lock_guard lock(mutex_);
+    tasks_[&managed].erase(task);
+    changed_.notify_all();
+  };
+  return body();
+}
+
+absl::Status WorkerPool::Run(const ManagedDevice& managed, const Problem& problem,
+                             absl::FunctionRef<absl::Status(Tuner&)> use) {
+  std::unique_ptr<Tuner> tuner = Take(managed);
+  absl::Status status = tuner ? use(*tuner) : Unavailable("no worker is kept");
+  // A kept worker may have been killed meanwhile: it is the first to go when memory runs out.
+  if (!status.ok() && !absl::IsFailedPrecondition(status) && !absl::IsCancelled(status)) {
+    tuner = std::make_unique<Tuner>(managed.info(), context_.options.tuner);
+    status = use(*tuner);
+  }
+  if (status.ok() && !TakesMuchMemory(problem, managed)) Keep(managed, std::move(tuner));
+  return status;
 }
 
 std::unique_ptr<Tuner> WorkerPool::Take(const ManagedDevice& managed) {

@@ -23,31 +23,17 @@ namespace hone {
 // kept between uses, until it has been idle for the options' `worker_linger`. Safe from any thread.
 class WorkerPool {
  public:
-  // The right to one of a device's workers, until it is destroyed.
-  class Turn {
-   public:
-    Turn(WorkerPool& pool, const ManagedDevice& managed, std::string task, bool keeps_worker)
-        : pool_(pool), station_(managed), task_(std::move(task)), keeps_worker_(keeps_worker) {}
-    Turn(const Turn&) = delete;
-    ~Turn();
-
-    // A worker is never used again after an error. `use` is repeated in a new worker if a kept one
-    // fails for a reason other than the config's.
-    absl::Status Run(absl::FunctionRef<absl::Status(Tuner&)> use);
-
-   private:
-    WorkerPool& pool_;
-    const ManagedDevice& station_;
-    const std::string task_;
-    const bool keeps_worker_;
-  };
-
   explicit WorkerPool(const EngineContext& context);
 
-  // Turns that name the same `task` on a device come one after another. So do those for problems
-  // that take much of its memory.
-  absl::StatusOr<std::unique_ptr<Turn>> Await(const ManagedDevice& managed, const Problem& problem,
-                                              std::string task, const Cancelled& cancelled);
+  // Runs `body` with the right to one of the device's workers. Turns that name the same `task` on a
+  // device come one after another. So do those for problems that take much of its memory.
+  absl::Status InTurn(const ManagedDevice& managed, const Problem& problem, std::string task,
+                      const Cancelled& cancelled, absl::FunctionRef<absl::Status()> body);
+
+  // For use in a turn. A worker is never used again after an error. `use` is repeated in a new
+  // worker if a kept one fails for a reason other than the config's.
+  absl::Status Run(const ManagedDevice& managed, const Problem& problem,
+                   absl::FunctionRef<absl::Status(Tuner&)> use);
 
  private:
   using Clock = std::chrono::steady_clock;

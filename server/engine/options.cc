@@ -1,4 +1,4 @@
-#include "server/engine/user_folder.h"
+#include "server/engine/options.h"
 
 #include <cstdlib>
 #include <filesystem>
