@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_library(hone_bench STATIC cpu/peers.cc lineup.cc race.cc results.cc)
+add_library(hone_bench STATIC cpu/peers.cc race.cc results.cc)
 target_link_libraries(hone_bench PUBLIC hone_stopwatch hone_tuner)
 hone_unity(hone_bench)
 
@@ -15,4 +15,4 @@ add_subdirectory(cpu)
 add_subdirectory(serving)
 add_subdirectory(soak)
 add_subdirectory(tuning)
-include(gpu/sources.cmake OPTIONAL)
+include(gpu/sources.cmake)

@@ -9,11 +9,14 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
-#include "bench/lineup.h"
+#include "bench/race.h"
 #include "bench/report.h"
+#include "db/store.h"
 #include "kernels/backends/cpu/runtime/cpu_device.h"
+#include "kernels/core/catalog.h"
 #include "kernels/matmul/matmul.h"
 #include "tuner/sweep/shard.h"
+#include "tuner/tuner.h"
 
 namespace hone::bench {
 namespace {
@@ -29,7 +32,10 @@ struct Options {
   std::vector<std::string> peers;
   std::pair<int64_t, int64_t> shard = {0, 1};
   int rounds = 15;
-  LineupOptions lineup;
+  bool tune = true;
+  Budget budget;  // the tuned config is of one of its families, if any of them can run the problem
+  bool each_family = false;
+  std::vector<std::string> configs;  // each is used for the problems that its family can run
 };
 
 absl::StatusOr<std::vector<SweepRow>> ChooseRows(const Options& options) {
@@ -63,17 +69,17 @@ absl::StatusOr<std::unique_ptr<Device>> ChooseDevice(const Options& options,
 
 absl::StatusOr<std::vector<std::unique_ptr<Peer>>> ChoosePeers(const Options& options,
                                                                Device& device) {
-  std::vector<std::unique_ptr<Peer>> peers;
-  if (!device.info().is_gpu) peers = MakeCpuPeers(device.info());
-#ifdef HONE_GPU_PEERS
-  if (device.info().is_gpu) peers = MakeGpuPeers(device);
+  const DeviceInfo& info = device.info();
+  auto peers = info.is_gpu ? MakeTorchPeers(info) : MakeCpuPeers(info);
+#ifdef HONE_CLBLAST
+  if (info.is_gpu) peers.push_back(MakeClBlastPeer(device));
 #endif
   for (const std::string& name : options.peers) {
     const auto has_name = [&](const auto& peer) {
       return absl::EqualsIgnoreCase(peer->name(), name);
     };
     if (name != "none" && std::ranges::none_of(peers, has_name)) {
-      return InvalidArgument("this build has no peer '", name, "' for ", device.info().id);
+      return InvalidArgument("this build has no peer '", name, "' for ", info.id);
     }
   }
   std::erase_if(peers, [&](const auto& peer) {
@@ -85,9 +91,53 @@ absl::StatusOr<std::vector<std::unique_ptr<Peer>>> ChoosePeers(const Options& op
   return peers;
 }
 
+bool Contains(const std::vector<std::string>& names, const std::string& name) {
+  return std::ranges::count(names, name) > 0;
+}
+
+absl::StatusOr<Config> Best(const Problem& problem, Tuner& tuner, db::Store& store,
+                            const Budget& budget) {
+  HONE_ASSIGN_OR_RETURN(const TuneResult result,
+                        tuner.Tune(problem, store, {.budget = budget, .resume = true}));
+  if (budget.families.empty()) return result.config;
+  if (Contains(budget.families, result.best_searched.family())) return result.best_searched;
+  return NotFound("no config of ", absl::StrJoin(budget.families, " or "), " passed");
+}
+
+// The tuned config, the untuned one, each family's best and the named ones, in that order.
+absl::StatusOr<std::vector<Entrant>> Lineup(const Problem& problem, const DeviceInfo& device,
+                                            Tuner& tuner, db::Store& store,
+                                            const Options& options) {
+  std::vector<std::string> usable;
+  for (const Family* family : FamiliesFor(problem, device)) usable.emplace_back(family->name());
+  Budget budget = options.budget;
+  std::erase_if(budget.families, [&](const std::string& name) { return !Contains(usable, name); });
+
+  // Families go first, since a finished search of them all would count as a search of each.
+  std::vector<Entrant> entrants = {{kUntuned, DefaultConfig(problem, device)}};
+  for (const std::string& family : options.each_family ? usable : std::vector<std::string>()) {
+    Budget alone = budget;
+    alone.families = {family};
+    HONE_ASSIGN_OR_RETURN(Config config, Best(problem, tuner, store, alone));
+    entrants.push_back({family, config});
+  }
+  if (options.tune) {
+    HONE_ASSIGN_OR_RETURN(Config config, Best(problem, tuner, store, budget));
+    entrants.insert(entrants.begin(), {kTuned, config});
+  }
+  for (const std::string& text : options.configs) {
+    HONE_ASSIGN_OR_RETURN(const Config given, Config::Parse(text));
+    const auto has_it = [&](const Operator& op) { return FindFamily(op, given.family()); };
+    if (std::ranges::any_of(AllOperators(), has_it) && !Contains(usable, given.family())) continue;
+    HONE_ASSIGN_OR_RETURN(Config config, ResolveConfig(text, problem, device));
+    entrants.push_back({"forced", config});
+  }
+  return entrants;
+}
+
 absl::Status Run(Options options) {
-  HONE_ASSIGN_OR_RETURN(options.lineup.budget.effort, ParseEffort(options.effort));
-  HONE_RETURN_IF_ERROR(options.lineup.budget.Check());
+  HONE_ASSIGN_OR_RETURN(options.budget.effort, ParseEffort(options.effort));
+  HONE_RETURN_IF_ERROR(options.budget.Check());
   HONE_ASSIGN_OR_RETURN(const std::vector<SweepRow> rows, ChooseRows(options));
   const DeviceOptions where = {.program_cache = options.cache + ".programs"};
   HONE_ASSIGN_OR_RETURN(const auto device, ChooseDevice(options, where));
@@ -106,7 +156,7 @@ absl::Status Run(Options options) {
       HONE_ASSIGN_OR_RETURN(limits[dtype], device->MeasureLimits(dtype));
     }
     HONE_ASSIGN_OR_RETURN(auto entrants,
-                          Lineup(row.problem, device->info(), tuner, *store, options.lineup));
+                          Lineup(row.problem, device->info(), tuner, *store, options));
     if (row.name == kPlain) {
       plain[row.problem.op().name] = {kPlain, entrants.front().config, &row.problem};
     } else if (plain.contains(row.problem.op().name)) {
@@ -134,7 +184,6 @@ absl::Status Run(Options options) {
 
 int main(int argc, char** argv) {
   hone::bench::Options o;
-  hone::Budget& budget = o.lineup.budget;
   CLI::App app("Times hone, tuned and untuned, beside its peers, and verifies every result.",
                "hone-bench");
   app.add_option("file", o.file, "A sweep file")->required()->check(CLI::ExistingFile);
@@ -151,13 +200,13 @@ int main(int argc, char** argv) {
   app.add_option("--cache", o.cache, "Keeps trials and winners, so that a run resumes")
       ->capture_default_str();
   app.add_option("--effort", o.effort, "rapid, normal or exhaustive")->capture_default_str();
-  app.add_option("--trials", budget.trials, "Trials a problem, in place of the effort");
-  app.add_option("--seconds", budget.seconds,
+  app.add_option("--trials", o.budget.trials, "Trials a problem, in place of the effort");
+  app.add_option("--seconds", o.budget.seconds,
                  "Seconds of tuning a problem, in place of the effort");
-  app.add_option("--family", budget.families, "Tune only this family")->allow_extra_args(false);
-  app.add_flag("--each-family", o.lineup.each_family, "Also tune and time each family alone");
-  app.add_option("--config", o.lineup.configs, "Also time this config")->allow_extra_args(false);
-  app.add_flag("!--no-tune", o.lineup.tune, "Leave out the tuned config");
+  app.add_option("--family", o.budget.families, "Tune only this family")->allow_extra_args(false);
+  app.add_flag("--each-family", o.each_family, "Also tune and time each family alone");
+  app.add_option("--config", o.configs, "Also time this config")->allow_extra_args(false);
+  app.add_flag("!--no-tune", o.tune, "Leave out the tuned config");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -12,6 +12,7 @@
 #include "absl/types/span.h"
 #include "kernels/core/device.h"
 #include "kernels/core/problem.h"
+#include "kernels/matmul/matmul.h"
 
 namespace hone::bench {
 
@@ -50,8 +51,18 @@ class Peer {
 // instruction set.
 std::vector<std::unique_ptr<Peer>> MakeCpuPeers(const DeviceInfo& device);
 
-// Those that were built and that work on this GPU.
-std::vector<std::unique_ptr<Peer>> MakeGpuPeers(Device& device);
+// The peers on a GPU are timed as hone is: in bursts, on operands that rotate past the L2 cache.
+// PyTorch's softmax, cuBLAS and a device copy. None if `python3` has no PyTorch for this GPU.
+std::vector<std::unique_ptr<Peer>> MakeTorchPeers(const DeviceInfo& device);
+std::unique_ptr<Peer> MakeClBlastPeer(Device& device);
+
+// Whether it is a product of equal batches, with nothing fused, which every library has.
+inline bool IsPlainMatmul(const Problem& problem) {
+  const Matmul* p = problem.form<Matmul>();
+  return p && p->alpha == 1 && p->bias == Matmul::Bias::kNone &&
+         p->activation.kind == Activation::kIdentity && !p->constant_b && p->k > 0 &&
+         p->a_matrices == p->batch && p->b_matrices == p->batch;
+}
 
 }  // namespace hone::bench
 

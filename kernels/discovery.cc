@@ -2,7 +2,6 @@
 
 #include "base/status.h"
 #include "kernels/backends/cpu/runtime/cpu_device.h"
-#include "kernels/backends/cpu/runtime/host.h"
 #include "kernels/backends/opencl/runtime/discovery.h"
 
 namespace hone {

@@ -35,11 +35,8 @@ std::optional<Request> RequestFor(const Problem& problem, int threads) {
     request.input_scale = static_cast<float>(p->beta);
     return request;
   }
+  if (!IsPlainMatmul(problem)) return std::nullopt;
   const Matmul& p = MatmulOf(problem);
-  if (p.alpha != 1 || p.bias != Matmul::Bias::kNone || p.activation.kind != Activation::kIdentity ||
-      p.constant_b || p.k == 0 || p.a_matrices != p.batch || p.b_matrices != p.batch) {
-    return std::nullopt;
-  }
   request.input_bytes[1] = problem.inputs()[1].bytes();
   std::tie(request.batch, request.m, request.n, request.k) = std::tie(p.batch, p.m, p.n, p.k);
   request.transpose_a = p.transpose_a;

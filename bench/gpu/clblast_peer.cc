@@ -5,8 +5,8 @@
 #include <clblast.h>
 
 #include "base/status.h"
-#include "bench/gpu/peers.h"
-#include "kernels/backends/opencl/runtime/opencl_buffer.h"
+#include "bench/peer.h"
+#include "kernels/backends/opencl/runtime/opencl_device.h"
 #include "kernels/matmul/matmul.h"
 #include "tuner/stopwatch.h"
 
@@ -56,7 +56,7 @@ class ClBlastRun final : public PeerRun {
   static constexpr auto kLayout = clblast::Layout::kRowMajor;
 
   cl_mem Memory(const std::unique_ptr<Buffer>& buffer) const {
-    return opencl::OpenClBuffer::MemoryOf(*buffer, *context_).value()();
+    return opencl::MemoryOf(*buffer, *context_).value()();
   }
 
   absl::Status Enqueue() {

@@ -1,6 +1,5 @@
 # PyTorch, and cuBLAS through it, are looked for when the benchmark runs; CLBlast when it is built.
-target_sources(hone-bench PRIVATE gpu/peers.cc gpu/torch_peer.cc)
-target_compile_definitions(hone-bench PRIVATE HONE_GPU_PEERS)
+target_sources(hone-bench PRIVATE gpu/torch_peer.cc)
 hone_embed(hone-bench gpu/torch_peer.py)
 
 find_package(PkgConfig REQUIRED)

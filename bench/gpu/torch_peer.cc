@@ -9,7 +9,7 @@
 #include "base/spawn.h"
 #include "base/status.h"
 #include "bench/cpu/wire.h"
-#include "bench/gpu/peers.h"
+#include "bench/peer.h"
 #include "kernels/matmul/matmul.h"
 #include "kernels/softmax/softmax.h"
 #include "tuner/stopwatch.h"

@@ -28,7 +28,6 @@ struct Binding {
 using Bindings = absl::InlinedVector<Binding, 4>;
 
 absl::StatusOr<Bindings> Bind(const Operator& op, absl::Span<const GivenTensor> tensors) {
-  const auto required = std::ranges::count(op.operands, false, &Operand::optional);
   Bindings bindings;
   auto next = op.operands.begin();
   for (const GivenTensor& given : tensors) {
@@ -41,13 +40,13 @@ absl::StatusOr<Bindings> Bind(const Operator& op, absl::Span<const GivenTensor> 
       return InvalidArgument(op.name, " has no input '", given.operand, "' there; its inputs are ",
                              JoinNames(op.operands), ", in that order");
     } else {
-      break;
+      const size_t most = op.operands.size();
+      const bool varies = std::ranges::any_of(op.operands, &Operand::optional);
+      return InvalidArgument(op.name, " takes ", varies ? "at most " : "", most,
+                             most == 1 ? " input" : " inputs", ", not ", tensors.size());
     }
   }
-  if (bindings.size() == tensors.size()) return bindings;
-  return InvalidArgument(op.name, " takes ", required < std::ssize(op.operands) ? "at most " : "",
-                         op.operands.size(), op.operands.size() == 1 ? " input" : " inputs",
-                         ", not ", tensors.size());
+  return bindings;
 }
 
 absl::Status TakeShape(const Binding& binding, ProblemSpec& spec) {

@@ -14,8 +14,13 @@
 namespace hone {
 namespace {
 
+struct Inputs {
+  double x, a, b;
+};
+
 struct Signature {
   absl::string_view name;
+  double (*formula)(Inputs) = nullptr;
   int required = 0;
   int optional = 0;
 
@@ -27,23 +32,25 @@ struct Signature {
   }
 };
 
+// In the order of Activation::Kind.
 constexpr Signature kSignatures[Activation::kKinds] = {
-    {"identity"},
-    {"abs"},
-    {"square"},
-    {"sqrt"},
-    {"linear", 2},
-    {"relu"},
-    {"bounded_relu", 1},
-    {"lu_bounded_relu", 2},
-    {"leaky_relu", 1},
-    {"soft_relu"},
-    {"elu", 1},
-    {"logistic"},
-    {"tanh", 0, 2},
-    {"hard_swish"},
-    {"gelu"},
-    {"swish", 0, 1},
+    {"identity", [](Inputs in) { return in.x; }},
+    {"abs", [](Inputs in) { return std::abs(in.x); }},
+    {"square", [](Inputs in) { return in.x * in.x; }},
+    {"sqrt", [](Inputs in) { return std::sqrt(in.x); }},
+    {"linear", [](Inputs in) { return in.a * in.x + in.b; }, 2},
+    {"relu", [](Inputs in) { return std::max(0.0, in.x); }},
+    {"bounded_relu", [](Inputs in) { return std::min(in.a, std::max(0.0, in.x)); }, 1},
+    {"lu_bounded_relu", [](Inputs in) { return std::min(in.a, std::max(in.b, in.x)); }, 2},
+    {"leaky_relu", [](Inputs in) { return in.x > 0 ? in.x : in.a * in.x; }, 1},
+    {"soft_relu",
+     [](Inputs in) { return std::max(0.0, in.x) + std::log1p(std::exp(-std::abs(in.x))); }},
+    {"elu", [](Inputs in) { return in.x >= 0 ? in.x : in.a * std::expm1(in.x); }, 1},
+    {"logistic", [](Inputs in) { return 1 / (1 + std::exp(-in.x)); }},
+    {"tanh", [](Inputs in) { return in.a * std::tanh(in.b * in.x); }, 0, 2},
+    {"hard_swish", [](Inputs in) { return in.x * std::clamp(in.x + 3, 0.0, 6.0) / 6; }},
+    {"gelu", [](Inputs in) { return in.x / 2 * std::erfc(-in.x / std::numbers::sqrt2); }},
+    {"swish", [](Inputs in) { return in.x / (1 + std::exp(-in.a * in.x)); }, 0, 1},
 };
 
 }  // namespace
@@ -83,42 +90,7 @@ std::string Activation::ToString() const {
 }
 
 double Activation::operator()(double x) const {
-  if (std::isnan(x)) return x;
-  switch (kind) {
-    case kIdentity:
-      break;
-    case kAbs:
-      return std::abs(x);
-    case kSquare:
-      return x * x;
-    case kSqrt:
-      return std::sqrt(x);
-    case kLinear:
-      return a * x + b;
-    case kRelu:
-      return std::max(0.0, x);
-    case kBoundedRelu:
-      return std::min(a, std::max(0.0, x));
-    case kLuBoundedRelu:
-      return std::min(a, std::max(b, x));
-    case kLeakyRelu:
-      return x > 0 ? x : a * x;
-    case kSoftRelu:
-      return std::max(0.0, x) + std::log1p(std::exp(-std::abs(x)));
-    case kElu:
-      return x >= 0 ? x : a * std::expm1(x);
-    case kLogistic:
-      return 1 / (1 + std::exp(-x));
-    case kTanh:
-      return a * std::tanh(b * x);
-    case kHardSwish:
-      return x * std::clamp(x + 3, 0.0, 6.0) / 6;
-    case kGelu:
-      return x / 2 * std::erfc(-x / std::numbers::sqrt2);
-    case kSwish:
-      return x / (1 + std::exp(-a * x));
-  }
-  return x;
+  return std::isnan(x) ? x : kSignatures[kind].formula({x, a, b});
 }
 
 }  // namespace hone

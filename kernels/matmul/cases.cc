@@ -3,13 +3,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
+#include <functional>
 
 #include "base/status.h"
 #include "kernels/core/verify/bounds.h"
 #include "kernels/core/verify/case.h"
 #include "kernels/core/verify/elements.h"
-#include "kernels/matmul/integer_product.h"
 #include "kernels/matmul/reference.h"
 
 namespace hone::verify {
@@ -78,22 +77,15 @@ std::vector<Bytes> DrawReals(const Problem& problem, std::mt19937_64& random) {
 
 absl::StatusOr<std::vector<Case>> MatmulCases(const Problem& problem, Device& device,
                                               std::mt19937_64& random) {
-  const bool nan_is_right = MatmulOf(problem).activation.kind == Activation::kSqrt;
-  const std::byte poison = nan_is_right ? kFinitePoison : kNanPoison;
-
   std::vector<Case> cases(2);
-  HONE_ASSIGN_OR_RETURN(IntegerProduct product, DrawIntegerProduct(problem, random));
-  cases[0] = {.name = "small integers",
-              .poison = poison,
-              .exact = true,
-              .checks = {std::move(product.check)}};
-  HONE_RETURN_IF_ERROR(cases[0].Upload(std::exchange(product.inputs, {}), device));
-
+  HONE_ASSIGN_OR_RETURN(cases[0], IntegerProductCase(problem, device, random));
   const std::vector<Bytes> reals = DrawReals(problem, random);
   cases[1] = {.name = "real values",
-              .poison = poison,
               .checks = {std::bind_front(&Sample::Check, DrawSample(problem, reals, random))}};
   HONE_RETURN_IF_ERROR(cases[1].Upload(reals, device));
+
+  const bool nan_is_right = MatmulOf(problem).activation.kind == Activation::kSqrt;
+  for (Case& test : cases) test.poison = nan_is_right ? kFinitePoison : kNanPoison;
   return cases;
 }
 

@@ -1,9 +1,10 @@
-#include "kernels/matmul/integer_product.h"
+// Checks of every element of a matmul on inputs of -1, 0 and 1, whose sums are exact in any order.
+// Neither costs more than a few passes over the operands.
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <memory>
+#include <functional>
 #include <mutex>
 #include <utility>
 
@@ -19,6 +20,11 @@ namespace {
 using Vector = std::vector<uint32_t>;
 
 uint32_t Wrap(float integer) { return static_cast<uint32_t>(static_cast<int32_t>(integer)); }
+
+struct IntegerProduct {
+  std::vector<Bytes> inputs;
+  std::function<absl::Status(const Buffer& output)> check;
+};
 
 // A view of a matrix that is stored as rows x columns.
 struct Matrix {
@@ -178,7 +184,7 @@ Expected Epilogue(const Matmul& three_deep, DType dtype, double sum, double bias
   return FinishMatmul(three_deep, dtype, sum, std::abs(sum) + 2 * kCancelled, bias);
 }
 
-absl::StatusOr<IntegerProduct> Repeated(const Problem& problem, std::mt19937_64& random) {
+IntegerProduct Repeated(const Problem& problem, std::mt19937_64& random) {
   const Matmul& matmul = MatmulOf(problem);
   const int64_t size = SizeOf(problem.dtype());
   const int64_t period = std::min<int64_t>(matmul.m, 13);
@@ -190,8 +196,7 @@ absl::StatusOr<IntegerProduct> Repeated(const Problem& problem, std::mt19937_64&
     RepeatRows(inputs[2], matmul.m, matmul.bias_row_stride * size, period);
   }
 
-  auto bounds = std::make_shared<Bounds>(problem.dtype(),
-                                         Bounds::Layout{matmul.batch, matmul.m, matmul.n, period});
+  Bounds bounds(problem.dtype(), {matmul.batch, matmul.m, matmul.n, period});
   const Matmul three_deep = {
       .k = 3, .alpha = matmul.alpha, .beta = matmul.beta, .activation = matmul.activation};
   int64_t next = 0;
@@ -200,23 +205,27 @@ absl::StatusOr<IntegerProduct> Repeated(const Problem& problem, std::mt19937_64&
     for (int64_t row = 0; row < period; ++row) {
       const Vector sums = factors.b.Transposed() * factors.a.Row(row);
       for (int64_t j = 0; j < matmul.n; ++j) {
-        bounds->Set(next++, Epilogue(three_deep, problem.dtype(), static_cast<int32_t>(sums[j]),
-                                     factors.Bias(row, j)));
+        bounds.Set(next++, Epilogue(three_deep, problem.dtype(), static_cast<int32_t>(sums[j]),
+                                    factors.Bias(row, j)));
       }
     }
   }
-  return IntegerProduct{std::move(inputs),
-                        [bounds](const Buffer& output) { return bounds->Check(output); }};
+  return {std::move(inputs), std::bind_front(&Bounds::Check, std::move(bounds))};
 }
 
 }  // namespace
 
-absl::StatusOr<IntegerProduct> DrawIntegerProduct(const Problem& problem, std::mt19937_64& random) {
+// Where the result is an integer too, each of its rows is projected on a random vector. An
+// activation or a scale rules that out: then the rows of A repeat, and each element has bounds.
+absl::StatusOr<Case> IntegerProductCase(const Problem& problem, Device& device,
+                                        std::mt19937_64& random) {
   const Matmul& matmul = MatmulOf(problem);
   const bool integral = matmul.activation.kind == Activation::kIdentity && matmul.alpha == 1 &&
                         (matmul.bias == Matmul::Bias::kNone || matmul.beta == 1);
-  if (integral) return Projected(problem, random);
-  return Repeated(problem, random);
+  IntegerProduct product = integral ? Projected(problem, random) : Repeated(problem, random);
+  Case test = {.name = "small integers", .exact = true, .checks = {std::move(product.check)}};
+  HONE_RETURN_IF_ERROR(test.Upload(product.inputs, device));
+  return test;
 }
 
 }  // namespace hone::verify

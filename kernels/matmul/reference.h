@@ -20,7 +20,9 @@ std::vector<std::vector<Expected>> ReferenceMatmul(const Problem& problem,
 namespace verify {
 absl::StatusOr<std::vector<Case>> MatmulCases(const Problem& problem, Device& device,
                                               std::mt19937_64& random);
-}
+absl::StatusOr<Case> IntegerProductCase(const Problem& problem, Device& device,
+                                        std::mt19937_64& random);
+}  // namespace verify
 
 }  // namespace hone
 

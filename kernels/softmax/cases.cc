@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
-#include <memory>
 
 #include "base/status.h"
 #include "kernels/core/verify/bounds.h"
@@ -84,8 +84,7 @@ absl::StatusOr<Case> MakeCase(const Problem& problem, int64_t first_kind, Device
   const Levels levels = LevelsFor(problem);
 
   Bytes tile(period * slab * SizeOf(dtype));
-  auto bounds = std::make_shared<Bounds>(
-      dtype, Bounds::Layout{.rows = softmax.outer, .length = slab, .period = period});
+  Bounds bounds(dtype, {.rows = softmax.outer, .length = slab, .period = period});
   ParallelRanges(period * softmax.inner, 40.0 * softmax.width, [&](int64_t begin, int64_t end) {
     std::mt19937_64 random(seed + begin);
     for (int64_t row = begin; row < end; ++row) {
@@ -97,14 +96,14 @@ absl::StatusOr<Case> MakeCase(const Problem& problem, int64_t first_kind, Device
       }
       const std::vector<Expected> expected = ReferenceSoftmaxRow(problem, {&tile, 1}, row);
       for (int64_t i = 0; i < softmax.width; ++i) {
-        bounds->Set(start + i * softmax.inner, expected[i]);
+        bounds.Set(start + i * softmax.inner, expected[i]);
       }
     }
   });
 
   Case test{.name = "random, peaked, constant, offset and masked rows",
             .poison = IsFloat(dtype) ? kNanPoison : kIntegerPoison,
-            .checks = {[bounds](const Buffer& output) { return bounds->Check(output); }}};
+            .checks = {std::bind_front(&Bounds::Check, std::move(bounds))}};
   HONE_ASSIGN_OR_RETURN(test.inputs.emplace_back(),
                         UploadRepeated(device, tile, problem.inputs()[0].bytes()));
   return test;

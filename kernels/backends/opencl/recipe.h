@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <utility>
 #include <variant>
@@ -13,6 +14,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "kernels/core/device.h"
+#include "kernels/core/plan.h"
 #include "kernels/core/problem.h"
 
 namespace hone::opencl {
@@ -84,6 +86,9 @@ struct Recipe {
   std::map<Memory, int64_t> scratch_bytes;
   std::vector<Launch> launches;
 };
+
+// `device` must be an OpenCL device. The plan goes on working when the device gets a new context.
+absl::StatusOr<std::unique_ptr<Plan>> MakeRecipePlan(Recipe recipe, Device& device);
 
 // More than any tile reaches past an edge of its operand.
 inline constexpr double kOverhang = 1024;

@@ -3,21 +3,12 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/backends/opencl/runtime/emit.h"
-#include "kernels/backends/opencl/runtime/recipe_plan.h"
-
 namespace hone::opencl {
 
 absl::StatusOr<std::unique_ptr<Plan>> RecipeFamily::MakePlan(const Problem& problem,
                                                              const Config& config,
                                                              Device& device) const {
   return MakeRecipePlan(RecipeFor(problem, config, device.info()), device);
-}
-
-absl::StatusOr<SourceFiles> RecipeFamily::Emit(const Problem& problem, const Config& config,
-                                               const DeviceInfo& device) const {
-  if (problem.empty()) return absl::InvalidArgumentError("an empty problem runs no kernel");
-  return EmitRecipe(problem, config, RecipeFor(problem, config, device));
 }
 
 absl::Status RecipeFamily::NeedAConfig(const Problem& problem, const DeviceInfo& device,

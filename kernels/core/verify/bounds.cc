@@ -38,20 +38,18 @@ absl::Status Bounds::Check(const Buffer& output) const {
                           output.Equals(cycle * row_bytes, output, 0, (rows - cycle) * row_bytes));
     if (repeats) rows = cycle;
   }
-  return CheckRows(output, dtype_, rows, layout_.length,
-                   [this](int64_t row, auto values) { return CheckRow(row, values); });
-}
-
-absl::Status Bounds::CheckRow(int64_t row, absl::Span<const float> values) const {
-  const int64_t like = row / layout_.rows * layout_.period + row % layout_.rows % layout_.period;
-  const float* low = &low_[like * layout_.length];
-  const float* high = &high_[like * layout_.length];
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (values[i] >= low[i] && values[i] <= high[i]) continue;
-    if (std::isnan(values[i]) && may_be_nan_[like * layout_.length + i]) continue;
-    return WrongElement(row * layout_.length + i, values[i], std::midpoint(low[i], high[i]));
-  }
-  return absl::OkStatus();
+  const auto check_row = [this](int64_t row, absl::Span<const float> values) {
+    const int64_t like = row / layout_.rows * layout_.period + row % layout_.rows % layout_.period;
+    const float* low = &low_[like * layout_.length];
+    const float* high = &high_[like * layout_.length];
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (values[i] >= low[i] && values[i] <= high[i]) continue;
+      if (std::isnan(values[i]) && may_be_nan_[like * layout_.length + i]) continue;
+      return WrongElement(row * layout_.length + i, values[i], std::midpoint(low[i], high[i]));
+    }
+    return absl::OkStatus();
+  };
+  return CheckRows(output, dtype_, rows, layout_.length, check_row);
 }
 
 absl::Status WrongElement(int64_t index, double got, double want) {

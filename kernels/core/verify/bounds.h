@@ -31,8 +31,6 @@ class Bounds {
   absl::Status Check(const Buffer& output) const;
 
  private:
-  absl::Status CheckRow(int64_t row, absl::Span<const float> values) const;
-
   DType dtype_;
   Layout layout_;
   std::vector<float> low_;

@@ -34,9 +34,10 @@ absl::StatusOr<std::vector<Case>> RandomCases(const Problem& problem, Device& de
   cases[0].name = "random values";
   const std::vector<Bytes> inputs = RandomInputs(problem, random);
   HONE_RETURN_IF_ERROR(cases[0].Upload(inputs, device));
-  for (std::vector<Expected>& result : problem.op().reference(problem, inputs)) {
-    const DType dtype = problem.outputs()[cases[0].checks.size()].dtype;
-    cases[0].checks.emplace_back([dtype, expected = std::move(result)](const Buffer& output) {
+  std::vector<std::vector<Expected>> results = problem.op().reference(problem, inputs);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const DType dtype = problem.outputs()[i].dtype;
+    cases[0].checks.emplace_back([dtype, expected = std::move(results[i])](const Buffer& output) {
       Bytes got(output.size());
       HONE_RETURN_IF_ERROR(output.Read(0, absl::MakeSpan(got)));
       return Compare(dtype, expected, got);

@@ -13,6 +13,7 @@ bool Expected::Accepts(double got) const {
 }
 
 Expected Stored(DType dtype, double value, double allowed) {
+  if (!IsFloat(dtype)) return {value, allowed};
   struct Format {
     double relative, absolute, overflow;
   };

@@ -19,7 +19,7 @@ struct Expected {
   bool may_be_nan = false;    // it reaches outside the activation's domain
 };
 
-// `value` as a float type would hold it, with that type's rounding added to `allowed`.
+// `value` as a float type would hold it, with its rounding added to `allowed`. Integers add none.
 Expected Stored(DType dtype, double value, double allowed);
 
 // OK, or DATA_LOSS that counts the wrong elements and shows the first.

@@ -21,20 +21,9 @@ struct TileShape {
 constexpr TileShape kTiles[] = {{"8x1", 8, 1},   {"12x1", 12, 1}, {"4x3", 4, 3}, {"6x2", 6, 2},
                                 {"12x2", 12, 2}, {"8x3", 8, 3},   {"6x4", 6, 4}};
 
-constexpr std::pair<const char*, Split> kSplits[] = {
-    {"m", Split::kM}, {"n", Split::kN},         {"grid", Split::kGrid},
-    {"k", Split::kK}, {"batch", Split::kBatch}, {"shared", Split::kShared}};
-
-constexpr std::pair<const char*, Prefetch> kPrefetches[] = {{"none", Prefetch::kNone},
-                                                            {"panel", Prefetch::kPanel},
-                                                            {"a", Prefetch::kA},
-                                                            {"b", Prefetch::kB}};
-
-template <class T, size_t kCount>
-T Named(const std::pair<const char*, T> (&table)[kCount], const std::string& name) {
-  return std::ranges::find_if(table, [&](const auto& entry) { return name == entry.first; })
-      ->second;
-}
+// In the order of their enums.
+constexpr absl::string_view kSplits[] = {"m", "n", "grid", "k", "batch", "shared"};
+constexpr absl::string_view kPrefetches[] = {"none", "panel", "a", "b"};
 
 bool CanSplitK(const Matmul& p) { return p.k >= 32 && SplitFloats(p) <= kMaxSplitSums; }
 
@@ -51,9 +40,10 @@ Blocking Blocking::From(const Config& config) {
           .nc = config["nc"],
           .kc = config["kc"],
           .threads = static_cast<int>(config["threads"]),
-          .split = Named(kSplits, config.word("split")),
+          .split = static_cast<Split>(std::ranges::find(kSplits, config.word("split")) - kSplits),
           .mc = config["mc"],
-          .prefetch = Named(kPrefetches, config.word("prefetch"))};
+          .prefetch = static_cast<Prefetch>(
+              std::ranges::find(kPrefetches, config.word("prefetch")) - kPrefetches)};
 }
 
 void AddTile(Space& space, const Problem& problem, const DeviceInfo& device) {

@@ -17,12 +17,6 @@ constexpr char kProductSource[] =
 
 constexpr int64_t kSplits[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32};
 
-Side MakeSide(Side side) {
-  side.pitch = side.length();
-  side.matrix_size = side.extent * side.depth;
-  return side;
-}
-
 int64_t TileCount(const Matmul& p, const Tiling& tiling) {
   return p.batch * CeilDiv(p.m, tiling.m) * CeilDiv(p.n, tiling.n);
 }
@@ -55,15 +49,14 @@ int64_t SettingOr(const Config& config, absl::string_view name, int64_t absent) 
 
 Side Side::A(const Problem& problem) {
   const Matmul& p = MatmulOf(problem);
-  return MakeSide(
-      {p.m, p.k, !p.transpose_a, SizeOf(problem.dtype()), p.a_matrices, Memory::kInput});
+  return {p.m, p.k, !p.transpose_a, SizeOf(problem.dtype()), p.a_matrices, Memory::kInput};
 }
 
 // A single column is stored along K either way.
 Side Side::B(const Problem& problem) {
   const Matmul& p = MatmulOf(problem);
-  return MakeSide({p.n, p.k, p.transpose_b || p.n == 1, SizeOf(problem.dtype()), p.b_matrices,
-                   Memory(Memory::kInput, 1)});
+  const bool along_k = p.transpose_b || p.n == 1;
+  return {p.n, p.k, along_k, SizeOf(problem.dtype()), p.b_matrices, Memory(Memory::kInput, 1)};
 }
 
 int64_t Side::align() const { return std::gcd(pitch, 16 / element_bytes); }

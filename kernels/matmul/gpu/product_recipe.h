@@ -27,8 +27,8 @@ struct Side {
 
   // Where the main kernel finds it. A family that packs the operand changes these.
   Memory memory = Memory::kInput;
-  int64_t pitch = 0;
-  int64_t matrix_size = 0;
+  int64_t pitch = length();
+  int64_t matrix_size = extent * depth;
 };
 
 // What one work group computes.

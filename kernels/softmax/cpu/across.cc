@@ -6,8 +6,7 @@
 
 #include "base/status.h"
 #include "kernels/backends/cpu/cpu_family.h"
-#include "kernels/backends/cpu/cpu_plan.h"
-#include "kernels/softmax/cpu/constants.h"
+#include "kernels/softmax/cpu/softmax_plan.h"
 
 namespace hone::cpu {
 namespace {
@@ -15,16 +14,12 @@ namespace {
 constexpr int64_t kMaxWidth = 128;
 constexpr int64_t kMaxSlab = 1024;
 
-class AcrossPlan final : public CpuPlan {
+class AcrossPlan final : public SoftmaxPlan {
  public:
   AcrossPlan(const Problem& problem, const Config& config)
-      : constants_(ConstantsOf(SoftmaxOf(problem))),
-        kernels_(SoftmaxKernelsFor(IsaOf(config), problem.dtype())),
-        rows_(SoftmaxOf(problem).outer),
-        inner_(SoftmaxOf(problem).inner),
-        width_(SoftmaxOf(problem).width * inner_),
-        row_bytes_(width_ * SizeOf(problem.dtype())),
-        threads_(config["threads"]),
+      : SoftmaxPlan(problem, config),
+        width_(softmax_.width * softmax_.inner),
+        row_bytes_(width_ * element_bytes_),
         groups_(config["groups"]),
         // The kernel goes on to the next multiple of four columns.
         spill_rows_(CeilDiv(RoundUp(width_, 4) - width_, width_)),
@@ -36,18 +31,19 @@ class AcrossPlan final : public CpuPlan {
 
  private:
   Needs needs() const override {
-    return {threads_, 2 * staged_floats_ + groups_ * kernels_.group_rows * (width_ + inner_ + 6)};
+    return {threads_,
+            2 * staged_floats_ + groups_ * kernels_.group_rows * (width_ + softmax_.inner + 6)};
   }
 
   void Execute(const Operands& operands, const Workspace& workspace) const override {
     const int64_t batch_rows = groups_ * kernels_.group_rows;
     const int64_t item_rows =
-        RoundUp(CeilDiv(rows_, 8 * threads_), std::max<int64_t>(batch_rows, 64));
-    workspace.For(CeilDiv(rows_, item_rows), [&](int64_t item, int thread) {
+        RoundUp(CeilDiv(softmax_.outer, 8 * threads_), std::max<int64_t>(batch_rows, 64));
+    workspace.For(CeilDiv(softmax_.outer, item_rows), [&](int64_t item, int thread) {
       const int64_t first = item * item_rows;
       RunRows(operands.inputs[0]->host_data() + first * row_bytes_,
               operands.outputs[0]->host_data() + first * row_bytes_,
-              std::min(item_rows, rows_ - first), workspace.own(thread));
+              std::min(item_rows, softmax_.outer - first), workspace.own(thread));
     });
   }
 
@@ -60,12 +56,13 @@ class AcrossPlan final : public CpuPlan {
       const int64_t groups = std::min(groups_, (rows - spill_rows_) / group_rows);
       const int64_t done = groups > 0 ? groups * group_rows : std::min(rows, group_rows);
       if (groups > 0) {
-        kernels_.across(constants_, {x, y, groups, width_ / inner_, inner_, scratch});
+        kernels_.across(constants_, {x, y, groups, softmax_.width, softmax_.inner, scratch});
       } else {
         // The last rows go through a copy, where the kernel can spill harmlessly.
         std::memset(staged_x, 0, staged_floats_ * sizeof(float));
         std::memcpy(staged_x, x, done * row_bytes_);
-        kernels_.across(constants_, {staged_x, staged_y, 1, width_ / inner_, inner_, scratch});
+        kernels_.across(constants_,
+                        {staged_x, staged_y, 1, softmax_.width, softmax_.inner, scratch});
         std::memcpy(y, staged_y, done * row_bytes_);
       }
       x += done * row_bytes_;
@@ -74,13 +71,8 @@ class AcrossPlan final : public CpuPlan {
     }
   }
 
-  SoftmaxConstants constants_;
-  SoftmaxKernels kernels_;
-  int64_t rows_;
-  int64_t inner_;
   int64_t width_;
   int64_t row_bytes_;
-  int threads_;
   int64_t groups_;
   int64_t spill_rows_;
   int64_t staged_floats_;

@@ -10,22 +10,17 @@
 
 #include "base/status.h"
 #include "kernels/backends/cpu/cpu_family.h"
-#include "kernels/backends/cpu/cpu_plan.h"
-#include "kernels/softmax/cpu/constants.h"
+#include "kernels/softmax/cpu/softmax_plan.h"
 
 namespace hone::cpu {
 namespace {
 
 constexpr int64_t kMaxFoldedInner = 256;
 
-class FoldedPlan final : public CpuPlan {
+class FoldedPlan final : public SoftmaxPlan {
  public:
   FoldedPlan(const Problem& problem, const Config& config)
-      : constants_(ConstantsOf(SoftmaxOf(problem))),
-        kernels_(SoftmaxKernelsFor(IsaOf(config), problem.dtype())),
-        softmax_(SoftmaxOf(problem)),
-        element_bytes_(SizeOf(problem.dtype())),
-        threads_(config["threads"]),
+      : SoftmaxPlan(problem, config),
         parts_(config.word("split") == "columns" ? threads_ : 1),
         line_(std::lcm(softmax_.inner, kernels_.lanes) * config["unroll"]),
         keep_(config.word("keep") == "output") {}
@@ -109,11 +104,6 @@ class FoldedPlan final : public CpuPlan {
     }
   }
 
-  SoftmaxConstants constants_;
-  SoftmaxKernels kernels_;
-  Softmax softmax_;
-  int64_t element_bytes_;
-  int threads_;
   int64_t parts_;
   int64_t line_;
   bool keep_;

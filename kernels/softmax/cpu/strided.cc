@@ -4,8 +4,7 @@
 #include <algorithm>
 
 #include "kernels/backends/cpu/cpu_family.h"
-#include "kernels/backends/cpu/cpu_plan.h"
-#include "kernels/softmax/cpu/constants.h"
+#include "kernels/softmax/cpu/softmax_plan.h"
 
 namespace hone::cpu {
 namespace {
@@ -19,14 +18,10 @@ bool CanStream(const Problem& problem) {
   return problem.dtype() == DType::kF32 && SoftmaxOf(problem).inner % 16 == 0;
 }
 
-class StridedPlan final : public CpuPlan {
+class StridedPlan final : public SoftmaxPlan {
  public:
   StridedPlan(const Problem& problem, const Config& config)
-      : constants_(ConstantsOf(SoftmaxOf(problem))),
-        kernels_(SoftmaxKernelsFor(IsaOf(config), problem.dtype())),
-        softmax_(SoftmaxOf(problem)),
-        element_bytes_(SizeOf(problem.dtype())),
-        threads_(config["threads"]),
+      : SoftmaxPlan(problem, config),
         strip_(config["strip"]),
         keep_in_scratch_(config.word("keep") == "scratch"),
         keep_in_output_(config.word("keep") == "output"),
@@ -66,11 +61,6 @@ class StridedPlan final : public CpuPlan {
     });
   }
 
-  SoftmaxConstants constants_;
-  SoftmaxKernels kernels_;
-  Softmax softmax_;
-  int64_t element_bytes_;
-  int threads_;
   int64_t strip_;
   bool keep_in_scratch_;
   bool keep_in_output_;

@@ -9,7 +9,7 @@
 #include <fstream>
 #include <thread>
 
-#include "kernels/backends/cpu/runtime/host.h"
+#include "kernels/backends/cpu/runtime/cpu_device.h"
 #include "kernels/backends/cpu/thread_pool.h"
 #include "kernels/discovery.h"
 #include "tests/kernels/harness.h"

@@ -7,7 +7,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "kernels/backends/cpu/runtime/cpu_device.h"
-#include "kernels/backends/cpu/runtime/host.h"
 #include "kernels/matmul/matmul.h"
 #include "tests/kernels/harness.h"
 

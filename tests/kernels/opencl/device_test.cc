@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
+#include "kernels/backends/opencl/recipe.h"
 #include "kernels/backends/opencl/runtime/binary_folder.h"
-#include "kernels/backends/opencl/runtime/recipe_plan.h"
 #include "tests/kernels/opencl/test_device.h"
 
 namespace hone::opencl {

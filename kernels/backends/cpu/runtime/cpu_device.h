@@ -4,6 +4,7 @@
 #define HONE_KERNELS_BACKENDS_CPU_RUNTIME_CPU_DEVICE_H_
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -13,6 +14,10 @@
 #include "kernels/core/device.h"
 
 namespace hone::cpu {
+
+// Reads proc/ and sys/ under `root`. Threads respect the affinity mask and the cgroup's quota, and
+// memory its limit. Where the kernel does not list a cache, a common size stands in.
+DeviceInfo DescribeHost(const std::filesystem::path& root = "/");
 
 class CpuDevice final : public Device {
  public:

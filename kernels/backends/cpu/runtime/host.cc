@@ -1,4 +1,4 @@
-#include "kernels/backends/cpu/runtime/host.h"
+// What Linux says about the processor and about this process's share of it.
 
 #include <sched.h>
 #include <unistd.h>
@@ -14,6 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "hwy/highway.h"
 #include "kernels/backends/cpu/isa.h"
+#include "kernels/backends/cpu/runtime/cpu_device.h"
 #include "kernels/core/shape.h"
 
 namespace hone::cpu {

@@ -18,10 +18,6 @@ absl::StatusOr<std::shared_ptr<Context>> Context::Create(
   return context;
 }
 
-Context::Context(const cl::Device& device, const cl::Context& context, cl::CommandQueue queue,
-                 const std::filesystem::path& program_cache)
-    : context_(context), queue_(std::move(queue)), programs_(context, device, program_cache) {}
-
 absl::StatusOr<cl::Buffer> Context::NewBuffer(int64_t bytes) {
   if (bytes == 0) return cl::Buffer();
   cl_int error;
@@ -30,18 +26,17 @@ absl::StatusOr<cl::Buffer> Context::NewBuffer(int64_t bytes) {
   return StatusOf(error, absl::StrCat("allocating ", bytes, " bytes"));
 }
 
-absl::Status Context::Finish(absl::string_view doing) {
+absl::Status Context::Finish(absl::string_view doing, cl_int queued) {
+  HONE_RETURN_IF_ERROR(StatusOf(queued, doing));
   absl::Status status = StatusOf(queue_.finish(), doing);
   if (!status.ok() && !absl::IsResourceExhausted(status)) lost_ = true;
   return status;
 }
 
 absl::Status Context::Touch() {
-  constexpr absl::string_view kDoing = "trying the context";
   const cl_int zero = 0;
-  HONE_RETURN_IF_ERROR(
-      StatusOf(queue_.enqueueWriteBuffer(touched_, CL_TRUE, 0, sizeof zero, &zero), kDoing));
-  return Finish(kDoing);
+  const cl_int queued = queue_.enqueueWriteBuffer(touched_, CL_TRUE, 0, sizeof zero, &zero);
+  return Finish("trying the context", queued);
 }
 
 bool Context::Survived() {

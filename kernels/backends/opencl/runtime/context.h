@@ -63,8 +63,8 @@ class Context : public std::enable_shared_from_this<Context> {
   absl::StatusOr<cl::Buffer> NewBuffer(int64_t bytes);
 
   // Waits for the queue. A command that fails as it runs may have written anywhere, so that loses
-  // the context, unless it only lacked memory.
-  absl::Status Finish(absl::string_view doing);
+  // the context, unless it only lacked memory. If `queued` is an error, it returns that at once.
+  absl::Status Finish(absl::string_view doing, cl_int queued = CL_SUCCESS);
 
   // After an error, finds out whether the context still works. If not, it is lost for good.
   bool Survived();
@@ -86,7 +86,8 @@ class Context : public std::enable_shared_from_this<Context> {
   };
 
   Context(const cl::Device& device, const cl::Context& context, cl::CommandQueue queue,
-          const std::filesystem::path& program_cache);
+          const std::filesystem::path& program_cache)
+      : context_(context), queue_(std::move(queue)), programs_(context, device, program_cache) {}
 
   absl::Status Touch();
   void Drop(const void* value);

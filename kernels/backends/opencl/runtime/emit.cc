@@ -1,7 +1,9 @@
-#include "kernels/backends/opencl/runtime/emit.h"
+// Writes a recipe out for programs that do not use hone: kernel.cl and launch.json, as
+// docs/families.md describes them.
 
 #include <nlohmann/json.hpp>
 
+#include "kernels/backends/opencl/recipe_family.h"
 #include "kernels/core/problem_text.h"
 
 namespace hone::opencl {
@@ -59,7 +61,10 @@ Json BuffersJson(const Problem& problem, const Recipe& recipe) {
 
 }  // namespace
 
-SourceFiles EmitRecipe(const Problem& problem, const Config& config, const Recipe& recipe) {
+absl::StatusOr<SourceFiles> RecipeFamily::Emit(const Problem& problem, const Config& config,
+                                               const DeviceInfo& device) const {
+  if (problem.empty()) return absl::InvalidArgumentError("an empty problem runs no kernel");
+  const Recipe recipe = RecipeFor(problem, config, device);
   const std::string source = recipe.Source();
   Json json = {{"version", 1},
                {"problem", FormatProblem(problem)},
@@ -83,7 +88,7 @@ SourceFiles EmitRecipe(const Problem& problem, const Config& config, const Recip
                                 {"once", launch.constant()},
                                 {"arguments", arguments}});
   }
-  return {{"kernel.cl", source}, {"launch.json", json.dump(2) + "\n"}};
+  return SourceFiles{{"kernel.cl", source}, {"launch.json", json.dump(2) + "\n"}};
 }
 
 }  // namespace hone::opencl

@@ -3,9 +3,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "base/status.h"
-#include "kernels/backends/opencl/runtime/opencl_buffer.h"
-#include "kernels/backends/opencl/runtime/peaks.h"
-#include "kernels/backends/opencl/runtime/probes.h"
 
 namespace hone::opencl {
 namespace {
@@ -54,7 +51,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenClDevice::Open(const cl::Device& dev
   std::unique_ptr<OpenClDevice> opened(new OpenClDevice(device, options));
   opened->info_.id = std::move(id);
   HONE_ASSIGN_OR_RETURN(opened->context_, Context::Create(device, opened->program_cache_));
-  ProbeFeatures(*opened, device.getInfo<CL_DEVICE_EXTENSIONS>(), opened->info_);
+  opened->ProbeFeatures(device.getInfo<CL_DEVICE_EXTENSIONS>());
   return opened;
 }
 
@@ -101,21 +98,6 @@ absl::Status OpenClDevice::CheckBufferSize(int64_t bytes) const {
   if (bytes <= info_.max_buffer_bytes) return absl::OkStatus();
   return ResourceExhausted("a buffer of ", bytes, " bytes passes ", info_.id, "'s limit of ",
                            info_.max_buffer_bytes);
-}
-
-absl::StatusOr<std::unique_ptr<Buffer>> OpenClDevice::Allocate(int64_t bytes) {
-  HONE_RETURN_IF_ERROR(CheckBufferSize(bytes));
-  std::unique_ptr<Buffer> buffer;
-  HONE_RETURN_IF_ERROR(Use([&](Context& context) -> absl::Status {
-    HONE_ASSIGN_OR_RETURN(cl::Buffer memory, context.NewBuffer(bytes));
-    buffer = std::make_unique<OpenClBuffer>(*this, context, std::move(memory), bytes);
-    return absl::OkStatus();
-  }));
-  return buffer;
-}
-
-absl::StatusOr<DeviceLimits> OpenClDevice::MeasureLimits(DType dtype) {
-  return opencl::MeasureLimits(*this, dtype);
 }
 
 }  // namespace hone::opencl

@@ -35,6 +35,11 @@ class OpenClDevice final : public Device {
  private:
   OpenClDevice(const cl::Device& device, const DeviceOptions& options);
 
+  // Adds to info_.features each capability whose probe builds, runs and gives the right answer.
+  // Raises info_.local_memory_bytes where kernels can declare more than the driver reports. With
+  // HONE_PORTABLE set in the environment, tries nothing that is particular to a vendor.
+  void ProbeFeatures(absl::string_view extensions);
+
   absl::StatusOr<std::shared_ptr<Context>> CurrentContext();
 
   const cl::Device device_;
@@ -45,6 +50,9 @@ class OpenClDevice final : public Device {
   std::shared_ptr<Context> context_;                  // null from a loss until the next use
   std::chrono::steady_clock::time_point refused_at_;  // when the driver last gave no context
 };
+
+// `buffer` must belong to an OpenCL device. DATA_LOSS if it is from an earlier context.
+absl::StatusOr<cl::Buffer> MemoryOf(const Buffer& buffer, const Context& context);
 
 }  // namespace hone::opencl
 

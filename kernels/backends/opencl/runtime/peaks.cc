@@ -1,10 +1,11 @@
-#include "kernels/backends/opencl/runtime/peaks.h"
+// Measures an OpenCL device's memory bandwidth and arithmetic rate.
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/status.h"
-#include "kernels/backends/opencl/runtime/recipe_plan.h"
+#include "kernels/backends/opencl/recipe.h"
+#include "kernels/backends/opencl/runtime/opencl_device.h"
 
 namespace hone::opencl {
 namespace {
@@ -32,20 +33,19 @@ absl::StatusOr<double> BestSeconds(Device& device, absl::string_view source, Lau
 
 }  // namespace
 
-absl::StatusOr<DeviceLimits> MeasureLimits(Device& device, DType dtype) {
-  const DeviceInfo& info = device.info();
-  const int64_t group = std::min<int64_t>(128, info.max_work_group);
+absl::StatusOr<DeviceLimits> OpenClDevice::MeasureLimits(DType dtype) {
+  const int64_t group = std::min<int64_t>(128, info_.max_work_group);
   const int64_t bytes =
-      std::min<int64_t>(info.is_gpu ? 512 << 20 : 128 << 20, info.max_buffer_bytes);
-  HONE_ASSIGN_OR_RETURN(const auto from, device.Allocate(bytes));
-  HONE_ASSIGN_OR_RETURN(const auto to, device.Allocate(bytes));
+      std::min<int64_t>(info_.is_gpu ? 512 << 20 : 128 << 20, info_.max_buffer_bytes);
+  HONE_ASSIGN_OR_RETURN(const auto from, Allocate(bytes));
+  HONE_ASSIGN_OR_RETURN(const auto to, Allocate(bytes));
   HONE_RETURN_IF_ERROR(from->Fill(0, bytes, std::byte{0x3c}));
   const Operands operands = {.inputs = {from.get()}, .outputs = {to.get()}};
 
   const Launch copy = {
       "copy", {{"from", Memory::kInput}, {"to", Memory::kOutput}}, bytes / 16 / group, group};
   HONE_ASSIGN_OR_RETURN(const double copy_seconds,
-                        BestSeconds(device, kLimitsSource, copy, operands));
+                        BestSeconds(*this, kLimitsSource, copy, operands));
 
   struct Unit {
     const char* source;
@@ -53,16 +53,16 @@ absl::StatusOr<DeviceLimits> MeasureLimits(Device& device, DType dtype) {
     double flops_an_item;  // in one round
   };
   Unit unit = {kLimitsSource, "multiply_add", 2 * 64};
-  if (dtype != DType::kF32 && info.features.contains(kWgmma)) {
+  if (dtype != DType::kF32 && info_.features.contains(kWgmma)) {
     unit = {kWgmmaLimitSource, "multiply_wgmma", 8 * 2.0 * 64 * 64 * 16 / 128};
-  } else if (dtype != DType::kF32 && info.features.contains(kMma)) {
+  } else if (dtype != DType::kF32 && info_.features.contains(kMma)) {
     unit = {kLimitsSource, "multiply_mma", 8 * 2.0 * 16 * 8 * 16 / 32};
   }
   constexpr int kRounds = 1000;
   const Launch arithmetic = {
-      unit.kernel, {{"rounds", kRounds}, {"to", Memory::kOutput}}, info.compute_units * 32, group};
+      unit.kernel, {{"rounds", kRounds}, {"to", Memory::kOutput}}, info_.compute_units * 32, group};
   HONE_ASSIGN_OR_RETURN(const double seconds,
-                        BestSeconds(device, unit.source, arithmetic, operands));
+                        BestSeconds(*this, unit.source, arithmetic, operands));
   return DeviceLimits{.bytes_per_second = 32.0 * copy.groups * group / copy_seconds,
                       .flops = unit.flops_an_item * kRounds * arithmetic.groups * group / seconds};
 }

@@ -1,4 +1,4 @@
-#include "kernels/backends/opencl/runtime/probes.h"
+// Finds out what a device can do beyond OpenCL C 1.2, by trying it.
 
 #include <algorithm>
 #include <cstdlib>
@@ -6,7 +6,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
-#include "kernels/backends/opencl/runtime/recipe_plan.h"
+#include "kernels/backends/opencl/recipe.h"
+#include "kernels/backends/opencl/runtime/opencl_device.h"
 
 namespace hone::opencl {
 namespace {
@@ -41,28 +42,28 @@ int64_t LocalMemoryOf(int architecture) {
 
 }  // namespace
 
-void ProbeFeatures(Device& device, absl::string_view extensions, DeviceInfo& info) {
+void OpenClDevice::ProbeFeatures(absl::string_view extensions) {
   if ((absl::StrContains(extensions, "cl_khr_subgroups") ||
        absl::StrContains(extensions, "cl_intel_subgroups")) &&
-      Passes(device, kProbeSource, "PROBE_SUB_GROUPS")) {
-    info.features.insert(kSubGroups);
+      Passes(*this, kProbeSource, "PROBE_SUB_GROUPS")) {
+    info_.features.insert(kSubGroups);
   }
   int architecture;
   if (std::getenv("HONE_PORTABLE") != nullptr ||
-      !absl::SimpleAtoi(absl::StripPrefix(info.isa, "sm_"), &architecture) || architecture < 70 ||
-      !Passes(device, kProbeSource, "PROBE_PTX")) {
+      !absl::SimpleAtoi(absl::StripPrefix(info_.isa, "sm_"), &architecture) || architecture < 70 ||
+      !Passes(*this, kProbeSource, "PROBE_PTX")) {
     return;
   }
-  info.features.insert(kPtx);
-  if (architecture < 80 || !Passes(device, kProbeSource, "PROBE_MMA")) return;
-  info.features.insert(kMma);
+  info_.features.insert(kPtx);
+  if (architecture < 80 || !Passes(*this, kProbeSource, "PROBE_MMA")) return;
+  info_.features.insert(kMma);
   // The driver sets a little of it aside.
   const int64_t local_bytes = (LocalMemoryOf(architecture) - 1) << 10;
-  if (Passes(device, kProbeSource, "PROBE_LOCAL_BYTES", local_bytes)) {
-    info.local_memory_bytes = local_bytes;
+  if (Passes(*this, kProbeSource, "PROBE_LOCAL_BYTES", local_bytes)) {
+    info_.local_memory_bytes = local_bytes;
   }
-  if (architecture == 90 && Passes(device, kWgmmaProbeSource, "PROBE_WGMMA")) {
-    info.features.insert(kWgmma);
+  if (architecture == 90 && Passes(*this, kWgmmaProbeSource, "PROBE_WGMMA")) {
+    info_.features.insert(kWgmma);
   }
 }
 

@@ -19,9 +19,6 @@ absl::StatusOr<std::string> BinaryOf(const cl::Program& program) {
 
 }  // namespace
 
-Programs::Programs(cl::Context context, cl::Device device, std::filesystem::path folder)
-    : context_(std::move(context)), device_(std::move(device)), folder_(std::move(folder)) {}
-
 absl::StatusOr<cl::Program> Programs::Get(const std::string& source) {
   const auto make = [&]() -> absl::StatusOr<std::shared_ptr<cl::Program>> {
     HONE_ASSIGN_OR_RETURN(cl::Program program, LoadOrBuild(source));

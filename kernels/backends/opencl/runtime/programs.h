@@ -16,7 +16,8 @@ namespace hone::opencl {
 class Programs {
  public:
   // An empty `folder` keeps nothing on disk.
-  Programs(cl::Context context, cl::Device device, std::filesystem::path folder);
+  Programs(cl::Context context, cl::Device device, std::filesystem::path folder)
+      : context_(std::move(context)), device_(std::move(device)), folder_(std::move(folder)) {}
 
   // A failed build's status holds the compiler's log.
   absl::StatusOr<cl::Program> Get(const std::string& source);

@@ -1,4 +1,4 @@
-#include "kernels/backends/opencl/runtime/recipe_plan.h"
+// Runs a recipe.
 
 #include <algorithm>
 #include <limits>
@@ -6,8 +6,9 @@
 #include <mutex>
 
 #include "base/status.h"
+#include "kernels/backends/opencl/recipe.h"
 #include "kernels/backends/opencl/runtime/burst.h"
-#include "kernels/backends/opencl/runtime/opencl_buffer.h"
+#include "kernels/backends/opencl/runtime/opencl_device.h"
 
 namespace hone::opencl {
 namespace {
@@ -20,7 +21,7 @@ absl::StatusOr<Bindings> Bind(const Operands& operands, const Context& context) 
   const auto bind = [&](Memory::Role role, const auto& given) -> absl::Status {
     for (size_t i = 0; i < given.size(); ++i) {
       if (given[i] == nullptr) continue;
-      HONE_ASSIGN_OR_RETURN(buffers[Memory(role, i)], OpenClBuffer::MemoryOf(*given[i], context));
+      HONE_ASSIGN_OR_RETURN(buffers[Memory(role, i)], MemoryOf(*given[i], context));
     }
     return absl::OkStatus();
   };
