@@ -7,14 +7,14 @@
 namespace hone::client {
 
 absl::StatusOr<Client> Client::Connect(absl::string_view address, const ClientOptions& options) {
-  HONE_ASSIGN_OR_RETURN(Channel channel, Channel::Connect(address, options));
-  return Client(std::make_shared<Connection>(std::move(channel)));
+  HONE_ASSIGN_OR_RETURN(auto connection, Connection::Connect(address, options));
+  return Client(std::move(connection));
 }
 
 absl::StatusOr<Client> Client::StartPrivate(const PrivateDaemonOptions& daemon,
                                             const ClientOptions& options) {
-  HONE_ASSIGN_OR_RETURN(Channel channel, Channel::StartPrivate(daemon, options));
-  return Client(std::make_shared<Connection>(std::move(channel)));
+  HONE_ASSIGN_OR_RETURN(auto connection, Connection::StartPrivate(daemon, options));
+  return Client(std::move(connection));
 }
 
 absl::StatusOr<v1::ListDevicesResponse> Client::ListDevices() const {

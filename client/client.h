@@ -20,6 +20,8 @@
 
 namespace hone::client {
 
+class Connection;
+
 struct ImportFile {
   std::string name;  // labels its errors
   std::string content;
@@ -121,7 +123,6 @@ class Client {
   absl::StatusOr<std::string> RenderReport(const v1::RenderReportRequest& request) const;
 
  private:
-  class Connection;
   explicit Client(std::shared_ptr<const Connection> connection)
       : connection_(std::move(connection)) {}
 

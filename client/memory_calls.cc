@@ -16,13 +16,11 @@ constexpr absl::Duration kClosingTime = absl::Seconds(5);
 // Asynchronous only so that each wait can have a deadline while the call has none.
 class SessionCall {
  public:
-  // `connection` keeps `channel` and `stub` alive.
-  SessionCall(std::shared_ptr<const void> connection, const Channel& channel, Stub& stub)
-      : connection_(std::move(connection)), channel_(channel) {
-    channel.Prepare(context_);
+  explicit SessionCall(Connection::Shared connection) : connection_(std::move(connection)) {
+    connection_->Prepare(context_);
     open_by_ = absl::FromChrono(context_.deadline());
     context_.set_deadline(absl::ToChronoTime(absl::InfiniteFuture()));
-    stream_ = stub.AsyncOpenSession(&context_, &queue_, this);
+    stream_ = connection_->stub().AsyncOpenSession(&context_, &queue_, this);
   }
 
   // Waits for the daemon, so that the session's memory is free for the next call.
@@ -66,11 +64,10 @@ class SessionCall {
     grpc::Status status;
     stream_->Finish(&status, this);
     Await(deadline);
-    return channel_.Translate(timed_out_ ? grpc::Status(grpc::DEADLINE_EXCEEDED, "") : status);
+    return connection_->Translate(timed_out_ ? grpc::Status(grpc::DEADLINE_EXCEEDED, "") : status);
   }
 
-  const std::shared_ptr<const void> connection_;
-  const Channel& channel_;
+  const Connection::Shared connection_;
   grpc::CompletionQueue queue_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::ClientAsyncReaderWriter<v1::OpenSessionRequest, v1::OpenSessionResponse>>
@@ -83,8 +80,7 @@ class SessionCall {
 }  // namespace
 
 absl::StatusOr<Session> Client::OpenSession() const {
-  auto call =
-      std::make_shared<SessionCall>(connection_, connection_->channel(), connection_->stub());
+  auto call = std::make_shared<SessionCall>(connection_);
   Session session;
   HONE_ASSIGN_OR_RETURN(session.id_, call->Open());
   session.call_ = std::move(call);
@@ -155,7 +151,7 @@ absl::StatusOr<SharedRegion> Client::CreateRegion(const Session& session, int64_
   request.set_bytes(bytes);
   HONE_ASSIGN_OR_RETURN(const auto created, connection_->Call(&Stub::CreateRegion, request));
   absl::StatusOr<SharedRegion> region =
-      SharedRegion::Map(connection_->channel().socket_path(), created.region());
+      SharedRegion::Map(connection_->socket_path(), created.region());
   if (!region.ok()) Release({created.region()}).IgnoreError();
   return region;
 }

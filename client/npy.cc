@@ -15,6 +15,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
+#include "base/words.h"
 #include "client/files.h"
 
 namespace hone::client {
@@ -39,8 +40,8 @@ constexpr TypeRow kTypes[] = {{"f2", "float16", 2}, {"f4", "float32", 4}, {"f8",
 
 const TypeRow& RowOf(NpyType type) { return kTypes[static_cast<int>(type)]; }
 
-absl::Status BadFile(absl::string_view name, absl::string_view fault) {
-  return InvalidArgument(name, " ", fault);
+absl::Status BadFile(absl::string_view name, const auto&... fault) {
+  return InvalidArgument(name, " ", fault...);
 }
 
 // The header is a Python dictionary with three keys. This is the text from one key's value on, or
@@ -69,9 +70,8 @@ absl::Status ParseDescr(absl::string_view value, absl::string_view name, NpyHead
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
   const TypeRow* row = std::ranges::find(kTypes, code, &TypeRow::code);
   if (row == std::end(kTypes)) {
-    const auto add_name = [](std::string* out, const TypeRow& r) { absl::StrAppend(out, r.name); };
-    return BadFile(name, absl::StrCat("has the dtype '", absl::CHexEscape(descr->substr(0, 20)),
-                                      "'; hone reads ", absl::StrJoin(kTypes, ", ", add_name)));
+    return BadFile(name, "has the dtype '", absl::CHexEscape(descr->substr(0, 20)),
+                   "'; hone reads ", JoinNames(kTypes));
   }
   header.type = static_cast<NpyType>(row - kTypes);
   return absl::OkStatus();
@@ -107,7 +107,7 @@ absl::StatusOr<std::string> ReadDictionary(std::istream& stream, absl::string_vi
   }
   const int version = static_cast<uint8_t>(start[kMagic.size()]);
   if (version < 1 || version > 3) {
-    return BadFile(name, absl::StrCat("is .npy version ", version, "; hone reads 1 to 3"));
+    return BadFile(name, "is .npy version ", version, "; hone reads 1 to 3");
   }
   uint32_t length = 0;
   stream.read(reinterpret_cast<char*>(&length), version == 1 ? 2 : 4);
@@ -162,8 +162,8 @@ absl::StatusOr<NpyArray> ReadNpyPiece(std::istream& stream, const NpyHeader& hea
   count = header.fortran_order ? header.elements - done : std::min(count, header.elements - done);
   std::string data = ReadUpTo(stream, count * size);
   if (std::ssize(data) < count * size) {
-    return BadFile(name, absl::StrCat("is cut short: its shape needs ", header.elements * size,
-                                      " bytes of data, and it holds ", done * size + data.size()));
+    return BadFile(name, "is cut short: its shape needs ", header.elements * size,
+                   " bytes of data, and it holds ", done * size + data.size());
   }
   if (done + count == header.elements && ReadUpTo(stream, kMagic.size()) == kMagic) {
     return BadFile(name, "holds several arrays; save each to a file of its own");

@@ -9,30 +9,28 @@
 #include <cerrno>
 #include <cstring>
 
-#include "absl/cleanup/cleanup.h"
+#include "base/descriptor.h"
 #include "base/status.h"
 #include "proto/limits.h"
 
 namespace hone::client {
 namespace {
 
-// The caller closes the descriptor.
-absl::StatusOr<int> FetchRegionFile(const std::string& path, const std::string& id) {
+absl::StatusOr<Descriptor> FetchRegionFile(const std::string& path, const std::string& id) {
   sockaddr_un name = {.sun_family = AF_UNIX};
   path.copy(name.sun_path, sizeof name.sun_path - 1);
-  const int daemon = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-  const absl::Cleanup hang_up = [daemon] { close(daemon); };
+  const Descriptor daemon(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
   const timeval patience = {.tv_sec = 30};
-  setsockopt(daemon, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  setsockopt(daemon.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
 
   char found = 0;
   iovec body = {&found, 1};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))];
   msghdr message = {
       .msg_iov = &body, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-  if (connect(daemon, reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0 ||
-      send(daemon, id.data(), id.size(), MSG_NOSIGNAL) < 0 ||
-      TEMP_FAILURE_RETRY(recvmsg(daemon, &message, MSG_CMSG_CLOEXEC)) < 0) {
+  if (connect(daemon.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0 ||
+      send(daemon.get(), id.data(), id.size(), MSG_NOSIGNAL) < 0 ||
+      TEMP_FAILURE_RETRY(recvmsg(daemon.get(), &message, MSG_CMSG_CLOEXEC)) < 0) {
     return Unavailable("cannot get shared memory from ", path, ": ", std::strerror(errno));
   }
   if (found == 0) return NotFound("unknown region '", id, "'");
@@ -40,18 +38,18 @@ absl::StatusOr<int> FetchRegionFile(const std::string& path, const std::string& 
   if (rights == nullptr) return absl::ErrnoToStatus(EMFILE, "cannot receive shared memory");
   int file = -1;
   std::memcpy(&file, CMSG_DATA(rights), sizeof file);
-  return file;
+  return Descriptor(file);
 }
 
 }  // namespace
 
 absl::StatusOr<SharedRegion> SharedRegion::Map(const std::string& socket_path, std::string id) {
-  HONE_ASSIGN_OR_RETURN(const int file, FetchRegionFile(socket_path + v1::kMemorySocketSuffix, id));
-  const absl::Cleanup close_file = [file] { close(file); };
+  HONE_ASSIGN_OR_RETURN(const auto file,
+                        FetchRegionFile(socket_path + v1::kMemorySocketSuffix, id));
   struct stat facts = {};
-  fstat(file, &facts);
+  fstat(file.get(), &facts);
   const size_t size = facts.st_size;
-  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (data == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot map shared memory");
   madvise(data, size, MADV_HUGEPAGE);
 

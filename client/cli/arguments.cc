@@ -70,11 +70,6 @@ class Spec {
     return Spec(sub, a_).Connection();
   }
 
-  Spec& Group(const char* group) {
-    group_ = group;
-    return *this;
-  }
-
   template <typename T>
   Spec& Value(const char* name, const char* form, T& field, const char* help) {
     return Add(name, form, help, [&field](const std::string& text) { return Read(text, field); });
@@ -116,16 +111,17 @@ class Spec {
   }
 
   Spec& Connection() {
-    return Group("Options of every command")
-        .Flag("--json", a_.json, "Print the result as one JSON object")
+    group_ = "Options of every command";
+    Flag("--json", a_.json, "Print the result as one JSON object")
         .Name("--server", "ADDRESS", a_.server, "The daemon: HOST:PORT or unix:PATH ($HONE_SERVER)")
         .Name("--cache", "FILE", a_.cache, "Use a private daemon on this cache ($HONE_CACHE)")
         .Positive("--timeout", "SECONDS", a_.timeout, "Give up on a call that takes longer")
         .Name("--tls-ca", "FILE", a_.tls_ca, "Use TLS, and trust a daemon that this CA signed")
         .Name("--tls-cert", "FILE", a_.tls_cert, "This client's PEM certificate")
         .Name("--tls-key", "FILE", a_.tls_key, "Its private key")
-        .Name("--token-file", "FILE", a_.token_file, "Holds the token that the daemon wants")
-        .Group("Options");
+        .Name("--token-file", "FILE", a_.token_file, "Holds the token that the daemon wants");
+    group_ = "Options";
+    return *this;
   }
 
   // Only the daemon knows the operators' options, so those are read later (stated_problem.h).

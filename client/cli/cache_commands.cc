@@ -43,12 +43,10 @@ template <typename Request>
 absl::StatusOr<Request> EntryRequest(const Session& session) {
   const Arguments& a = session.arguments;
   Request request;
-  v1::EntryRef& ref = *request.mutable_entry();
   if (!a.words.empty() && a.words[0].find_first_not_of("0123456789abcdef") != std::string::npos) {
-    HONE_ASSIGN_OR_RETURN(*ref.mutable_problem(), StatedProblem(session));
-    ref.set_device(a.device);
+    HONE_ASSIGN_OR_RETURN(*request.mutable_entry(), ProblemRequest<v1::EntryRef>(session));
   } else if (a.words.size() == 1) {
-    ref.set_id(a.words[0]);
+    request.mutable_entry()->set_id(a.words[0]);
   } else {
     return InvalidArgument("name one entry, by its id from `hone cache list` or by its problem");
   }
@@ -170,14 +168,10 @@ absl::Status WriteTogether(const fs::path& folder, const v1::EmitSourcesResponse
   return absl::OkStatus();
 }
 
-absl::Status Emit(const Session& session, const v1::EntryRef& entry, const fs::path& folder) {
-  v1::EmitSourcesRequest request;
-  *request.mutable_entry() = entry;
-  HONE_ASSIGN_OR_RETURN(const auto reply, session.client.EmitSources(request));
-  return Uninterrupted([&] { return WriteTogether(folder, reply); });
-}
+}  // namespace
 
-absl::StatusOr<v1::ListEntriesRequest> StatedQuery(const Arguments& a) {
+absl::Status CacheList(const Session& session) {
+  const Arguments& a = session.arguments;
   HONE_ASSIGN_OR_RETURN(auto request, FilterRequest<v1::ListEntriesRequest>(a));
   if (a.words.size() + !a.op.empty() > 1) {
     return InvalidArgument("name at most one operator, and give shapes with --shape");
@@ -190,14 +184,7 @@ absl::StatusOr<v1::ListEntriesRequest> StatedQuery(const Arguments& a) {
   if (a.batch) request.set_batch(*a.batch);
   request.set_nearest(a.nearest);
   request.set_page_token(a.page);
-  return request;
-}
 
-}  // namespace
-
-absl::Status CacheList(const Session& session) {
-  const Arguments& a = session.arguments;
-  HONE_ASSIGN_OR_RETURN(v1::ListEntriesRequest request, StatedQuery(a));
   const int64_t limit = a.limit.value_or(a.nearest ? kNearestShown : INT64_MAX);
   v1::ListEntriesResponse list;
   do {
@@ -225,8 +212,13 @@ absl::Status CacheShow(const Session& session) {
   const Arguments& a = session.arguments;
   HONE_ASSIGN_OR_RETURN(const auto request, EntryRequest<v1::GetEntryRequest>(session));
   HONE_ASSIGN_OR_RETURN(const auto reply, session.client.GetEntry(request));
-  // As the user named it: the id alone would lose values such as alpha, which are not in the key.
-  if (a.emit) HONE_RETURN_IF_ERROR(Emit(session, request.entry(), a.emit->name));
+  if (a.emit) {
+    // As the user named it: the id alone would lose attributes that are not in the key.
+    v1::EmitSourcesRequest emit;
+    *emit.mutable_entry() = request.entry();
+    HONE_ASSIGN_OR_RETURN(const auto sources, session.client.EmitSources(emit));
+    HONE_RETURN_IF_ERROR(Uninterrupted([&] { return WriteTogether(a.emit->name, sources); }));
+  }
   session.Print(reply, EntryText(reply.entry()) + (a.emit ? "" : TrialsText(reply, a.all)));
   return absl::OkStatus();
 }

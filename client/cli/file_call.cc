@@ -21,9 +21,11 @@ namespace {
 constexpr int64_t kPieceElements = 1 << 20;
 
 // The daemon has accepted the shape, so this cannot overflow.
-int64_t ElementCount(const google::protobuf::RepeatedField<int64_t>& shape) {
-  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+int64_t ElementCount(const v1::Tensor& x) {
+  return std::accumulate(x.shape().begin(), x.shape().end(), int64_t{1}, std::multiplies<>());
 }
+
+bool IsLarge(const v1::Tensor& tensor) { return ElementCount(tensor) > kPieceElements; }
 
 client::NpyArray Noise(int64_t count, v1::DType dtype, std::mt19937& random) {
   const bool is_float = dtype <= v1::DTYPE_BF16;
@@ -46,47 +48,37 @@ void StateQuantization(v1::Operator& op) {
   if (dtype.starts_with("qasymm")) attributes.insert({"scale", "0.0625"});
 }
 
-class FileCall {
- public:
-  FileCall(const client::Client& client, std::vector<InputFile>& files, std::string device)
-      : client_(client), files_(files), device_(std::move(device)) {}
-
-  // `tensor` has all but its storage.
-  absl::StatusOr<v1::Tensor> Input(int index, v1::Tensor tensor) {
-    const v1::DType dtype = tensor.dtype();
-    const int64_t elements = ElementCount(tensor.shape());
-
-    int64_t done = 0;
-    v1::Tensor piece;
-    const auto next = [&]() -> absl::StatusOr<absl::string_view> {
-      HONE_ASSIGN_OR_RETURN(client::NpyArray array,
-                            Piece(index, dtype, done, std::min(elements - done, kPieceElements)));
-      done += std::ssize(array.data) / client::SizeOf(array.type);
-      absl::StatusOr<v1::Tensor> converted = client::ToTensor(std::move(array), dtype);
-      if (!converted.ok())
-        return InvalidArgument(files_[index].name, " has values beyond ", WordOf(dtype));
-      piece = *std::move(converted);
-      return piece.data();
-    };
-    if (elements <= kPieceElements) {
-      HONE_RETURN_IF_ERROR(next().status());
-      tensor.set_data(std::move(*piece.mutable_data()));
-      return tensor;
-    }
-    HONE_RETURN_IF_ERROR(OpenSession().status());
-    HONE_ASSIGN_OR_RETURN(const auto uploaded, client_.Upload(*session_, tensor, device_, next));
+// Gives `tensor` its storage: the elements of `file`, or noise if that is null. `session` is needed
+// only for a large tensor.
+absl::Status Fill(v1::Tensor& tensor, InputFile* file, std::mt19937& random,
+                  const client::Client& client, const std::optional<client::Session>& session,
+                  const std::string& device) {
+  const v1::DType dtype = tensor.dtype();
+  int64_t done = 0;
+  absl::StatusOr<v1::Tensor> piece;
+  const auto next = [&]() -> absl::StatusOr<absl::string_view> {
+    const int64_t count = std::min(ElementCount(tensor) - done, kPieceElements);
+    HONE_ASSIGN_OR_RETURN(
+        client::NpyArray array,
+        file ? client::ReadNpyPiece(file->stream, file->header, file->name, done, count)
+             : Noise(count, dtype, random));
+    done += std::ssize(array.data) / client::SizeOf(array.type);
+    piece = client::ToTensor(std::move(array), dtype);
+    if (piece.ok()) return piece->data();
+    return InvalidArgument(file ? file->name : "noise", " has values beyond ", WordOf(dtype));
+  };
+  if (IsLarge(tensor)) {
+    HONE_ASSIGN_OR_RETURN(const auto uploaded, client.Upload(*session, tensor, device, next));
     tensor.set_handle(uploaded.tensor().handle());
-    return tensor;
+  } else {
+    HONE_RETURN_IF_ERROR(next().status());
+    tensor.set_data(std::move(*piece->mutable_data()));
   }
+  return absl::OkStatus();
+}
 
-  absl::StatusOr<std::string> OpenSession() {
-    if (!session_) {
-      HONE_ASSIGN_OR_RETURN(session_, client_.OpenSession());
-    }
-    return session_->id();
-  }
-
-  absl::Status Save(const v1::Tensor& output, const client::Sink& write) const {
+absl::Status Save(const client::Client& client, const v1::Tensor& output, const std::string& path) {
+  return client::StreamToFile(path, [&](const client::Sink& write) {
     HONE_RETURN_IF_ERROR(write(client::NpyPreamble(
         client::StorageOf(output.dtype()), {output.shape().begin(), output.shape().end()})));
     const auto save = [&](absl::string_view bytes) {
@@ -96,23 +88,10 @@ class FileCall {
       piece.set_data(bytes.data(), bytes.size());
       return write(client::ToArray(std::move(piece)).data);
     };
-    return output.has_handle() ? client_.Download(output.handle(), save).status()
+    return output.has_handle() ? client.Download(output.handle(), save).status()
                                : save(output.data());
-  }
-
- private:
-  absl::StatusOr<client::NpyArray> Piece(int index, v1::DType dtype, int64_t done, int64_t count) {
-    if (files_.empty()) return Noise(count, dtype, random_);
-    InputFile& file = files_[index];
-    return client::ReadNpyPiece(file.stream, file.header, file.name, done, count);
-  }
-
-  const client::Client& client_;
-  std::vector<InputFile>& files_;
-  const std::string device_;
-  std::optional<client::Session> session_;
-  std::mt19937 random_;
-};
+  });
+}
 
 }  // namespace
 
@@ -135,6 +114,7 @@ absl::StatusOr<v1::ExecuteResponse> ExecuteOnFiles(const Session& session, v1::T
   question.set_device(arguments.device);
   question.set_config(arguments.config);
   HONE_ASSIGN_OR_RETURN(const v1::ExplainResponse plan, session.client.Explain(question));
+  NoteConversions(statement.problem, plan);
   const bool has_several = plan.outputs_size() > 1;
   if (std::error_code ignored; has_several) std::filesystem::create_directory(path, ignored);
   HONE_RETURN_IF_ERROR(
@@ -154,23 +134,22 @@ absl::StatusOr<v1::ExecuteResponse> ExecuteOnFiles(const Session& session, v1::T
                            absl::AsciiStrToLower(plan.inputs().rbegin()->name()),
                            " included, or for none");
   }
-  NoteConversions(statement.problem, plan);
-  FileCall call(session.client, files, plan.device());
-  for (int i = 0; i < plan.inputs_size(); ++i) {
-    HONE_ASSIGN_OR_RETURN(*request.add_inputs(), call.Input(i, plan.inputs(i)));
+  std::optional<client::Session> owner;
+  const bool keep = std::ranges::any_of(plan.outputs(), IsLarge);
+  if (keep || std::ranges::any_of(plan.inputs(), IsLarge)) {
+    HONE_ASSIGN_OR_RETURN(owner, session.client.OpenSession());
   }
-  if (std::ranges::any_of(plan.outputs(), [](auto& output) {
-        return ElementCount(output.shape()) > kPieceElements;
-      })) {
-    HONE_ASSIGN_OR_RETURN(*request.mutable_destination()->mutable_keep_in_session(),
-                          call.OpenSession());
+  if (keep) request.mutable_destination()->set_keep_in_session(owner->id());
+  *request.mutable_inputs() = plan.inputs();
+  std::mt19937 random;
+  for (int i = 0; i < plan.inputs_size(); ++i) {
+    HONE_RETURN_IF_ERROR(Fill(*request.mutable_inputs(i), files.empty() ? nullptr : &files[i],
+                              random, session.client, owner, plan.device()));
   }
   HONE_ASSIGN_OR_RETURN(v1::ExecuteResponse reply, session.client.Execute(request));
   for (const auto& file : OutputFiles(path, reply)) {
-    HONE_RETURN_IF_ERROR(Uninterrupted([&] {
-      return client::StreamToFile(
-          file.first, [&](const client::Sink& write) { return call.Save(*file.second, write); });
-    }));
+    HONE_RETURN_IF_ERROR(
+        Uninterrupted([&] { return Save(session.client, *file.second, file.first); }));
   }
   reply.mutable_output()->clear_storage();
   for (v1::Tensor& output : *reply.mutable_other_outputs()) output.clear_storage();

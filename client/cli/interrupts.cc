@@ -18,21 +18,18 @@ struct Parting {
 };
 
 // Never destroyed, since the watching thread outlives main.
-Parting& TheParting() {
-  static Parting* const parting = new Parting;
-  return *parting;
-}
+Parting& parting = *new Parting;
 
 void EndOnSignal(sigset_t signals) {
   int number = 0;
   sigwait(&signals, &number);
-  TheParting().begun = true;
+  parting.begun = true;
   // From here a second signal ends the process at once, even while it writes to a stuck pipe.
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
-  const std::lock_guard lock(TheParting().mutex);
-  if (!TheParting().note.empty()) {
+  const std::lock_guard lock(parting.mutex);
+  if (!parting.note.empty()) {
     std::fprintf(stderr, "%shone: interrupted. %s\n", isatty(STDERR_FILENO) ? "\n" : "",
-                 TheParting().note.c_str());
+                 parting.note.c_str());
   }
   std::raise(number);
 }
@@ -53,18 +50,18 @@ void WatchForInterrupts() {
 }
 
 void SetPartingNote(std::string note) {
-  const std::lock_guard lock(TheParting().mutex);
-  TheParting().note = std::move(note);
+  const std::lock_guard lock(parting.mutex);
+  parting.note = std::move(note);
 }
 
 absl::Status Uninterrupted(const std::function<absl::Status()>& work) {
-  std::unique_lock lock(TheParting().mutex);
+  std::unique_lock lock(parting.mutex);
   absl::Status status = work();
   lock.unlock();
   while (Interrupted()) pause();
   return status;
 }
 
-bool Interrupted() { return TheParting().begun; }
+bool Interrupted() { return parting.begun; }
 
 }  // namespace hone::cli

@@ -6,9 +6,7 @@
 #include <cstdint>
 #include <string>
 
-namespace google::protobuf {
-class Message;
-}
+#include "google/protobuf/message.h"
 
 namespace hone::cli {
 

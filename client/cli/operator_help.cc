@@ -2,9 +2,13 @@
 
 #include <sys/wait.h>
 
+#include <map>
+#include <vector>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/descriptor.h"
@@ -21,12 +25,11 @@ std::string HelpLine(const std::string& option, const std::string& help) {
 }
 
 std::string FilesOf(const v1::OperatorDeclaration& op) {
-  std::string files;
+  std::vector<std::string> files;
   for (const auto& operand : op.operands()) {
-    if (!operand.optional())
-      absl::StrAppend(&files, files.empty() ? "" : " ", operand.name(), ".npy");
+    if (!operand.optional()) files.push_back(operand.name() + ".npy");
   }
-  return files;
+  return absl::StrJoin(files, " ");
 }
 
 v1::ListOperatorsResponse InstalledOperators() {
@@ -45,26 +48,23 @@ v1::ListOperatorsResponse InstalledOperators() {
 }  // namespace
 
 std::string FormatOperators(const v1::ListOperatorsResponse& declared) {
-  const std::map<std::string, std::string> forms = {
+  std::map<std::string, std::string> forms = {
       {"integer", " N"}, {"real", " F"}, {"text", " TEXT"}, {"shape", " S"}, {"dtype", " TYPE"}};
   std::string text;
   for (const v1::OperatorDeclaration& op : declared.operators()) {
-    std::string lines;
+    absl::StrAppend(&text, text.empty() ? "" : "\n", op.name(), " [", FilesOf(op), "] gives ",
+                    op.summary(), ":\n");
     for (const auto& operand : op.operands()) {
-      if (operand.optional()) {
-        lines += HelpLine(absl::AsciiStrToLower(operand.name()) + " FILE.npy", operand.help());
-      }
+      if (!operand.optional()) continue;
+      text += HelpLine(absl::AsciiStrToLower(operand.name()) + " FILE.npy", operand.help());
     }
     for (const auto& attribute : op.attributes()) {
-      const auto form = forms.find(attribute.type());
-      const bool is_flag = form == forms.end();
-      std::string help = attribute.help();
-      if (!is_flag && !attribute.default_value().empty())
-        help += " (default " + attribute.default_value() + ")";
-      lines += HelpLine(attribute.name() + (is_flag ? "" : form->second), help);
+      const std::string& form = forms[attribute.type()];
+      const bool shows_default = !form.empty() && !attribute.default_value().empty();
+      const std::string suffix =
+          shows_default ? " (default " + attribute.default_value() + ")" : "";
+      text += HelpLine(attribute.name() + form, attribute.help() + suffix);
     }
-    absl::StrAppend(&text, text.empty() ? "" : "\n", op.name(), " [", FilesOf(op), "] gives ",
-                    op.summary(), ":\n", lines);
   }
   return text;
 }
@@ -79,10 +79,9 @@ std::string WithOperators(absl::string_view text, bool list_options) {
     }
     for (const v1::OperatorDeclaration& op : declared.operators()) {
       if (op.example_shape().empty() && absl::StrContains(line, "{shape}")) continue;
-      help += absl::StrReplaceAll(line, {{"{op}", op.name()},
-                                         {"{shape}", op.example_shape()},
-                                         {"{files}", FilesOf(op)}}) +
-              "\n";
+      const std::string example = absl::StrReplaceAll(
+          line, {{"{op}", op.name()}, {"{shape}", op.example_shape()}, {"{files}", FilesOf(op)}});
+      absl::StrAppend(&help, example, "\n");
     }
   }
   return std::string(absl::StripTrailingAsciiWhitespace(help));

@@ -38,14 +38,6 @@ std::string DescribeOutput(const v1::Tensor& output) {
   return text;
 }
 
-template <typename Request>
-absl::StatusOr<Request> ProblemRequest(const Session& session) {
-  Request request;
-  HONE_ASSIGN_OR_RETURN(*request.mutable_problem(), StatedProblem(session));
-  request.set_device(session.arguments.device);
-  return request;
-}
-
 }  // namespace
 
 absl::Status Devices(const Session& session) {
@@ -128,8 +120,7 @@ absl::Status Configs(const Session& session) {
   for (const std::string& config : reply.configs()) absl::StrAppend(&text, config, "\n");
   session.Print(reply, text);
   if (!a.json && reply.configs_size() < reply.total()) {
-    Note(absl::StrCat("listed ", reply.configs_size(), " of ", reply.total(), " configs on ",
-                      reply.device()));
+    Note("listed ", reply.configs_size(), " of ", reply.total(), " configs on ", reply.device());
   }
   return absl::OkStatus();
 }

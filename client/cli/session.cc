@@ -76,8 +76,6 @@ std::filesystem::path DaemonProgram() {
   return std::filesystem::read_symlink("/proc/self/exe", error).replace_filename("honed");
 }
 
-void Note(absl::string_view text) { std::cerr << absl::StrCat("hone: ", text, "\n"); }
-
 std::string WordOf(const google::protobuf::EnumDescriptor& type, int value) {
   const google::protobuf::EnumValueDescriptor* known = type.FindValueByNumber(value);
   if (known == nullptr) return absl::StrCat(value);

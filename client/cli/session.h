@@ -3,10 +3,11 @@
 #ifndef HONE_CLIENT_CLI_SESSION_H_
 #define HONE_CLIENT_CLI_SESSION_H_
 
+#include <iostream>
 #include <string>
 
-#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "base/status.h"
 #include "client/cli/arguments.h"
 #include "client/client.h"
 
@@ -31,7 +32,7 @@ struct Session {
 std::filesystem::path DaemonProgram();
 
 // A line on standard error.
-void Note(absl::string_view text);
+void Note(const auto&... parts) { std::cerr << absl::StrCat("hone: ", parts..., "\n"); }
 
 // An enum's values are typed and shown without their prefix: JOB_STATE_DONE is "done".
 std::string WordOf(const google::protobuf::EnumDescriptor& type, int value);
@@ -45,10 +46,9 @@ absl::StatusOr<int> ValueOf(const google::protobuf::EnumDescriptor& type, absl::
                             absl::string_view word);
 template <typename Enum>
 absl::StatusOr<Enum> ValueOf(absl::string_view option, absl::string_view word) {
-  const absl::StatusOr<int> value =
-      ValueOf(*google::protobuf::GetEnumDescriptor<Enum>(), option, word);
-  if (!value.ok()) return value.status();
-  return static_cast<Enum>(*value);
+  HONE_ASSIGN_OR_RETURN(const int value,
+                        ValueOf(*google::protobuf::GetEnumDescriptor<Enum>(), option, word));
+  return static_cast<Enum>(value);
 }
 
 }  // namespace hone::cli

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/utf8.h"
@@ -33,6 +34,7 @@ struct SortedWords {
 // Options may come before their operator, so any operator's declaration says which take a value.
 absl::StatusOr<SortedWords> SortWords(const Arguments& a,
                                       const v1::ListOperatorsResponse& declared) {
+  const std::string see_help = "\nSee `" + a.name + " --help`.";
   SortedWords sorted;
   const auto end = std::ranges::find(a.words, "--");
   for (auto word = a.words.begin(); word != end; ++word) {
@@ -45,13 +47,14 @@ absl::StatusOr<SortedWords> SortWords(const Arguments& a,
     std::string type;
     for (const v1::OperatorDeclaration& op : declared.operators()) {
       const bool is_named = !sorted.plain.empty() && sorted.plain[0] == op.name();
-      if (const std::string own = TypeOf(option, op); !own.empty() && (type.empty() || is_named))
-        type = own;
+      const std::string own = TypeOf(option, op);
+      if (!own.empty() && (type.empty() || is_named)) type = own;
     }
-    if (type.empty())
-      return InvalidArgument("unknown option '", *word, "'\nSee `", a.name, " --help`.");
-    if (option == *word && type != "flag" && ++word == end)
-      return InvalidArgument(option, " needs a value");
+    if (type.empty()) return InvalidArgument("unknown option '", *word, "'", see_help);
+    if (option == *word && type != "flag" && ++word == end) {
+      return InvalidArgument(option, " needs a value", see_help);
+    }
+    if (bool on; type == "flag" && absl::SimpleAtob(value, &on)) value = on ? "true" : "false";
     sorted.options[option] = !value.empty() ? value : type == "flag" ? "true" : *word;
   }
   if (end != a.words.end()) sorted.plain.insert(sorted.plain.end(), end + 1, a.words.end());
@@ -80,16 +83,17 @@ absl::StatusOr<Statement> ReadStatement(const Session& session) {
   if (words.plain.empty()) return InvalidArgument("name an operator: ", choices);
   const auto op = std::ranges::find_if(declared.operators(),
                                        [&](auto& op) { return op.name() == words.plain[0]; });
-  if (op == declared.operators().end())
+  if (op == declared.operators().end()) {
     return InvalidArgument("unknown operator '", words.plain[0], "'; choose ", choices);
+  }
 
   Statement statement;
   statement.problem.mutable_op()->set_name(op->name());
   bool has_shape = false;
   for (const auto& [option, value] : words.options) {
     const std::string type = TypeOf(option, *op);
-    if (type.empty() && value == "true")
-      return InvalidArgument(op->name(), " has no option ", option);
+    if (type.empty() && value == "false") continue;  // another operator's flag, turned off
+    if (type.empty()) return InvalidArgument(op->name(), " has no option ", option);
     if (type == "file") continue;
     (*statement.problem.mutable_op()->mutable_attributes())[option.substr(2)] = ValidUtf8(value);
     has_shape = has_shape || type == "shape";
@@ -111,27 +115,21 @@ absl::StatusOr<Statement> ReadStatement(const Session& session) {
     const std::string& name = op->operands(i).name();
     const auto named = words.options.find("--" + absl::AsciiStrToLower(name));
     if (i < files) HONE_RETURN_IF_ERROR(AddFile(name, words.plain[i + 1], statement));
-    if (i >= required && named != words.options.end())
+    if (i >= required && named != words.options.end()) {
       HONE_RETURN_IF_ERROR(AddFile(name, named->second, statement));
+    }
   }
   return statement;
 }
 
-absl::StatusOr<v1::Problem> StatedProblem(const Session& session) {
-  HONE_ASSIGN_OR_RETURN(Statement statement, ReadStatement(session));
-  return std::move(statement.problem);
-}
-
 void NoteConversions(const v1::Problem& problem, const v1::ExplainResponse& plan) {
   if (problem.op().attributes().contains("dtype")) return;
-  for (const v1::Tensor& input : plan.inputs()) {
-    for (const v1::Array& array : problem.arrays()) {
-      if (array.name() != input.name() ||
-          array.numpy_type() == client::NameOf(client::StorageOf(input.dtype())))
-        continue;
-      Note(absl::StrCat(array.label(), " holds ", array.numpy_type(), ", which is converted to ",
-                        WordOf(input.dtype())));
-    }
+  for (const v1::Array& array : problem.arrays()) {
+    const auto input = std::ranges::find(plan.inputs(), array.name(), &v1::Tensor::name);
+    if (input == plan.inputs().end()) continue;
+    if (array.numpy_type() == client::NameOf(client::StorageOf(input->dtype()))) continue;
+    Note(array.label(), " holds ", array.numpy_type(), ", which is converted to ",
+         WordOf(input->dtype()));
   }
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "base/status.h"
 #include "client/cli/session.h"
 #include "client/npy.h"
 #include "hone/v1/problem.pb.h"
@@ -25,10 +25,18 @@ struct Statement {
   std::vector<InputFile> files;  // one for each of the problem's arrays
 };
 
-// Both read no more of a file than its header. Whether the problem is valid is for the daemon to
-// say.
+// Reads no more of a file than its header. Whether the problem is valid is for the daemon to say.
 absl::StatusOr<Statement> ReadStatement(const Session& session);
-absl::StatusOr<v1::Problem> StatedProblem(const Session& session);
+
+// A request whose `problem` and `device` are those stated.
+template <typename Request>
+absl::StatusOr<Request> ProblemRequest(const Session& session) {
+  HONE_ASSIGN_OR_RETURN(const Statement statement, ReadStatement(session));
+  Request request;
+  *request.mutable_problem() = statement.problem;
+  request.set_device(session.arguments.device);
+  return request;
+}
 
 // Tells of each file that the daemon wants in another type, unless the user asked for that.
 void NoteConversions(const v1::Problem& problem, const v1::ExplainResponse& plan);

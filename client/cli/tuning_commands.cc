@@ -1,13 +1,17 @@
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
+#include <cstdlib>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "base/utf8.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupts.h"
-#include "client/cli/json.h"
-#include "client/cli/progress_bar.h"
 #include "client/cli/session.h"
 #include "client/cli/stated_problem.h"
 #include "client/cli/table.h"
@@ -17,7 +21,32 @@
 namespace hone::cli {
 namespace {
 
-using Tasks = google::protobuf::RepeatedPtrField<v1::Task>;
+// One line, redrawn in place on standard error if that is a terminal, and wiped at the end.
+class ProgressBar {
+ public:
+  ~ProgressBar() {
+    if (visible_) std::fputs("\r\033[K", stderr);
+  }
+
+  // `detail` is ASCII, and is cut to fit the terminal.
+  void Show(double fraction, absl::string_view detail) const {
+    if (!visible_) return;
+    constexpr int kCells = 20;
+    const int percent = static_cast<int>(100 * std::clamp(fraction, 0.0, 1.0));
+    const std::string line = absl::StrFormat(
+        "[%-*s] %3d%%  %s", kCells, std::string(percent * kCells / 100, '#'), percent, detail);
+    winsize size = {};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+    // A line that wrapped could not be redrawn.
+    absl::FPrintF(stderr, "\r%s\033[K", line.substr(0, (size.ws_col > 0 ? size.ws_col : 80) - 1));
+  }
+
+  bool visible() const { return visible_; }
+
+ private:
+  const bool visible_ =
+      isatty(STDERR_FILENO) && absl::NullSafeStringView(std::getenv("TERM")) != "dumb";
+};
 
 absl::StatusOr<v1::Budget> StatedBudget(const Arguments& a) {
   v1::Budget budget;
@@ -60,7 +89,7 @@ absl::StatusOr<v1::TuneResult> TuneWithProgress(const Session& session,
   });
 }
 
-std::string TaskTable(const Tasks& tasks) {
+std::string TaskTable(const google::protobuf::RepeatedPtrField<v1::Task>& tasks) {
   const bool named = std::ranges::any_of(tasks, [](auto& task) { return !task.name().empty(); });
   Table table({">LINE", named ? "NAME" : "", "PROBLEM", "DEVICE", ">DEFAULT", ">TUNED", ">SPEED-UP",
                ">TRIALS", "STATE"});
@@ -135,10 +164,8 @@ absl::Status CheckSweep(const Session& session, const v1::Sweep& sweep) {
 }  // namespace
 
 absl::Status Tune(const Session& session) {
-  v1::TuneRequest request;
-  HONE_ASSIGN_OR_RETURN(*request.mutable_problem(), StatedProblem(session));
+  HONE_ASSIGN_OR_RETURN(auto request, ProblemRequest<v1::TuneRequest>(session));
   HONE_ASSIGN_OR_RETURN(*request.mutable_budget(), StatedBudget(session.arguments));
-  request.set_device(session.arguments.device);
   SetPartingNote("Finished trials are saved.");
   HONE_ASSIGN_OR_RETURN(const v1::TuneResult result, TuneWithProgress(session, request));
 
@@ -155,8 +182,8 @@ absl::Status Tune(const Session& session) {
                     .Row({"entry", result.entry_id()})
                     .ToString());
   if (!result.pinned_config().empty() && result.pinned_config() != result.config()) {
-    Note(absl::StrCat(result.pinned_config(), " is pinned, and serves until `",
-                      session.Suggest("cache unpin " + result.entry_id()), "`"));
+    Note(result.pinned_config(), " is pinned, and serves until `",
+         session.Suggest("cache unpin " + result.entry_id()), "`");
   }
   return absl::OkStatus();
 }

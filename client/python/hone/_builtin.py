@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, overload
 from numpy.typing import ArrayLike, DTypeLike
 
 from hone._elements import Array
-from hone._options import BudgetOptions, ShapeLike
+from hone._options import BudgetOptions, Placement, ShapeLike
 from hone._runner import Runner
 from hone._tensor import Step, Tensor
 
@@ -44,6 +44,14 @@ class MatmulOptions(_OperatorOptions, total=False):
     constant_b: bool | None
 
 
+class _SoftmaxCall(SoftmaxOptions, Placement):
+    pass
+
+
+class _MatmulCall(MatmulOptions, Placement, total=False):
+    bias: ArrayLike | None
+
+
 class ProblemOptions(SoftmaxOptions, MatmulOptions, total=False):
     device: str | None
     shape: ShapeLike | None
@@ -66,33 +74,19 @@ class BuiltInCalls:
         self,
         x: ArrayLike,
         *,
-        device: str | None = None,
-        tune: str | None = None,
         keep: Literal[False] = False,
         out: Array | None = None,
-        **options: Unpack[SoftmaxOptions],
+        **options: Unpack[_SoftmaxCall],
     ) -> Array: ...
 
     @overload
     def softmax(
-        self,
-        x: ArrayLike,
-        *,
-        device: str | None = None,
-        tune: str | None = None,
-        keep: Literal[True],
-        **options: Unpack[SoftmaxOptions],
+        self, x: ArrayLike, *, keep: Literal[True], **options: Unpack[_SoftmaxCall]
     ) -> Tensor: ...
 
     @overload
     def softmax(
-        self,
-        x: ArrayLike,
-        *,
-        device: str | None = None,
-        tune: str | None = None,
-        keep: bool,
-        **options: Unpack[SoftmaxOptions],
+        self, x: ArrayLike, *, keep: bool, **options: Unpack[_SoftmaxCall]
     ) -> Array | Tensor: ...
 
     def softmax(
@@ -117,38 +111,19 @@ class BuiltInCalls:
         a: ArrayLike,
         b: ArrayLike,
         *,
-        bias: ArrayLike | None = None,
-        device: str | None = None,
-        tune: str | None = None,
         keep: Literal[False] = False,
         out: Array | None = None,
-        **options: Unpack[MatmulOptions],
+        **options: Unpack[_MatmulCall],
     ) -> Array: ...
 
     @overload
     def matmul(
-        self,
-        a: ArrayLike,
-        b: ArrayLike,
-        *,
-        bias: ArrayLike | None = None,
-        device: str | None = None,
-        tune: str | None = None,
-        keep: Literal[True],
-        **options: Unpack[MatmulOptions],
+        self, a: ArrayLike, b: ArrayLike, *, keep: Literal[True], **options: Unpack[_MatmulCall]
     ) -> Tensor: ...
 
     @overload
     def matmul(
-        self,
-        a: ArrayLike,
-        b: ArrayLike,
-        *,
-        bias: ArrayLike | None = None,
-        device: str | None = None,
-        tune: str | None = None,
-        keep: bool,
-        **options: Unpack[MatmulOptions],
+        self, a: ArrayLike, b: ArrayLike, *, keep: bool, **options: Unpack[_MatmulCall]
     ) -> Array | Tensor: ...
 
     def matmul(

@@ -27,7 +27,7 @@ _NEAREST_LISTED = 10
 
 
 def _filter(what: str, op: str | None, options: Any) -> Message:
-    refuse_unknown(what, options, FilterOptions)
+    refuse_unknown(what, options, FilterOptions.__optional_keys__)
     dtype = None if options.get("dtype") is None else dtype_named(options["dtype"])
     return message("Filter", op=op, dtype=dtype, device=options.get("device"))
 

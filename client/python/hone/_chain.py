@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from numpy.typing import ArrayLike
 
 from hone._builtin import BuiltInSteps
 from hone._elements import Array
 from hone._errors import InvalidArgumentError
+from hone._options import Placement
 from hone._problem import Problems
 from hone._runner import EXECUTE_CHAIN, Operation, Runner, one_or_all
 from hone._tensor import Step, Tensor
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class Chain(BuiltInSteps):
@@ -44,10 +48,8 @@ class Chain(BuiltInSteps):
             if not str(error).startswith(f"{op}: "):
                 raise
             self._fault = self._fault or f"step {index}: {error}"
-            return one_or_all(
-                [Step(self._identity, index, 0, (), "f32")]
-                * len(self._problems.operators[op].results)
-            )
+            unknown = Step(self._identity, index, 0, (), "f32")
+            return one_or_all([unknown] * len(self._problems.operators[op].results))
         self._operations.append((form, operands))
         return one_or_all(
             [Step(self._identity, index, i, x.shape, x.dtype) for i, x in enumerate(form.results)]
@@ -55,23 +57,14 @@ class Chain(BuiltInSteps):
 
     @overload
     def run(
-        self,
-        *,
-        device: str | None = None,
-        tune: str | None = None,
-        keep: Literal[False] = False,
-        out: Array | None = None,
+        self, *, keep: Literal[False] = False, out: Array | None = None, **where: Unpack[Placement]
     ) -> Array: ...
 
     @overload
-    def run(
-        self, *, device: str | None = None, tune: str | None = None, keep: Literal[True]
-    ) -> Tensor: ...
+    def run(self, *, keep: Literal[True], **where: Unpack[Placement]) -> Tensor: ...
 
     @overload
-    def run(
-        self, *, device: str | None = None, tune: str | None = None, keep: bool
-    ) -> Array | Tensor: ...
+    def run(self, *, keep: bool, **where: Unpack[Placement]) -> Array | Tensor: ...
 
     def run(
         self,

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from hone import _tuning
 from hone._builtin import BuiltInCalls, ProblemOptions, TuneOptions
 from hone._cache import Cache
 from hone._chain import Chain
 from hone._connection import Connection, FilePath
-from hone._elements import STORED, Array, as_array, check_convertible, dtype_named, dtype_of
-from hone._errors import InvalidArgumentError
-from hone._options import BudgetOptions, ShapeLike
+from hone._elements import STORED, Array, as_array, upload_dtype
+from hone._errors import InvalidArgumentError, JobError
+from hone._options import BudgetOptions, ShapeLike, refuse_unknown
 from hone._problem import Problems, shape_of
 from hone._records import (
     Benchmark,
@@ -35,6 +35,7 @@ from hone._runner import Runner
 from hone._session import Sessions
 from hone._shared import shared_zeros
 from hone._tensor import Tensor, upload
+from hone._tuning import Shard, SweepSource, sweep_message, take_budget
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -121,8 +122,7 @@ class Client(BuiltInCalls):
         Without `dtype`, uint8 is qasymm8, int8 is qasymm8_signed and int16 is qs16.
         """
         array = as_array("x", x)
-        word = dtype_of(array) if dtype is None else dtype_named(dtype)
-        check_convertible(array, word)
+        word = upload_dtype(array, dtype)
         return upload(self._sessions.with_room(), array, word, device)
 
     def download(self, tensor: Tensor, *, out: Array | None = None) -> Array:
@@ -201,14 +201,24 @@ class Client(BuiltInCalls):
 
         `progress` is called after each trial. An exception stops the tuning, and keeps its trials.
         """
-        return _tuning.tune(self._connection, self._problems, op, operands, dict(options), progress)
+        budget = take_budget(options)
+        if options.get("config") is not None:
+            raise TypeError("tune() got an unexpected keyword argument 'config'")
+        stated = self._problems.state(op, operands, options)
+        with closing(self._connection.follow("Tune", **stated, budget=budget)) as replies:
+            for reply in replies:
+                if reply.HasField("result"):
+                    result = reply.result
+                elif reply.HasField("progress") and progress is not None:
+                    progress(record(TuneProgress, reply.progress))
+        return record(TuneResult, result)
 
     def sweep(
         self,
-        file: _tuning.SweepSource,
+        file: SweepSource,
         *,
         device: str | None = None,
-        shard: tuple[int, int] | str | None = None,
+        shard: Shard | None = None,
         detach: bool = False,
         progress: Callable[[Job], object] | None = None,
         **budget: Unpack[BudgetOptions],
@@ -217,22 +227,17 @@ class Client(BuiltInCalls):
 
         `file` is a path, the content as bytes or as text of several lines, or cache.misses().
         """
-        sweep = _tuning.sweep_message(file, device, shard)
-        reply = self._connection.ask(
-            "StartSweep", sweep=sweep, budget=_tuning.budget_message(budget)
-        )
+        sweep = sweep_message(file, device, shard)
+        refuse_unknown("sweep", budget, BudgetOptions.__optional_keys__)
+        reply = self._connection.ask("StartSweep", sweep=sweep, budget=take_budget(budget))
         job = record(Job, reply.job)
         return JobDetails(job, ()) if detach else self.watch_job(job.id, progress=progress)
 
     def check_sweep(
-        self,
-        file: _tuning.SweepSource,
-        *,
-        device: str | None = None,
-        shard: tuple[int, int] | str | None = None,
+        self, file: SweepSource, *, device: str | None = None, shard: Shard | None = None
     ) -> list[Task]:
         """The rows of a sweep file. One that is untuned or stale has the state "pending"."""
-        reply = self._connection.ask("CheckSweep", sweep=_tuning.sweep_message(file, device, shard))
+        reply = self._connection.ask("CheckSweep", sweep=sweep_message(file, device, shard))
         return [record(Task, task) for task in reply.tasks]
 
     def jobs(self, *, limit: int | None = None) -> list[Job]:
@@ -244,7 +249,18 @@ class Client(BuiltInCalls):
 
         An exception from `progress`, or a timeout, leaves the job running.
         """
-        return _tuning.watch(self._connection, id, progress)
+        with closing(self._connection.follow("WatchJob", id=id)) as replies:
+            for reply in replies:
+                details = record(JobDetails, reply)
+                if progress is not None:
+                    progress(details.job)
+        job = details.job
+        if job.state == "done":
+            return details
+        ending = "was cancelled" if job.state == "cancelled" else "failed"
+        error = JobError(f"job {job.id} {ending}" + (f": {job.error}" if job.error else ""))
+        error.details = details
+        raise error
 
     def cancel_job(self, id: int) -> Job:
         """Stops a job, and keeps its trials."""

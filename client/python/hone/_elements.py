@@ -57,22 +57,18 @@ def as_array(name: str, value: Any) -> Array:
     return array
 
 
-def dtype_of(array: Array) -> str:
-    """The dtype that an array is uploaded as."""
-    if array.dtype.itemsize >= 4:
-        return "f32"
-    if implied := (_FLOATS | _NARROW).get(array.dtype.name):
-        return implied
-    raise InvalidArgumentError(f"x holds {array.dtype.name}: convert it with dtype='f32'")
-
-
-def check_convertible(array: Array, dtype: str) -> None:
+def upload_dtype(array: Array, named: DTypeLike | None) -> str:
     """Anything rounds to a float type, and integers convert to plain ones. None is quantized."""
+    held = array.dtype.name
+    if named is None:
+        if implied := "f32" if array.itemsize >= 4 else (_FLOATS | _NARROW).get(held):
+            return implied
+        raise InvalidArgumentError(f"x holds {held}: convert it with dtype='f32'")
+    dtype = dtype_named(named)
     both_plain = dtype in ("u8", "i8", "i32") and array.dtype.kind in "iu"
-    if dtype not in _FLOATS.values() and not both_plain and array.dtype.name != STORED[dtype].name:
-        raise InvalidArgumentError(
-            f"x holds {array.dtype.name}, and dtype {dtype} needs {STORED[dtype].name}"
-        )
+    if dtype not in _FLOATS.values() and not both_plain and held != STORED[dtype].name:
+        raise InvalidArgumentError(f"x holds {held}, and dtype {dtype} needs {STORED[dtype].name}")
+    return dtype
 
 
 def is_stored_as(array: Array, dtype: str) -> bool:
@@ -117,16 +113,6 @@ def to_chunks(array: Array, dtype: str, chunk_bytes: int) -> Iterator[memoryview
             yield from to_chunks(row, dtype, chunk_bytes)
 
 
-def decode_into(target: memoryview, data: memoryview, dtype: str) -> int:
-    """Puts the next bytes of a tensor at the start of its array's, and says how many it wrote."""
-    if dtype != "bf16":
-        target[: len(data)] = data
-        return len(data)
-    bits = np.frombuffer(target[: 2 * len(data)], "<u4")
-    np.left_shift(np.frombuffer(data, "<u2"), 16, out=bits, dtype=np.uint32)
-    return bits.nbytes
-
-
 def check_out(out: Array, shape: tuple[int, ...], dtype: str) -> None:
     if not isinstance(out, np.ndarray) or not out.flags.writeable:
         raise InvalidArgumentError("out must be a NumPy array that can be written")
@@ -146,7 +132,13 @@ def from_chunks(
     array = out if direct and out is not None else np.empty(shape, RETURNED[dtype])
     rest = np.asarray(array).reshape(-1).view(np.uint8).data
     for chunk in chunks:
-        rest = rest[decode_into(rest, chunk, dtype) :]
+        size = len(chunk) * (2 if dtype == "bf16" else 1)
+        if dtype == "bf16":
+            bits = np.frombuffer(rest[:size], "<u4")
+            np.left_shift(np.frombuffer(chunk, "<u2"), 16, out=bits, dtype=np.uint32)
+        else:
+            rest[:size] = chunk
+        rest = rest[size:]
     if len(rest) > 0:
         raise error_of("DATA_LOSS", f"the daemon sent too few bytes for a tensor of {shape}")
     if out is None:

@@ -55,16 +55,8 @@ class JobError(Error):
     details: JobDetails
 
 
-_BY_CODE = {
-    kind.code: kind
-    for kind in (
-        InvalidArgumentError,
-        NotFoundError,
-        ResourceExhaustedError,
-        UnavailableError,
-        DeadlineExceededError,
-    )
-}
+# A JobError needs its details, which a status code does not bring.
+_BY_CODE = {kind.code: kind for kind in Error.__subclasses__() if kind is not JobError}
 
 
 def error_of(code: str, message: str) -> Error:

@@ -1,7 +1,7 @@
 """The keywords of the client's methods, named like the command line's flags."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypedDict
+from collections.abc import Container, Iterable, Sequence
+from typing import TypedDict
 
 from numpy.typing import DTypeLike
 
@@ -18,18 +18,18 @@ class BudgetOptions(TypedDict, total=False):
     seed: int | None
 
 
+class Placement(TypedDict, total=False):
+    device: str | None
+    tune: str | None
+
+
 class FilterOptions(TypedDict, total=False):
     device: str | None
     dtype: DTypeLike | None
 
 
-def refuse_unknown(what: str, options: Mapping[str, Any], known: Any) -> None:
-    """Raises what Python would if the keywords of `known` were spelt out in the signature."""
+def refuse_unknown(what: str, options: Iterable[str], known: Container[str]) -> None:
+    """Raises what Python would if the `known` keywords were spelt out in the signature."""
     for name in options:
-        if name not in known.__optional_keys__:
+        if name not in known:
             raise TypeError(f"{what}() got an unexpected keyword argument '{name}'")
-
-
-def take(options: dict[str, Any], known: Any) -> dict[str, Any]:
-    """Moves the keywords of `known` out of `options`."""
-    return {name: options.pop(name) for name in known.__optional_keys__ if name in options}

@@ -12,7 +12,7 @@ from typing import Any
 from hone._connection import Connection
 from hone._elements import STORED, Array, as_array, dtype_named
 from hone._errors import InvalidArgumentError
-from hone._options import ShapeLike
+from hone._options import ShapeLike, refuse_unknown
 from hone._protocol import Message, encoded, message
 from hone._records import Operator, TensorSpec, record
 from hone._tensor import Shape, Step, Tensor
@@ -117,9 +117,8 @@ class Problems:
         declared = self._declared(op)
         problem = message("Problem", op=message("Operator", name=op))
         attributes = {_keyword(attribute.name): attribute for attribute in declared.attributes}
+        refuse_unknown(op, options, {*attributes, "config"})
         for name, value in options.items():
-            if name not in attributes and name != "config":
-                raise TypeError(f"{op}() got an unexpected keyword argument '{name}'")
             if name in attributes and value is not None:
                 text = _text_of(attributes[name].type, name, value)
                 problem.op.attributes[attributes[name].name] = text
@@ -133,10 +132,8 @@ class Problems:
         device = options.pop("device", "auto")
         if device == "auto":
             device = next((x.device for x in values if isinstance(x, Tensor)), device)
-        return {
-            "problem": self._message(op, self.gather(op, values, options), options),
-            "device": device,
-        }
+        problem = self._message(op, self.gather(op, values, options), options)
+        return {"problem": problem, "device": device}
 
     def prepare(self, op: str, values: tuple[Any, ...], options: Any) -> tuple[Form, list[Operand]]:
         """Gives a call's form, and its operands with all that is not on the daemon as arrays."""
@@ -151,24 +148,20 @@ class Problems:
         try:
             return self._forms[tuple(key)], operands
         except (KeyError, TypeError):
-            form = self._ask(self._message(op, values, options), options.get("config"))
-        remember(self._forms, tuple(key), form)
-        return form, operands
-
-    def _ask(self, problem: Message, config: str | None) -> Form:
+            pass  # so that a fault below is not reported as a failure to handle this
+        problem, config = self._message(op, values, options), options.get("config")
         reply = self._connection.ask("Explain", problem=problem, problem_only=True)
         results = tuple(record(TensorSpec, tensor) for tensor in reply.outputs)
-        return Form(
+        form = Form(
             problem=problem,
             config=config,
             inputs=tuple(record(TensorSpec, tensor) for tensor in reply.inputs),
             results=results,
             result_bytes=sum(math.prod(x.shape) * STORED[x.dtype].itemsize for x in results),
-            pieces={
-                kind: encoded(kind, op=reply.op, config=config)
-                for kind in ("ExecuteRequest", "Step")
-            },
+            pieces={x: encoded(x, op=reply.op, config=config) for x in ("ExecuteRequest", "Step")},
         )
+        remember(self._forms, tuple(key), form)
+        return form, operands
 
 
 def remember(known: dict[tuple[Any, ...], Any], key: tuple[Any, ...], value: Any) -> None:

@@ -272,7 +272,7 @@ class Misses(list[Miss]):
 
 
 _Record = TypeVar("_Record")
-_NESTED = {
+_NESTED: dict[str, type] = {
     kind.__name__: kind for kind in (Quantization, Job, Task, Entry, Trial, Operand, Attribute)
 }
 _NESTED["Tensor"] = TensorSpec

@@ -56,10 +56,6 @@ def _placement(method: _Method, device: str | None, tune: str | None) -> bytes:
     return encoded(method.request, device=device, tune=tune)
 
 
-def _kept(how: How) -> How:
-    return how[0], how[1], True, None
-
-
 def one_or_all(results: list[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
@@ -105,6 +101,8 @@ class Runner:
         try:
             form, head = self._known[tuple(key)]
         except (KeyError, TypeError):
+            form = None
+        if form is None:
             form = self._prepare(op, values, options)[0]
             head = _placement(EXECUTE, device, tune) + form.pieces["ExecuteRequest"]
             remember(self._known, tuple(key), (form, head))
@@ -117,7 +115,7 @@ class Runner:
 
     def run(self, method: _Method, operations: list[Operation], how: How) -> Any:
         self._thread.last = None
-        _, _, keep, out = how
+        device, tune, keep, out = how
         place = None
         if out is not None:
             if keep:
@@ -134,7 +132,9 @@ class Runner:
                     if sent > INLINE_BYTES:
                         result = self._run_uploaded(method, operations, how, place, held)
                     else:
-                        result = self._run_in_one(method, operations, _kept(how), None)
+                        result = self._run_in_one(
+                            method, operations, (device, tune, True, None), None
+                        )
                 except no_room:
                     pass
                 else:
@@ -149,8 +149,13 @@ class Runner:
     def _run_in_one(
         self, method: _Method, operations: list[Operation], how: How, place: Message | None
     ) -> Any:
-        _, _, keep, out = how
-        pieces = self._request(method, operations, how)
+        device, tune, keep, out = how
+        pieces: list[Piece] = [_placement(method, device, tune)]
+        if method is EXECUTE:
+            pieces += self._encode("ExecuteRequest", *operations[0])
+        else:
+            for operation in operations:
+                pieces += nest(_STEPS, self._encode("Step", *operation))
         if keep:
             return self._keep(method, operations[-1][0], pieces)
         if place is None:
@@ -158,15 +163,6 @@ class Runner:
         pieces.append(encoded(method.request, destination=message("Destination", shared=place)))
         self._send(method, pieces)
         return out
-
-    def _request(self, method: _Method, operations: list[Operation], how: How) -> list[Piece]:
-        """All of it but the destination."""
-        pieces: list[Piece] = [_placement(method, *how[:2])]
-        if method is EXECUTE:
-            return pieces + self._encode("ExecuteRequest", *operations[0])
-        for operation in operations:
-            pieces += nest(_STEPS, self._encode("Step", *operation))
-        return pieces
 
     def _fetch(self, method: _Method, form: Form, pieces: list[Piece], out: Array | None) -> Any:
         reply = self._send(method, pieces)
@@ -256,7 +252,7 @@ class Runner:
         held: contextlib.ExitStack,
     ) -> Any:
         """Unless the result has a place, it is kept. `held` frees the uploads."""
-        device, tune, keep, out = how
+        device, tune, _, out = how
         if device in (None, "", "auto"):
             resident = (x for _, operands in operations for x in operands if isinstance(x, Tensor))
             device = next((tensor.device for tensor in resident), None)
@@ -270,14 +266,12 @@ class Runner:
         uploads: dict[tuple[int, str], Tensor] = {}
 
         def uploaded(operand: Any, spec: TensorSpec) -> Any:
-            dtype = spec.dtype
-            if not self._is_sent(operand, dtype):
+            if not self._is_sent(operand, spec.dtype):
                 return operand
-            if (id(operand), dtype) not in uploads:
-                uploads[id(operand), dtype] = upload(session, operand, dtype, device)
-                held.callback(_free, uploads[id(operand), dtype])
-            return uploads[id(operand), dtype]
+            if (key := (id(operand), spec.dtype)) not in uploads:
+                uploads[key] = upload(session, operand, spec.dtype, device)
+                held.callback(_free, uploads[key])
+            return uploads[key]
 
         operations = [(form, list(map(uploaded, xs, form.inputs))) for form, xs in operations]
-        how = device, tune, keep, out
-        return self._run_in_one(method, operations, _kept(how) if place is None else how, place)
+        return self._run_in_one(method, operations, (device, tune, place is None, out), place)

@@ -1,5 +1,6 @@
 """A session on the daemon, which owns this client's resident tensors and shared memory."""
 
+import contextlib
 import queue
 import threading
 import time
@@ -39,10 +40,8 @@ class Garbage:
 
     def release(self) -> None:
         if ids := self.ids.copy():
-            try:
+            with contextlib.suppress(NotFoundError):
                 self._connection.ask("Release", handles=[id_.decode() for id_ in ids])
-            except NotFoundError:
-                pass
             self.ids -= ids
 
     def collect(self) -> Iterator[bytes]:

@@ -132,9 +132,8 @@ class Step:
 
     def reshape(self, *shape: int | Sequence[int]) -> Step:
         """A view of the same elements, at no cost. One size may be -1."""
-        return Step(
-            self._chain, self._index, self._result, _reshaped(self._shape, shape), self._dtype
-        )
+        sizes = _reshaped(self._shape, shape)
+        return Step(self._chain, self._index, self._result, sizes, self._dtype)
 
     def __repr__(self) -> str:
         return f"<hone.Step {self._index}: {self._shape} {self._dtype}>"

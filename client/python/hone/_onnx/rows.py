@@ -25,6 +25,7 @@ _DTYPES: dict[int, str] = {
     onnx.TensorProto.FLOAT16: "f16",
     onnx.TensorProto.BFLOAT16: "bf16",
 }
+_SUPPORTED = ("MatMul", "Gemm", "Softmax", "LogSoftmax")
 # Operators that are, or hide, a product or a softmax.
 _RELATED = re.compile("MatMul|Gemm|Softmax|Attention|Einsum|^(RNN|GRU|LSTM)$")
 _MAX_RANK = 6
@@ -87,12 +88,7 @@ def _gemm_options(visit: Visit, shapes: list[Shape]) -> Row:
 
 def _row(visit: Visit, dtype: str | None) -> Row:
     node = visit.node
-    if standard_domain(node.domain) or node.op_type not in (
-        "MatMul",
-        "Gemm",
-        "Softmax",
-        "LogSoftmax",
-    ):
+    if standard_domain(node.domain) or node.op_type not in _SUPPORTED:
         name = ".".join(filter(None, (node.domain, node.op_type)))
         raise _Skipped(f"{name} is not MatMul, Gemm, Softmax or LogSoftmax")
     if visit.fault:

@@ -1,12 +1,20 @@
-#include "client/channel.h"
+#include "client/connection.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <cstring>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
+#include "base/descriptor.h"
+#include "base/spawn.h"
 #include "base/status.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/create_channel_posix.h"
@@ -77,47 +85,87 @@ std::string WhyNotConnected(absl::string_view message, bool tls) {
 
 }  // namespace
 
-absl::StatusOr<Channel> Channel::Connect(absl::string_view address, const ClientOptions& options) {
+// A honed that serves one process and ends with it. The two talk over a socket pair, so there is no
+// address to race for and no file to clean up, and the daemon sees the hang-up however this process
+// ends. It shares this process's standard error.
+class PrivateDaemon {
+ public:
+  // Returns 0 or an errno value.
+  int Start(const PrivateDaemonOptions& options) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0) return errno;
+    socket_ = Descriptor(ends[0]);
+    const Descriptor theirs(ends[1]);
+    // Whatever a driver prints must stay out of the caller's results. Ctrl-C must not reach the
+    // daemon's workers, where it would look like a kernel's crash.
+    Child child = {.words = {options.program, "--private"},
+                   .descriptors = {{STDIN_FILENO, theirs.get()}, {STDOUT_FILENO, STDERR_FILENO}},
+                   .flags = POSIX_SPAWN_SETSID};
+    if (!options.cache.empty()) child.words.insert(child.words.end(), {"--cache", options.cache});
+    return Spawn(std::move(child), pid_);
+  }
+
+  ~PrivateDaemon() {
+    if (pid_ == 0) return;
+    // Closing alone would not do while a duplicate is open.
+    shutdown(socket_.get(), SHUT_RDWR);
+    TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+  }
+
+  // A new non-blocking descriptor of the connection, which the caller owns.
+  int DuplicateSocket() const { return fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0); }
+
+ private:
+  pid_t pid_ = 0;
+  Descriptor socket_;
+};
+
+absl::StatusOr<Connection::Shared> Connection::Connect(absl::string_view address,
+                                                       const ClientOptions& options) {
   HONE_ASSIGN_OR_RETURN(const v1::Address parsed, v1::Address::Parse(address));
-  Channel channel;
-  channel.peer_ = "honed at " + parsed.ToString();
-  channel.socket_path_ = parsed.path;
-  channel.options_ = options;
   HONE_ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(options));
   HONE_ASSIGN_OR_RETURN(const std::string token, TokenOf(options));
   if (!token.empty() && !UsesTls(options) && !IsThisMachine(parsed)) {
     return InvalidArgument("the token would travel to ", parsed.ToString(),
                            " in clear; give --tls-ca to use TLS");
   }
-  if (!token.empty()) channel.authorization_ = "Bearer " + token;
-  channel.channel_ = grpc::CreateCustomChannel(parsed.ToTarget(), credentials, ChannelArguments());
-  return channel;
+  auto made = std::make_shared<Connection>(
+      "honed at " + parsed.ToString(), options,
+      grpc::CreateCustomChannel(parsed.ToTarget(), credentials, ChannelArguments()));
+  made->socket_path_ = parsed.path;
+  if (!token.empty()) made->authorization_ = "Bearer " + token;
+  return made;
 }
 
-absl::StatusOr<Channel> Channel::StartPrivate(const PrivateDaemonOptions& daemon,
-                                              const ClientOptions& options) {
-  Channel channel;
-  channel.peer_ = "the private daemon";
-  channel.options_ = options;
-  HONE_ASSIGN_OR_RETURN(channel.daemon_, PrivateDaemon::Start(daemon.program, daemon.cache));
-  channel.channel_ = grpc::CreateCustomInsecureChannelFromFd(
-      "localhost", channel.daemon_->DuplicateSocket(), ChannelArguments());
-  return channel;
+absl::StatusOr<Connection::Shared> Connection::StartPrivate(const PrivateDaemonOptions& daemon,
+                                                            const ClientOptions& options) {
+  auto process = std::make_shared<PrivateDaemon>();
+  if (const int error = process->Start(daemon)) {
+    return Unavailable("cannot start ", daemon.program.string(), ": ", std::strerror(error));
+  }
+  auto made = std::make_shared<Connection>(
+      "the private daemon", options,
+      grpc::CreateCustomInsecureChannelFromFd("localhost", process->DuplicateSocket(),
+                                              ChannelArguments()));
+  made->daemon_ = std::move(process);
+  return made;
 }
 
-void Channel::Prepare(grpc::ClientContext& context) const {
-  context.set_deadline(absl::ToChronoTime(absl::Now() + options_.timeout));
-  if (!authorization_.empty()) context.AddMetadata("authorization", authorization_);
-}
-
-void Channel::AwaitDial() const {
+// gRPC never closes a connection whose channel ends while it is being made, as after a timeout. So
+// this gives one a moment to be made.
+Connection::~Connection() {
   if (daemon_) return;  // its socket was never dialled, and gRPC refuses to give that a state
   if (channel_->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_CONNECTING) return;
   channel_->WaitForStateChange(GRPC_CHANNEL_CONNECTING,
                                absl::ToChronoTime(absl::Now() + absl::Milliseconds(250)));
 }
 
-absl::Status Channel::Translate(const grpc::Status& status) const {
+void Connection::Prepare(grpc::ClientContext& context) const {
+  context.set_deadline(absl::ToChronoTime(absl::Now() + options_.timeout));
+  if (!authorization_.empty()) context.AddMetadata("authorization", authorization_);
+}
+
+absl::Status Connection::Translate(const grpc::Status& status) const {
   const auto code = static_cast<absl::StatusCode>(status.error_code());
   if (code == absl::StatusCode::kUnavailable) {
     const std::string message = status.error_message();
