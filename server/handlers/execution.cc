@@ -46,7 +46,7 @@ absl::StatusOr<Source> Execution::Resolve(const v1::Tensor& tensor, GivenTensor&
   }
   if (tensor.has_step()) {
     const StepResult source = {tensor.step(), tensor.step_result()};
-    HONE_ASSIGN_OR_RETURN(const TensorSpec* result, FindResult(request_.steps, source));
+    HONE_ASSIGN_OR_RETURN(const TensorSpec* result, FindResult("an input", request_.steps, source));
     complete(result->dtype, result->shape);
     return source;
   }

@@ -15,9 +15,10 @@ absl::Status CheckByteCount(absl::string_view name, const TensorSpec& tensor, in
                          ", which is ", tensor.bytes(), " bytes, but ", given, " bytes were given");
 }
 
-absl::StatusOr<const TensorSpec*> FindResult(absl::Span<const Step> earlier, StepResult result) {
+absl::StatusOr<const TensorSpec*> FindResult(absl::string_view name, absl::Span<const Step> earlier,
+                                             StepResult result) {
   if (result.index < 0 || result.index >= std::ssize(earlier)) {
-    return InvalidArgument("an input is the result of step ", result.index,
+    return InvalidArgument(name, " is the result of step ", result.index,
                            ", which is not an earlier step");
   }
   const std::vector<TensorSpec>& outputs = earlier[result.index].problem.outputs();
@@ -47,9 +48,10 @@ absl::Status CheckSources(absl::Span<const Step> steps, size_t index) {
     if (const auto* host = std::get_if<HostBytes>(&sources[i])) {
       bytes = std::ssize(*host);
     } else if (const auto* earlier = std::get_if<StepResult>(&sources[i])) {
-      HONE_ASSIGN_OR_RETURN(const TensorSpec* result, FindResult(steps.first(index), *earlier));
-      dtype = result->dtype;
-      bytes = result->bytes();
+      const auto result = FindResult(input.name, steps.first(index), *earlier);
+      if (!result.ok()) return refuse(result.status().message());
+      dtype = (*result)->dtype;
+      bytes = (*result)->bytes();
     } else {
       const ResidentTensor& tensor = *std::get<std::shared_ptr<const ResidentTensor>>(sources[i]);
       dtype = tensor.dtype();

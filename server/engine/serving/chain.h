@@ -60,8 +60,9 @@ bool Overlap(HostBytes a, HostBytes b);
 // INVALID_ARGUMENT, which starts with `name`, unless the tensor takes `given` bytes.
 absl::Status CheckByteCount(absl::string_view name, const TensorSpec& tensor, int64_t given);
 
-// INVALID_ARGUMENT unless one of `earlier` has that result.
-absl::StatusOr<const TensorSpec*> FindResult(absl::Span<const Step> earlier, StepResult result);
+// INVALID_ARGUMENT unless one of `earlier` has that result. `name` is the input that wants it.
+absl::StatusOr<const TensorSpec*> FindResult(absl::string_view name, absl::Span<const Step> earlier,
+                                             StepResult result);
 
 // INVALID_ARGUMENT, naming the input, unless every source fits its input and has a stated meaning.
 absl::Status CheckSources(absl::Span<const Step> steps, size_t index);
