@@ -1,12 +1,18 @@
-# hone_embed(TARGET FILE...) lets TARGET's sources read each text FILE as a string literal:
-#
-#   constexpr char kSource[] =
-#   #include "kernels/softmax/gpu/serial.cl.inc"
-#       ;
+# hone_embed(TARGET FILE...) lets TARGET's sources read each text FILE as a constant. Including
+# "kernels/softmax/gpu/two_words.cl.inc" gives the text of two_words.cl as hone::kTwoWordsSource.
 
 if(CMAKE_SCRIPT_MODE_FILE)
   file(READ ${INPUT} text)
-  file(WRITE ${OUTPUT} "R\"embedded(${text})embedded\"\n")
+  cmake_path(GET INPUT STEM stem)
+  string(REPLACE "_" ";" words ${stem})
+  foreach(word IN LISTS words)
+    string(SUBSTRING ${word} 0 1 initial)
+    string(TOUPPER ${initial} initial)
+    string(SUBSTRING ${word} 1 -1 rest)
+    string(APPEND name ${initial}${rest})
+  endforeach()
+  file(WRITE ${OUTPUT} "#pragma once\nnamespace hone {\n"
+    "constexpr char k${name}Source[] = R\"embedded(${text})embedded\";\n}\n")
   return()
 endif()
 
@@ -18,7 +24,7 @@ function(hone_embed target)
       OUTPUT ${output}
       COMMAND ${CMAKE_COMMAND} -DINPUT=${CMAKE_CURRENT_SOURCE_DIR}/${file} -DOUTPUT=${output}
               -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
-      DEPENDS ${file}
+      DEPENDS ${file} ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
       VERBATIM)
     target_sources(${target} PRIVATE ${output})
   endforeach()

@@ -9,6 +9,7 @@
 #include "base/spawn.h"
 #include "base/status.h"
 #include "bench/cpu/wire.h"
+#include "bench/gpu/torch_peer.py.inc"
 #include "bench/peer.h"
 #include "kernels/matmul/matmul.h"
 #include "kernels/softmax/softmax.h"
@@ -17,10 +18,6 @@
 namespace hone::bench {
 namespace {
 
-constexpr char kTorchScript[] =
-#include "bench/gpu/torch_peer.py.inc"
-    ;
-
 class Python {
  public:
   Python() {
@@ -28,7 +25,7 @@ class Python {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return;
     socket_ = Descriptor(ends[0]);
     const Descriptor theirs(ends[1]);
-    Spawn({{"python3", "-c", kTorchScript}, {{STDIN_FILENO, theirs.get()}}}, pid_);
+    Spawn({{"python3", "-c", kTorchPeerSource}, {{STDIN_FILENO, theirs.get()}}}, pid_);
   }
 
   ~Python() {

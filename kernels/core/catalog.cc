@@ -46,7 +46,10 @@ absl::StatusOr<const Family*> FamilyFor(absl::string_view name, const Problem& p
   const Family* family = FindFamily(problem.op(), name);
   std::string fault;
   if (family == nullptr) {
-    fault = absl::StrCat("is unknown to ", problem.op().name);
+    fault = "is unknown";
+    for (const Operator& other : AllOperators()) {
+      if (FindFamily(other, name)) fault = "cannot run this problem: it is for " + other.name;
+    }
   } else if (family->backend() != device.backend) {
     fault = absl::StrCat("does not run on ", device.id);
   } else if (absl::Status support = family->Supports(problem, device); !support.ok()) {

@@ -61,7 +61,7 @@ struct Operand {
 struct Definition {
   std::vector<TensorSpec> outputs;  // one for each of Operator::results, which names them
 
-  // The cache key: words for what changes the code, beyond dtypes and constants, and the sizes.
+  // The cache key: words for what changes the code, beyond what Operand declares, and the sizes.
   // Keys are stored in caches, so their spelling never changes.
   std::vector<std::string> key_words;
   std::vector<int64_t> key_sizes;

@@ -102,7 +102,9 @@ absl::StatusOr<Problem> Problem::Create(ProblemSpec stated) {
   inputs.reserve(op.operands.size());
   for (const Operand& operand : op.operands) {
     if (!spec.IsSet(operand.shape_attribute)) {
-      if (operand.optional) continue;
+      const bool is_described =
+          spec.IsSet(operand.dtype_attribute) || spec.IsSet(operand.strides_attribute);
+      if (operand.optional && !is_described) continue;
       return Blame(operand.shape_attribute,
                    absl::StrCat(op.name, " needs a ", operand.shape_attribute,
                                 op.example_shape.empty() ? "" : ", such as ", op.example_shape));
@@ -114,6 +116,7 @@ absl::StatusOr<Problem> Problem::Create(ProblemSpec stated) {
     } else if (operand.dtypes.size() > 1) {
       spec.Set(operand.dtype_attribute, {});
     }
+    if (!input->strides.empty()) absl::StrAppend(&operand_words, " ", operand.strides_attribute);
     if (input->constant) absl::StrAppend(&operand_words, " ", operand.constant_attribute);
     bytes_moved += inputs.emplace_back(*std::move(input)).bytes();
   }

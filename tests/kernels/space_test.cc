@@ -96,7 +96,7 @@ TEST(Catalog, ResolvesPartialConfigsAndExplainsBadOnes) {
               absl::OkStatus());
   }
   ExpectRefusal(ResolveConfig("nothing", problem, info).status(), "'nothing' is unknown");
-  ExpectRefusal(ResolveConfig("rows", problem, info).status(), "unknown to matmul");
+  ExpectRefusal(ResolveConfig("rows", problem, info).status(), "it is for softmax");
   ExpectRefusal(ResolveConfig("direct", problem, info).status(), "cannot run this problem");
   ExpectRefusal(ResolveConfig("packed:threads=0", problem, info).status(), "sets threads to 0");
   ExpectRefusal(ResolveConfig("packed:colour=red", problem, info).status(), "colour");

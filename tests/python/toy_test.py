@@ -67,6 +67,7 @@ def test_it_is_tuned_and_its_second_result_is_checked(toy):
     near = "explain stock --prices-shape 4000 --counts-shape 4000 --limits-shape 4000"
     assert ask(toy, near)["origin"] == "ORIGIN_NEAREST"
     assert ask(toy, f"{near} --constant-prices")["origin"] == "ORIGIN_NEAREST"
+    assert ask(toy, f"{near} --prices-strides 2")["origin"] == "ORIGIN_DEFAULT"
     assert ask(toy, f"{near} --limits-dtype bool")["origin"] == "ORIGIN_DEFAULT"
 
 
@@ -117,6 +118,7 @@ def test_it_runs_on_files(toy, tmp_path, monkeypatch):
         ("run stock p.npy big.npy -o out", "big.npy"),
         ("run stock p.npy -o out", "2 .npy files, not 1"),
         (f"tune {SHAPES} --device opencl:0", "no family of stock runs this problem on opencl:0"),
+        (f"tune {SHAPES} --limits-dtype bool", "needs a limits-shape"),
         (f"tune {SHAPES} --axis 1", "stock has no option"),
         (f"tune {SHAPES} --rate dear", "--rate: 'dear' is not a number"),
         (f"tune {SHAPES} --prices-strides 1x1", "--prices-strides is 1x1"),

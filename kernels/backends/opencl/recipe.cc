@@ -2,15 +2,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "kernels/backends/opencl/element.cl.inc"
 
 namespace hone::opencl {
-namespace {
-
-constexpr char kElementSource[] =
-#include "kernels/backends/opencl/element.cl.inc"
-    ;
-
-}  // namespace
 
 Recipe::Recipe(const Problem& problem, const DeviceInfo& device, double reach)
     : wide_index(reach > 0x1p31 - 0x1p24) {

@@ -4,14 +4,11 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "kernels/matmul/gpu/blocks.cl.inc"
 #include "kernels/matmul/gpu/product_recipe.h"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kBlocksSource[] =
-#include "kernels/matmul/gpu/blocks.cl.inc"
-    ;
 
 // The names of one operand's parameters.
 struct Packing {

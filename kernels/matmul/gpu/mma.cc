@@ -1,13 +1,10 @@
 // Matmul on the tensor cores of Ampere and later.
 
+#include "kernels/matmul/gpu/mma.cl.inc"
 #include "kernels/matmul/gpu/panel_recipe.h"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kMmaMatmulSource[] =
-#include "kernels/matmul/gpu/mma.cl.inc"
-    ;
 
 Tiling MmaTiling(const Config& c, int64_t depth) {
   return {c["wm"] * c["warps_m"], c["wn"] * c["warps_n"], depth, 32 * c["warps_m"] * c["warps_n"]};
@@ -71,7 +68,7 @@ class MmaMatmul : public RecipeFamily {
     recipe.Define("WM", c["wm"]).Define("WN", c["wn"]).Define("WARPS_M", c["warps_m"]);
     recipe.Define("MMA_FORM", absl::StrCat("\"m16n8k", tf32 ? 8 : 16, ".row.col.f32.", type, ".",
                                            type, ".f32\""));
-    return recipe.Append(kMmaMatmulSource);
+    return recipe.Append(kMmaSource);
   }
 };
 

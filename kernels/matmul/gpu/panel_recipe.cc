@@ -3,16 +3,11 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "kernels/matmul/gpu/fragments.cl.inc"
+#include "kernels/matmul/gpu/panels.cl.inc"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kPanelsSource[] =
-#include "kernels/matmul/gpu/panels.cl.inc"
-    ;
-constexpr char kFragmentsSource[] =
-#include "kernels/matmul/gpu/fragments.cl.inc"
-    ;
 
 int64_t StageBytes(const Side& a, const Side& b, const Tiling& tiling) {
   return 128 * (RoundUp(tiling.m, a.along_k ? 1 : tiling.k) +

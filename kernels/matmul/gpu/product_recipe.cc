@@ -4,16 +4,11 @@
 #include <numeric>
 
 #include "absl/strings/ascii.h"
+#include "kernels/matmul/gpu/activation.cl.inc"
+#include "kernels/matmul/gpu/product.cl.inc"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kActivationSource[] =
-#include "kernels/matmul/gpu/activation.cl.inc"
-    ;
-constexpr char kProductSource[] =
-#include "kernels/matmul/gpu/product.cl.inc"
-    ;
 
 constexpr int64_t kSplits[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32};
 

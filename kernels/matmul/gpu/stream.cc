@@ -3,13 +3,10 @@
 #include <algorithm>
 
 #include "kernels/matmul/gpu/product_recipe.h"
+#include "kernels/matmul/gpu/stream.cl.inc"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kStreamMatmulSource[] =
-#include "kernels/matmul/gpu/stream.cl.inc"
-    ;
 
 constexpr int64_t kMostVectors = 8;
 
@@ -95,7 +92,7 @@ class StreamMatmul : public RecipeFamily {
     recipe.Define("VECTOR_ALIGN", roles.vectors.align())
         .Define("VECTOR_ALONG_K", roles.vectors.along_k);
     AddProduct(problem, device, c, roles.TilingOf(c), Side::A(problem), Side::B(problem), recipe);
-    return recipe.Append(kStreamMatmulSource);
+    return recipe.Append(kStreamSource);
   }
 };
 

@@ -3,13 +3,10 @@
 #include <algorithm>
 
 #include "kernels/matmul/gpu/product_recipe.h"
+#include "kernels/matmul/gpu/tiled.cl.inc"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kTiledMatmulSource[] =
-#include "kernels/matmul/gpu/tiled.cl.inc"
-    ;
 
 Tiling TiledTiling(const Config& c) {
   return {c["tm"] * c["items_m"], c["tn"] * c["items_n"], c["bk"], c["items_m"] * c["items_n"]};
@@ -92,7 +89,7 @@ class TiledMatmul : public RecipeFamily {
     recipe.Define("ITEMS_M", c["items_m"]).Define("ITEMS_N", c["items_n"]);
     recipe.Define("K_UNROLL", device.is_gpu ? c["bk"] : 1);
     AddProduct(problem, device, c, TiledTiling(c), Side::A(problem), Side::B(problem), recipe);
-    return recipe.Append(kTiledMatmulSource);
+    return recipe.Append(kTiledSource);
   }
 };
 

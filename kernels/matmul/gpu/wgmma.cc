@@ -1,13 +1,10 @@
 // Matmul on Hopper's warpgroup instructions.
 
 #include "kernels/matmul/gpu/panel_recipe.h"
+#include "kernels/matmul/gpu/wgmma.cl.inc"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kWgmmaMatmulSource[] =
-#include "kernels/matmul/gpu/wgmma.cl.inc"
-    ;
 
 Tiling WgmmaTiling(const Config& c) { return {c["bm"], c["bn"], 64, 128 * c["warpgroups"]}; }
 
@@ -77,7 +74,7 @@ class WgmmaMatmul : public RecipeFamily {
     Recipe recipe = PanelRecipe(problem, device, c, WgmmaTiling(c));
     recipe.Define("WARPGROUPS", c["warpgroups"]).Define("LAG", c["lag"]);
     DefineInstruction(problem, c["bn"], recipe);
-    return recipe.Append(kWgmmaMatmulSource);
+    return recipe.Append(kWgmmaSource);
   }
 };
 

@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
+#include "kernels/softmax/gpu/columns.cl.inc"
 #include "kernels/softmax/gpu/row_recipe.h"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kColumnsSoftmaxSource[] =
-#include "kernels/softmax/gpu/columns.cl.inc"
-    ;
 
 class ColumnsSoftmax : public RecipeFamily {
  public:
@@ -68,7 +65,7 @@ class ColumnsSoftmax : public RecipeFamily {
     Recipe recipe = ScalingRecipe(problem, device, c["vector"],
                                   c["held"] ? CeilDiv(p.width, c["grid"]) : kBlock);
     recipe.Define("LANES", c["lanes"]).Define("GRID", c["grid"]).Define("HELD", c["held"]);
-    recipe.Append(kColumnsSoftmaxSource);
+    recipe.Append(kColumnsSource);
     recipe.launches = {{"softmax_columns", SoftmaxArguments(problem, recipe),
                         p.outer * CeilDiv(p.inner, c["lanes"] * c["vector"]),
                         c["lanes"] * c["grid"]}};

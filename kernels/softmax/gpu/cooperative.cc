@@ -2,16 +2,12 @@
 
 #include <algorithm>
 
+#include "kernels/softmax/gpu/cooperative.cl.inc"
+#include "kernels/softmax/gpu/held.cl.inc"
 #include "kernels/softmax/gpu/row_recipe.h"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kCooperativeSoftmaxSource[] =
-#include "kernels/softmax/gpu/held.cl.inc"
-    "\n"
-#include "kernels/softmax/gpu/cooperative.cl.inc"
-    ;
 
 class CooperativeSoftmax : public RecipeFamily {
  public:
@@ -61,7 +57,9 @@ class CooperativeSoftmax : public RecipeFamily {
                    const DeviceInfo& device) const override {
     const Softmax& p = SoftmaxOf(problem);
     Recipe recipe = RowRecipe(problem, device, {c["grid"], 1, c["vector"], c["hold"], "shuffle"});
-    recipe.Define("SLOTS_A_LANE", CeilDiv(Parts(p, c), 32)).Append(kCooperativeSoftmaxSource);
+    recipe.Define("SLOTS_A_LANE", CeilDiv(Parts(p, c), 32))
+        .Append(kHeldSource)
+        .Append(kCooperativeSource);
     recipe.scratch_bytes[Memory::kZeroed] = SlotBytes(p, c);
     const int64_t parts = Parts(p, c);
     // Parts start a whole number of cache lines apart.

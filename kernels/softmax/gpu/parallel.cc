@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
+#include "kernels/softmax/gpu/parallel.cl.inc"
 #include "kernels/softmax/gpu/sweeps.h"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kParallelSoftmaxSource[] =
-#include "kernels/softmax/gpu/parallel.cl.inc"
-    ;
 
 class ParallelSoftmax : public RecipeFamily {
  public:
@@ -85,7 +82,7 @@ class ParallelSoftmax : public RecipeFamily {
     Recipe recipe = SweepRecipe(problem, device,
                                 {c["grid"], c["rows"], c["vector"], c["unroll"], c.word("reduce")},
                                 c["table"], c["keep"]);
-    recipe.Define("PASSES", c["passes"]).Append(kParallelSoftmaxSource);
+    recipe.Define("PASSES", c["passes"]).Append(kParallelSource);
     recipe.launches = {{"softmax_parallel", SoftmaxArguments(problem, recipe),
                         CeilDiv(SoftmaxOf(problem).outer, c["rows"]), c["grid"] * c["rows"]}};
     return recipe;

@@ -2,16 +2,12 @@
 
 #include <algorithm>
 
+#include "kernels/softmax/gpu/held.cl.inc"
+#include "kernels/softmax/gpu/registers.cl.inc"
 #include "kernels/softmax/gpu/row_recipe.h"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kRegistersSoftmaxSource[] =
-#include "kernels/softmax/gpu/held.cl.inc"
-    "\n"
-#include "kernels/softmax/gpu/registers.cl.inc"
-    ;
 
 class RegistersSoftmax : public RecipeFamily {
  public:
@@ -65,7 +61,7 @@ class RegistersSoftmax : public RecipeFamily {
     Recipe recipe =
         RowRecipe(problem, device,
                   {c["grid"], c["rows"], c["vector"], BlockFor(p.width, c), c.word("reduce")});
-    recipe.Append(kRegistersSoftmaxSource);
+    recipe.Append(kHeldSource).Append(kRegistersSource);
     recipe.launches = {{"softmax_registers", SoftmaxArguments(problem, recipe),
                         CeilDiv(p.outer, c["rows"]), c["grid"] * c["rows"]}};
     return recipe;

@@ -3,16 +3,11 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "kernels/softmax/gpu/row.cl.inc"
+#include "kernels/softmax/gpu/scaling.cl.inc"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kScalingSource[] =
-#include "kernels/softmax/gpu/scaling.cl.inc"
-    ;
-constexpr char kRowSource[] =
-#include "kernels/softmax/gpu/row.cl.inc"
-    ;
 
 int64_t GroupSize(const Config& c) { return c["grid"] * (c.Find("rows") ? c["rows"] : 1); }
 

@@ -1,13 +1,10 @@
 // Softmax with one work item a row.
 
+#include "kernels/softmax/gpu/serial.cl.inc"
 #include "kernels/softmax/gpu/sweeps.h"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kSerialSoftmaxSource[] =
-#include "kernels/softmax/gpu/serial.cl.inc"
-    ;
 
 class SerialSoftmax : public RecipeFamily {
  public:
@@ -33,7 +30,7 @@ class SerialSoftmax : public RecipeFamily {
   Recipe RecipeFor(const Problem& problem, const Config& c,
                    const DeviceInfo& device) const override {
     Recipe recipe = SweepRecipe(problem, device, {1, c["rows"], c["vector"], kBlock}, c["table"]);
-    recipe.Append(kSerialSoftmaxSource);
+    recipe.Append(kSerialSource);
     recipe.launches = {{"softmax_serial", SoftmaxArguments(problem, recipe),
                         CeilDiv(SoftmaxOf(problem).outer, c["rows"]), c["rows"]}};
     return recipe;

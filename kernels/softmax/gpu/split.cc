@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
+#include "kernels/softmax/gpu/split.cl.inc"
 #include "kernels/softmax/gpu/sweeps.h"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kSplitSoftmaxSource[] =
-#include "kernels/softmax/gpu/split.cl.inc"
-    ;
 
 class SplitSoftmax : public RecipeFamily {
  public:
@@ -58,7 +55,7 @@ class SplitSoftmax : public RecipeFamily {
     const Softmax& p = SoftmaxOf(problem);
     Recipe recipe =
         SweepRecipe(problem, device, {c["grid"], 1, c["vector"], c["unroll"], c.word("reduce")});
-    recipe.Append(kSplitSoftmaxSource);
+    recipe.Append(kSplitSource);
     const int64_t groups = p.outer * c["parts"];
     recipe.scratch_bytes[Memory::kPartials] = groups * 8;
     const std::vector<Argument> arguments =

@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
+#include "kernels/softmax/gpu/staged.cl.inc"
 #include "kernels/softmax/gpu/sweeps.h"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kStagedSoftmaxSource[] =
-#include "kernels/softmax/gpu/staged.cl.inc"
-    ;
 
 class StagedSoftmax : public RecipeFamily {
  public:
@@ -36,7 +33,7 @@ class StagedSoftmax : public RecipeFamily {
   Recipe RecipeFor(const Problem& problem, const Config& c,
                    const DeviceInfo& device) const override {
     Recipe recipe = SweepRecipe(problem, device, {c["group"], 1, c["vector"], kBlock});
-    recipe.Append(kStagedSoftmaxSource);
+    recipe.Append(kStagedSource);
     // Rows go through in rounds, which bounds the memory for their statistics.
     const int64_t rows = SoftmaxOf(problem).outer, round = std::min(rows, kMaxPartialBytes / 8);
     recipe.scratch_bytes[Memory::kPartials] = round * 8;

@@ -4,6 +4,7 @@
 #define HONE_KERNELS_SOFTMAX_GPU_SWEEPS_H_
 
 #include "kernels/softmax/gpu/row_recipe.h"
+#include "kernels/softmax/gpu/sweeps.cl.inc"
 
 namespace hone::opencl {
 
@@ -12,9 +13,7 @@ inline Recipe SweepRecipe(const Problem& problem, const DeviceInfo& device, cons
   return RowRecipe(problem, device, teams)
       .Define("TABLE", table)
       .Define("KEEP", keep)
-      .Append(
-#include "kernels/softmax/gpu/sweeps.cl.inc"
-      );
+      .Append(kSweepsSource);
 }
 
 }  // namespace hone::opencl

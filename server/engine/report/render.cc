@@ -7,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/types/span.h"
 #include "server/engine/report/markup.h"
+#include "server/engine/report/report.css.inc"
 #include "server/engine/report/report.h"
 
 namespace hone {
@@ -16,10 +17,6 @@ using report::Escape;
 using report::Rate;
 using report::Time;
 using Problems = absl::Span<const ProblemReport>;
-
-constexpr char kStyle[] =
-#include "server/engine/report/report.css.inc"
-    ;
 
 std::string Title(const CacheEntry& entry) {
   return Escape(absl::StrReplaceAll(entry.problem, {{" --shape", ""}}));
@@ -150,7 +147,7 @@ std::string RenderReport(const ReportData& data) {
       "<!DOCTYPE html>\n<html lang=en><head><meta charset=utf-8>"
       "<meta name=viewport content='width=device-width, initial-scale=1'>"
       "<title>hone tuning report</title><style>\n",
-      kStyle, "</style></head><body><h1>hone tuning report</h1><p class=note>",
+      kReportSource, "</style></head><body><h1>hone tuning report</h1><p class=note>",
       absl::FormatTime("%Y-%m-%d %H:%M UTC", data.at, absl::UTCTimeZone()), "</p>\n");
   if (data.problems.empty()) {
     html +=

@@ -3,13 +3,10 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "kernels/backends/opencl/runtime/gate.cl.inc"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kGateSource[] =
-#include "kernels/backends/opencl/runtime/gate.cl.inc"
-    ;
 
 // Drivers block the host once too many launches are pending.
 constexpr int64_t kLaunchesABurst = 200;

@@ -1,14 +1,11 @@
 // A Buffer in an OpenCL device's global memory.
 
 #include "base/status.h"
+#include "kernels/backends/opencl/runtime/compare.cl.inc"
 #include "kernels/backends/opencl/runtime/opencl_device.h"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kCompareSource[] =
-#include "kernels/backends/opencl/runtime/compare.cl.inc"
-    ;
 
 class OpenClBuffer final : public Buffer {
  public:

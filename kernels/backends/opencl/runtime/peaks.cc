@@ -6,16 +6,11 @@
 #include "base/status.h"
 #include "kernels/backends/opencl/recipe.h"
 #include "kernels/backends/opencl/runtime/opencl_device.h"
+#include "kernels/backends/opencl/runtime/peak_wgmma.cl.inc"
+#include "kernels/backends/opencl/runtime/peaks.cl.inc"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kLimitsSource[] =
-#include "kernels/backends/opencl/runtime/peaks.cl.inc"
-    ;
-constexpr char kWgmmaLimitSource[] =
-#include "kernels/backends/opencl/runtime/peak_wgmma.cl.inc"
-    ;
 
 absl::StatusOr<double> BestSeconds(Device& device, absl::string_view source, Launch launch,
                                    const Operands& operands) {
@@ -45,18 +40,18 @@ absl::StatusOr<DeviceLimits> OpenClDevice::MeasureLimits(DType dtype) {
   const Launch copy = {
       "copy", {{"from", Memory::kInput}, {"to", Memory::kOutput}}, bytes / 16 / group, group};
   HONE_ASSIGN_OR_RETURN(const double copy_seconds,
-                        BestSeconds(*this, kLimitsSource, copy, operands));
+                        BestSeconds(*this, kPeaksSource, copy, operands));
 
   struct Unit {
     const char* source;
     const char* kernel;
     double flops_an_item;  // in one round
   };
-  Unit unit = {kLimitsSource, "multiply_add", 2 * 64};
+  Unit unit = {kPeaksSource, "multiply_add", 2 * 64};
   if (dtype != DType::kF32 && info_.features.contains(kWgmma)) {
-    unit = {kWgmmaLimitSource, "multiply_wgmma", 8 * 2.0 * 64 * 64 * 16 / 128};
+    unit = {kPeakWgmmaSource, "multiply_wgmma", 8 * 2.0 * 64 * 64 * 16 / 128};
   } else if (dtype != DType::kF32 && info_.features.contains(kMma)) {
-    unit = {kLimitsSource, "multiply_mma", 8 * 2.0 * 16 * 8 * 16 / 32};
+    unit = {kPeaksSource, "multiply_mma", 8 * 2.0 * 16 * 8 * 16 / 32};
   }
   constexpr int kRounds = 1000;
   const Launch arithmetic = {

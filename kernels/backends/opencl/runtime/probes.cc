@@ -8,16 +8,11 @@
 #include "absl/strings/strip.h"
 #include "kernels/backends/opencl/recipe.h"
 #include "kernels/backends/opencl/runtime/opencl_device.h"
+#include "kernels/backends/opencl/runtime/probe_wgmma.cl.inc"
+#include "kernels/backends/opencl/runtime/probes.cl.inc"
 
 namespace hone::opencl {
 namespace {
-
-constexpr char kProbeSource[] =
-#include "kernels/backends/opencl/runtime/probes.cl.inc"
-    ;
-constexpr char kWgmmaProbeSource[] =
-#include "kernels/backends/opencl/runtime/probe_wgmma.cl.inc"
-    ;
 
 constexpr int kProbeItems = 128;
 
@@ -45,24 +40,24 @@ int64_t LocalMemoryOf(int architecture) {
 void OpenClDevice::ProbeFeatures(absl::string_view extensions) {
   if ((absl::StrContains(extensions, "cl_khr_subgroups") ||
        absl::StrContains(extensions, "cl_intel_subgroups")) &&
-      Passes(*this, kProbeSource, "PROBE_SUB_GROUPS")) {
+      Passes(*this, kProbesSource, "PROBE_SUB_GROUPS")) {
     info_.features.insert(kSubGroups);
   }
   int architecture;
   if (std::getenv("HONE_PORTABLE") != nullptr ||
       !absl::SimpleAtoi(absl::StripPrefix(info_.isa, "sm_"), &architecture) || architecture < 70 ||
-      !Passes(*this, kProbeSource, "PROBE_PTX")) {
+      !Passes(*this, kProbesSource, "PROBE_PTX")) {
     return;
   }
   info_.features.insert(kPtx);
-  if (architecture < 80 || !Passes(*this, kProbeSource, "PROBE_MMA")) return;
+  if (architecture < 80 || !Passes(*this, kProbesSource, "PROBE_MMA")) return;
   info_.features.insert(kMma);
   // The driver sets a little of it aside.
   const int64_t local_bytes = (LocalMemoryOf(architecture) - 1) << 10;
-  if (Passes(*this, kProbeSource, "PROBE_LOCAL_BYTES", local_bytes)) {
+  if (Passes(*this, kProbesSource, "PROBE_LOCAL_BYTES", local_bytes)) {
     info_.local_memory_bytes = local_bytes;
   }
-  if (architecture == 90 && Passes(*this, kWgmmaProbeSource, "PROBE_WGMMA")) {
+  if (architecture == 90 && Passes(*this, kProbeWgmmaSource, "PROBE_WGMMA")) {
     info_.features.insert(kWgmma);
   }
 }
