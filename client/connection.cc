@@ -178,6 +178,8 @@ absl::Status Connection::Translate(const grpc::Status& status) const {
       absl::StrContains(status.error_message(), "RST_STREAM")) {
     return ResourceExhausted(peer_, " has no room for this message (--max-buffered-bytes)");
   }
+  if (code == absl::StatusCode::kUnimplemented)
+    return {code, peer_ + " is older than this client; upgrade it"};
   if (code == absl::StatusCode::kDeadlineExceeded) {
     return absl::DeadlineExceededError(absl::StrCat(peer_, " did not finish within the timeout of ",
                                                     absl::FormatDuration(options_.timeout)));

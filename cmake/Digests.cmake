@@ -2,9 +2,9 @@
 # a family, its path and a hash of what it builds from.
 #
 # That is the file itself, whatever it includes of kernel code, directly or not, and the .cc file
-# beside each such header. Kernel code is an operator's cpu/ and gpu/, and the top of a back end's
-# folder. The compiler, its flags and Highway's version count for the CPU's families alone. Paths
-# and comment lines are left out, so a file can move or be explained better and keep its hash.
+# beside each such header. Kernel code is an operator's cpu/ and gpu/, its own headers, and the top
+# of a back end's folder. The compiler, its flags and Highway's version count for the CPU's families
+# alone. Paths and comment lines are left out, so a file can move or be explained and keep its hash.
 
 if(CMAKE_SCRIPT_MODE_FILE)
   cmake_policy(VERSION 3.25)
@@ -24,9 +24,10 @@ if(CMAKE_SCRIPT_MODE_FILE)
       endif()
       list(APPEND seen ${file})
       file(READ ${ROOT}/${file} text)
-      string(REGEX MATCHALL "\"kernels/([a-z_]+/(cpu|gpu)|backends/[a-z]+)/[^/\"]+\"" used "${text}")
-      list(TRANSFORM used REPLACE "(\\.inc)?\"" "")
+      string(REGEX MATCHALL "kernels/[a-z_]+/[a-z0-9_/-]+\\.(h|cl)" used "${text}")
+      list(FILTER used EXCLUDE REGEX "^kernels/core/|/runtime/")
       list(APPEND pending ${used})
+      list(FILTER used INCLUDE REGEX "/(cpu|gpu|backends)/")
       list(TRANSFORM used REPLACE "\\.h$" ".cc")
       list(APPEND pending ${used})
 

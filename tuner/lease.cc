@@ -114,7 +114,7 @@ absl::StatusOr<Descriptor> Lease::TakeTurn(Turn turn, const Cancelled& cancelled
   const auto await = [&](LockedByte byte, short type) {
     while (!TryLock(file, byte, type)) {
       if (errno != EAGAIN && errno != EACCES) return FileError(path_);
-      if (cancelled && cancelled()) return absl::CancelledError("tuning was cancelled");
+      HONE_RETURN_IF_ERROR(Cancellation(cancelled));
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
     return absl::OkStatus();

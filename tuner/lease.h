@@ -19,6 +19,9 @@ namespace hone {
 
 // Polled during long calls, on the calling thread. Empty means never.
 using Cancelled = std::function<bool()>;
+inline absl::Status Cancellation(const Cancelled& cancelled) {
+  return cancelled && cancelled() ? absl::CancelledError("cancelled") : absl::OkStatus();
+}
 
 // Tuners take turns, and all of them yield to serving, which never waits. Every device that runs
 // on the host's cores has the same lease. A process that dies releases what it held.

@@ -158,7 +158,7 @@ absl::Status TrialRunner::Load() {
 absl::Status TrialRunner::AwaitQuiet() {
   const double start = WorkSeconds();
   while (true) {
-    if (cancelled_ && cancelled_()) return absl::CancelledError("tuning was cancelled");
+    HONE_RETURN_IF_ERROR(Cancellation(cancelled_));
     if (purpose_ != Purpose::kTuning || !(lease_->serving() || worker_->paused())) break;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }

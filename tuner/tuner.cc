@@ -109,9 +109,7 @@ class Tuning {
       HONE_RETURN_IF_ERROR(RunTrial(result_.default_config));
     }
     while (SecondsShare() < 1 || earlier_trials_ + result_.trials < quota_.least_trials) {
-      if (options_.cancelled && options_.cancelled()) {
-        return absl::CancelledError("tuning was cancelled");
-      }
+      HONE_RETURN_IF_ERROR(Cancellation(options_.cancelled));
       if (builders) Feed(*builders);
       if (builders && builders->empty()) return absl::OkStatus();
       const auto next = builders ? builders->Take(std::chrono::milliseconds(20)) : Propose();

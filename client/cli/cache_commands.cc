@@ -43,13 +43,11 @@ template <typename Request>
 absl::StatusOr<Request> EntryRequest(const Session& session) {
   const Arguments& a = session.arguments;
   Request request;
-  if (!a.words.empty() && a.words[0].find_first_not_of("0123456789abcdef") != std::string::npos) {
-    HONE_ASSIGN_OR_RETURN(*request.mutable_entry(), ProblemRequest<v1::EntryRef>(session));
-  } else if (a.words.size() == 1) {
-    request.mutable_entry()->set_id(a.words[0]);
-  } else {
+  if (a.words.empty())
     return InvalidArgument("name one entry, by its id from `hone cache list` or by its problem");
-  }
+  request.mutable_entry()->set_id(ValidUtf8(a.words[0]));
+  if (a.words.size() == 1) return request;
+  HONE_ASSIGN_OR_RETURN(*request.mutable_entry(), ProblemRequest<v1::EntryRef>(session));
   return request;
 }
 

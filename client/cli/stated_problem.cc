@@ -54,6 +54,8 @@ absl::StatusOr<SortedWords> SortWords(const Arguments& a,
     if (option == *word && type != "flag" && ++word == end) {
       return InvalidArgument(option, " needs a value", see_help);
     }
+    if (type == "flag" && (value == "on" || value == "off"))
+      value = value == "on" ? "true" : "false";
     if (bool on; type == "flag" && absl::SimpleAtob(value, &on)) value = on ? "true" : "false";
     sorted.options[option] = !value.empty() ? value : type == "flag" ? "true" : *word;
   }
@@ -92,7 +94,7 @@ absl::StatusOr<Statement> ReadStatement(const Session& session) {
   bool has_shape = false;
   for (const auto& [option, value] : words.options) {
     const std::string type = TypeOf(option, *op);
-    if (type.empty() && value == "false") continue;  // another operator's flag, turned off
+    if (type.empty() && (value == "false" || value.empty())) continue;  // another's, left off
     if (type.empty()) return InvalidArgument(op->name(), " has no option ", option);
     if (type == "file") continue;
     (*statement.problem.mutable_op()->mutable_attributes())[option.substr(2)] = ValidUtf8(value);

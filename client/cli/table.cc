@@ -56,18 +56,6 @@ std::string Table::ToString() const {
   return text;
 }
 
-std::string FormatMicroseconds(double microseconds) {
-  if (microseconds == 0) return "-";
-  const char* unit = "us";
-  double value = microseconds;
-  for (const char* larger : {"ms", "s"}) {
-    if (value < 999.5) break;
-    value /= 1000;
-    unit = larger;
-  }
-  return absl::StrFormat("%.*f %s", value < 9.995 ? 2 : value < 99.95 ? 1 : 0, value, unit);
-}
-
 std::string FormatSpeedup(double default_us, double kernel_us) {
   return default_us > 0 && kernel_us > 0 ? absl::StrFormat("%.2fx", default_us / kernel_us) : "-";
 }

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/words.h"
+
 namespace hone::cli {
 
 // Columns padded to line up in a terminal. Control characters in a cell become spaces.
@@ -24,9 +26,6 @@ class Table {
   std::vector<bool> right_aligned_;
   std::vector<std::vector<std::string>> rows_;
 };
-
-// "12.3 us" or "4.56 ms"; "-" for 0, which stands for no measurement.
-std::string FormatMicroseconds(double microseconds);
 
 // "1.25x"; "-" if either was not measured.
 std::string FormatSpeedup(double default_us, double kernel_us);

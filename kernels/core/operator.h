@@ -84,6 +84,7 @@ struct Operator {
   std::vector<DType> dtypes;  // that it computes in; the default first
   std::vector<Operand> operands;
   std::vector<std::string> results;
+  std::vector<std::optional<DType>> result_dtypes;  // for KServe's metadata, if any is fixed
 
   // Attributes such as MxNxK that are short for the required operands' shapes. `expand`
   // sets those shapes from them, and `abbreviate` does the reverse where it can.

@@ -12,10 +12,6 @@
 
 namespace hone {
 
-inline absl::Status Cancellation(const Cancelled& cancelled) {
-  return cancelled && cancelled() ? absl::CancelledError("cancelled") : absl::OkStatus();
-}
-
 // Its end stops tuning and the watching of jobs. Other calls go on, so that they can drain.
 struct EngineContext {
   // OK, CANCELLED, or UNAVAILABLE once the engine is stopping.

@@ -213,8 +213,10 @@ absl::Status DescribeModel(const inference::ModelMetadataRequest& request,
     DescribeTensor(model.NameOf(operand), operand.dtypes[0].value_or(usual),
                    operand.optional ? 1 : 2, *reply.add_inputs());
   }
-  for (const std::string& name : model.op->results)
-    DescribeTensor(name, usual, 2, *reply.add_outputs());
+  std::vector<std::optional<DType>> dtypes = model.op->result_dtypes;
+  dtypes.resize(model.op->results.size());
+  for (size_t i = 0; i < dtypes.size(); ++i)
+    DescribeTensor(model.op->results[i], dtypes[i].value_or(usual), 2, *reply.add_outputs());
   return absl::OkStatus();
 }
 

@@ -204,9 +204,19 @@ def test_a_step_belongs_to_its_chain(client):
         other.run()
     with pytest.raises(hone.InvalidArgumentError, match="step"):
         client.softmax(step)
-    chain.matmul(step, step)
+    chain.matmul(step, step).reshape(4, 3)
+    chain.matmul(step, step, transpose_b=True, activation="mish")
     with pytest.raises(hone.InvalidArgumentError, match="step 1.*inner sizes"):
         chain.run()
+
+
+def test_a_shared_array_keeps_numpys_meaning_of_a_type(client):
+    assert [client.shared_array(4, word).itemsize for word in ("i8", "u8", "f16")] == [8, 8, 2]
+
+
+def test_a_call_with_data_takes_no_shape(client):
+    with pytest.raises(TypeError, match="shapes"):
+        client.matmul(noise(2, 3), noise(3, 4), bias_shape=4)
 
 
 def peak_bytes(call) -> int:

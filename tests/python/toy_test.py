@@ -175,6 +175,7 @@ def test_kserve_serves_it(toy):
 
     with triton.InferenceServerClient(toy.address) as server:
         about = server.get_model_metadata("stock")
+        assert [output.datatype for output in about.outputs] == ["FP32", "INT32"]
         assert [x.datatype for x in about.inputs] == ["FP32", "INT32", "FP32", "INT32"]
         given = inputs(limits=LIMITS, counts=COUNTS, prices=PRICES)
         reply = server.infer("stock", given, parameters={"rate": 3})

@@ -96,7 +96,8 @@ class Blocks : public Family {
  public:
   Blocks() : Family("blocks", Backend::kCpu) {}
 
-  std::string Digest() const override { return "1"; }  // the build hashes kernels/ alone
+  // Leave this out in kernels/, where the build hashes each family's source.
+  std::string Digest() const override { return "1"; }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
     return Space(name())
@@ -112,6 +113,8 @@ class Blocks : public Family {
     return cpu::CpuPlan::Make<BlocksPlan>(device, problem, config);
   }
 };
+
+}  // namespace
 
 Operator DeclareStock() {
   return {
@@ -132,6 +135,7 @@ Operator DeclareStock() {
                .dtypes = {DType::kI32, DType::kBool}},
           },
       .results = {"worth", "held"},
+      .result_dtypes = {kProblemDType, DType::kI32},
       .attributes = {{"rate", Attribute::kReal, "Multiplies the prices", 1.0}},
       .define = DefineStock,
       .reference = ReferenceStock,
@@ -142,5 +146,4 @@ Operator DeclareStock() {
 // In kernels/, this line would be HONE_OPERATOR(DeclareStock) in operators.cc.
 [[maybe_unused]] const Operator& kRegistered = RegisterOperator(DeclareStock());
 
-}  // namespace
 }  // namespace hone

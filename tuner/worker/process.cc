@@ -139,7 +139,7 @@ absl::StatusOr<Reply> Process::Await(double seconds, const Cancelled& cancelled)
   std::optional<double> starved_before;
   pollfd readable{socket_.get(), POLLIN};
   while (poll(&readable, 1, kTickMs) <= 0) {
-    if (cancelled && cancelled()) return absl::CancelledError("tuning was cancelled");
+    HONE_RETURN_IF_ERROR(Cancellation(cancelled));
     if (paused_ || (launch_.yields_to && launch_.yields_to->serving())) continue;
     charged += kTickMs / 1e3;
     if (!starved_before) starved_before = StarvedSeconds(pid_);

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -40,10 +39,8 @@ class Cache:
         self._problems = problems
 
     def _reference(self, entry: Entry | str, operands: tuple[Any, ...], options: Any) -> Message:
-        if isinstance(entry, str) and not re.fullmatch("[0-9a-f]+", entry):
-            return message("EntryRef", **self._problems.state(entry, operands, options))
         if operands or options:
-            raise InvalidArgumentError("name an entry by its id or by its problem, not both")
+            return message("EntryRef", **self._problems.state(str(entry), operands, options))
         return message("EntryRef", id=entry if isinstance(entry, str) else entry.id)
 
     def list(

@@ -45,10 +45,10 @@ class Chain(BuiltInSteps):
             form, operands = self._problems.prepare(op, values, options)
         except InvalidArgumentError as error:
             # Shapes and options that do not fit are for `run` to report.
-            if not str(error).startswith(f"{op}: "):
+            if not str(error).partition(": ")[0].isidentifier():
                 raise
             self._fault = self._fault or f"step {index}: {error}"
-            unknown = Step(self._identity, index, 0, (), "f32")
+            unknown = Step(self._identity, index, -1, (), "f32")
             return one_or_all([unknown] * len(self._problems.operators[op].results))
         self._operations.append((form, operands))
         return one_or_all(

@@ -143,7 +143,8 @@ class Client(BuiltInCalls):
         """
         if isinstance(dtype, str) and dtype == "bf16":
             raise InvalidArgumentError("NumPy has no bf16; give ml_dtypes.bfloat16 as the dtype")
-        held = STORED[dtype] if isinstance(dtype, str) and dtype in STORED else np.dtype(dtype)
+        # To NumPy, "u8" and "i8" have eight bytes.
+        held = np.dtype(dtype if dtype in ("u8", "i8") else STORED.get(str(dtype), dtype))
         as_array("a shared array", np.empty(0, held))
         return shared_zeros(self._sessions.with_room(), shape_of("shape", shape), held)
 

@@ -186,6 +186,8 @@ class Connection:
             return self.late()
         if code == "INVALID_ARGUMENT":
             cause = re.sub(r"(?<= [a-z])-shape\b", "_shape", _OPTION.sub(_as_keyword, cause))
+        if code == "UNIMPLEMENTED":
+            cause = f"honed at {self.address} is older than this client; upgrade it"
         if code == "UNAVAILABLE":
             cause = f"honed at {self.address} is unavailable: {cause}"
             # The old channel would refuse calls until its back-off ended, daemon or no daemon.

@@ -151,6 +151,8 @@ class Problems:
             pass  # so that a fault below is not reported as a failure to handle this
         problem, config = self._message(op, values, options), options.get("config")
         reply = self._connection.ask("Explain", problem=problem, problem_only=True)
+        if len(reply.inputs) != len(operands):
+            raise TypeError(f"{op}() takes its operands as arrays, not as shapes")
         results = tuple(record(TensorSpec, tensor) for tensor in reply.outputs)
         form = Form(
             problem=problem,

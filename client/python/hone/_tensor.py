@@ -132,7 +132,8 @@ class Step:
 
     def reshape(self, *shape: int | Sequence[int]) -> Step:
         """A view of the same elements, at no cost. One size may be -1."""
-        sizes = _reshaped(self._shape, shape)
+        # A step whose problem was refused has no shape, and its chain will say why.
+        sizes = () if self._result < 0 else _reshaped(self._shape, shape)
         return Step(self._chain, self._index, self._result, sizes, self._dtype)
 
     def __repr__(self) -> str:

@@ -5,19 +5,15 @@
 #include "kernels/core/problem_text.h"
 
 namespace hone {
-namespace {
-
-absl::Status CheckImported(const db::Subject& subject) {
-  HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem(subject.problem));
-  if (problem.key() == ProblemKey{subject.key.kind, subject.key.sizes}) return absl::OkStatus();
-  return InvalidArgument("its kind and sizes are not those of its problem, ",
-                         problem.key().ToString());
-}
-
-}  // namespace
 
 db::ImportChecks ImportChecksOfThisBuild() {
-  return {CheckImported, [](absl::string_view config) { return Config::Parse(config).status(); }};
+  const auto check_subject = [](const db::Subject& subject) -> absl::Status {
+    HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem(subject.problem));
+    if (problem.key() == ProblemKey{subject.key.kind, subject.key.sizes}) return absl::OkStatus();
+    return InvalidArgument("its kind and sizes are not those of its problem, ",
+                           problem.key().ToString());
+  };
+  return {check_subject, [](absl::string_view config) { return Config::Parse(config).status(); }};
 }
 
 }  // namespace hone

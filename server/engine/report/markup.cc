@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "base/words.h"
 #include "kernels/core/config.h"
 
 namespace hone::report {
@@ -150,10 +151,6 @@ std::pair<double, double> FastestAndSlowest(const ProblemReport& problem) {
   return {fastest, slowest};
 }
 
-std::string ThreeDigits(double value) {
-  return absl::StrFormat("%.*f", value < 9.995 ? 2 : value < 99.95 ? 1 : 0, value);
-}
-
 }  // namespace
 
 std::string Escape(absl::string_view text) {
@@ -162,10 +159,7 @@ std::string Escape(absl::string_view text) {
 }
 
 std::string Time(double microseconds) {
-  if (microseconds <= 0) return "–";
-  if (microseconds < 999.5) return ThreeDigits(microseconds) + " µs";
-  if (microseconds < 999'500) return ThreeDigits(microseconds / 1e3) + " ms";
-  return ThreeDigits(microseconds / 1e6) + " s";
+  return absl::StrReplaceAll(FormatMicroseconds(microseconds), {{"-", "–"}, {"us", "µs"}});
 }
 
 std::string Rate(double per_second, absl::string_view unit) {
