@@ -19,9 +19,8 @@ from hone._onnx.command import run
 
 
 def model_of(text, opset=18, **weights):
-    model = parser.parse_model(
-        f'<ir_version: 9, opset_import: ["": {opset}, "local": 1, "other": 1]> {text}'
-    )
+    imports = f'"": {opset}, "local": 1, "other": 1, "com.microsoft": 1'
+    model = parser.parse_model(f"<ir_version: 9, opset_import: [{imports}]> {text}")
     for name, shape in weights.items():
         model.graph.initializer.append(numpy_helper.from_array(np.ones(shape, "f4"), name))
     return model
@@ -137,6 +136,74 @@ def test_functions(convert):
     ]
 
 
+def test_nodes_may_come_in_any_order(convert):
+    model = model_of(
+        """g (float[2, 3] x, bool given) => (y) {
+            y = Softmax(b)
+            b = If<
+                then_branch = t () => (q) { q = Relu(p) p = MatMul(a, v) },
+                else_branch = e () => (r) { r = MatMul(a, v) }>(given)
+            a = local.Layer(x, w)
+        }
+        <domain: "local", opset_import: ["": 18]>
+        Layer (input, weight) => (output) { output = Relu(p) p = MatMul(input, weight) }""",
+        w=(3, 4),
+        v=(4, 5),
+    )
+    assert convert(model)[0] == [
+        "matmul --shape 2x4x3 --constant-b",
+        "matmul --shape 2x5x4 --constant-b",
+        "softmax --shape 2x5",
+    ]
+
+
+@pytest.mark.parametrize(
+    "nodes, cycle",
+    [
+        ("y = Softmax(a) a = Relu(b) b = Abs(a)", "Relu a > Abs b > Relu a"),
+        ("y = Softmax(y)", "Softmax y > Softmax y"),
+        ("y = If<then_branch = t () => (y) {}, else_branch = e () => (x) {}>(x)", "If y > If y"),
+    ],
+)
+def test_a_cycle_is_refused(convert, nodes, cycle):
+    problems, notes = convert(model_of(f"g (float[2] x) => (y) {{ {nodes} }}"))
+    assert problems == [] and f"its nodes form a cycle: {cycle}" in notes
+
+
+def nested_functions(count, body, last="y = Softmax(x)"):
+    """Each has this body, in which NEXT is the next function."""
+    bodies = [body.replace("NEXT", f"local.F{i + 1}") for i in range(count)] + [last]
+    return model_of(
+        "g (float[2] x) => (y) { y = local.F0(x) }"
+        + "".join(
+            f'<domain: "local", opset_import: ["": 18]> F{i} (x) => (y) {{ {text} }}'
+            for i, text in enumerate(bodies)
+        )
+    )
+
+
+def test_functions_that_expand_too_far_are_refused(convert):
+    twice = "a = NEXT(x) y = NEXT(a)"
+    branch = "() => (b) { b = NEXT(x) }"
+    branches = f"y = If<then_branch = t {branch}, else_branch = e {branch}>(x)"
+    assert convert(nested_functions(4, twice))[0] == ["softmax --shape 2"]
+    for body in (twice, branches):
+        assert "its functions expand to more than" in convert(nested_functions(24, body))[1]
+    assert "nested too deeply" in convert(nested_functions(2000, "y = NEXT(x)"))[1]
+    notes = convert(nested_functions(1, "y = NEXT(x)", last="y = local.F0(x)"))[1]
+    assert "its functions form a cycle: F0 > F1 > F0" in notes
+
+
+def test_loops_that_multiply_the_work_are_refused(convert, monkeypatch):
+    monkeypatch.setattr("hone._onnx.structure.MOST_ADDED_NODES", 100)
+    nodes = ""
+    for i in range(12):
+        grow = f"more{i} = Concat<axis=0>(s{i}, x)"
+        body = f"b (i, go, s{i}) => (go, more{i}) {{ {grow} {nodes} }}"
+        nodes = f'y{i} = Loop<body = {body}>("", "", x)'
+    assert "take more than" in convert(model_of(f"g (float[2] x) => (y11) {{ {nodes} }}"))[1]
+
+
 def test_branches(convert):
     branches = """If<
         then_branch = t () => (float[?, ?] p) { p = MatMul(x, w) },
@@ -183,6 +250,68 @@ def test_loops(convert):
     assert "Loop last > LogSoftmax unknown" in notes and "from one iteration" in notes
 
 
+def test_a_loop_whose_condition_stays_true_runs_to_its_count(convert):
+    text = """g (float[2] x, bool given) => (y) <int64 trips = {4}, bool yes = {1}> {
+        all = Loop<body = b (i, go) => (on, each) { on = And(go, MORE) each = Relu(x) }>(trips, yes)
+        y = Softmax(all)
+    }"""
+    assert convert(model_of(text.replace("MORE", "yes")))[0] == ["softmax --shape 4x2"]
+    assert "repeats is decided as it runs" in convert(model_of(text.replace("MORE", "given")))[1]
+
+
+def test_a_shape_that_follows_the_counter_is_not_blamed_on_the_data(convert):
+    text = """g (int64 trips) => (y) <int64 one = {1}> {
+        y = Loop<body = b (i, go) => (go, each) {
+            steps = Range(one, i, one) real = Cast<to=1>(steps) each = Softmax(real)
+        }>(trips, "")
+    }"""
+    assert "depends on the iteration of Loop y" in convert(model_of(text))[1]
+
+
+def test_loops_over_sequences(convert):
+    model = model_of(
+        """g (float[5, 2, 3] x, seq(float[n, 3]) given) => (y) {
+            parts = SplitToSequence<keepdims=0>(x)
+            count = SequenceLength(parts)
+            none = SequenceEmpty()
+            kept, all, stacked = Loop<body = b (i, go, items, done) => (go, items, more, product) {
+                item = SequenceAt(items, i)
+                product = MatMul(item, w)
+                more = SequenceInsert(done, product)
+            }>(count, "", parts, none)
+            joined = ConcatFromSequence<axis=0>(all)
+            y = Softmax(joined)
+            z = Softmax(stacked)
+            mapped = SequenceMap<body = m (each) => (out) { out = MatMul(each, w) }>(given)
+        }""",
+        w=(3, 4),
+    )
+    assert "give --dim n=N" in convert(model)[1]
+    problems, notes = convert(model, "--dim", "n=7")
+    assert problems == [f"matmul --shape {m}x4x3 --constant-b" for m in (2, 7)]
+    reason = "an input's shape is unknown: the contents of a sequence are not followed through"
+    assert notes.splitlines()[:-1] == [
+        f"skipped Softmax y: {reason} SequenceEmpty none",
+        f"skipped Softmax z: {reason} SequenceLength count",
+    ]
+
+
+def test_a_sequence_whose_shapes_change_in_a_loop_gives_no_row(convert):
+    model = model_of(
+        """g (float[2, 3] x, int64 trips) => (y) {
+            first = SequenceConstruct(x)
+            y = Loop<body = b (i, go, items) => (go, more) {
+                item = SequenceAt(items, i)
+                product = MatMul(item, w)
+                more = SequenceConstruct(product)
+            }>(trips, "", first)
+        }""",
+        w=(3, 4),
+    )
+    problems, notes = convert(model)
+    assert problems == [] and "from one iteration" in notes
+
+
 @pytest.mark.parametrize(
     "inputs, nodes, reason",
     [
@@ -205,6 +334,24 @@ def test_what_is_skipped_is_listed(convert, inputs, nodes, reason):
 def test_a_declared_shape_bridges_an_unknown_operator(convert):
     text = "g (float[n] x) => (y) <float[n, 2] c> { c = other.Custom(x) y = Softmax(c) }"
     assert convert(model_of(text), "--dim", "n=3")[0] == ["softmax --shape 3x2"]
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "c = other.Custom(x) y = Softmax(c)",
+        "c = Compress<axis=0>(x, keep) y = Softmax(c)",
+        "s = SequenceConstruct(x, x) c = ConcatFromSequence<axis=0>(s) y = Softmax(c)",
+        """y = If<then_branch = t () => (p) <float[unk__368, 2] d> {
+                d = other.F(x) p = Softmax(d)
+            }, else_branch = e () => (x) {}>(keep)""",
+    ],
+)
+def test_a_size_that_the_model_names_inside_is_asked_for(convert, nodes):
+    inside = "" if "If" in nodes else "<float[unk__368, 2] c>"
+    model = model_of(f"g (float[9, 2] x, bool[9] keep) => (y) {inside} {{ {nodes} }}")
+    assert "give --dim unk__368=N" in convert(model)[1]
+    assert convert(model, "--dim", "unk__368=3")[0] == ["softmax --shape 3x2"]
 
 
 def test_external_data_is_not_needed_and_labels_stay_text(tmp_path, client):

@@ -5,6 +5,7 @@ import itertools
 import math
 import re
 import sys
+from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 
@@ -12,7 +13,8 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from hone._onnx.rows import Sweep, summary
-from hone._onnx.values import dim_name, is_fixed
+from hone._onnx.structure import Refused, declarations, prepare
+from hone._onnx.values import open_dims
 from hone._onnx.walk import walk
 
 _MOST_COMBINATIONS = 1000
@@ -66,23 +68,17 @@ def _load(path: Path) -> onnx.ModelProto:
     return model
 
 
-def _open_dims(infos: list[onnx.ValueInfoProto]) -> list[str]:
-    names = (
-        dim_name(info.name, axis, dim)
-        for info in infos
-        for axis, dim in enumerate(info.type.tensor_type.shape.dim)
-        if not is_fixed(dim)
-    )
-    return list(dict.fromkeys(names))
+def _open_dims(infos: Iterable[onnx.ValueInfoProto]) -> list[str]:
+    return list(dict.fromkeys(name for info in infos for name in open_dims(info)))
 
 
 def _combinations(
-    graph: onnx.GraphProto, dims: list[tuple[str, list[int]]]
+    model: onnx.ModelProto, dims: list[tuple[str, list[int]]]
 ) -> list[dict[str, int]]:
     sizes: dict[str, list[int]] = {}
     for name, given in dims:
-        if name not in _open_dims([*graph.input, *graph.value_info, *graph.output]):
-            known = ", ".join(_open_dims(list(graph.input))) or "none"
+        if name not in _open_dims(declarations(model)):
+            known = ", ".join(_open_dims(model.graph.input)) or "none"
             raise _BadInput(f"--dim {name}: no such dimension; the inputs leave open {known}")
         sizes[name] = list(dict.fromkeys(sizes.get(name, []) + given))
     if (count := math.prod(map(len, sizes.values()))) > _MOST_COMBINATIONS:
@@ -92,13 +88,18 @@ def _combinations(
 
 def _write(arguments: argparse.Namespace) -> None:
     model, sweep = _load(arguments.model), Sweep(arguments.dtype)
-    for dims in _combinations(model.graph, arguments.dim):
-        try:
-            visits = walk(model, dims)
-        except (LookupError, ValueError, TypeError, RecursionError) as error:
-            raise _BadInput(f"{arguments.model} is not a valid model: {error!r}") from error
-        for visit in visits:
-            sweep.add(visit)
+    combinations = _combinations(model, arguments.dim)
+    try:
+        prepare(model)
+        for dims in combinations:
+            for visit in walk(model, dims):
+                sweep.add(visit)
+    except Refused as error:
+        raise _BadInput(f"{arguments.model}: {error}") from None
+    except RecursionError:
+        raise _BadInput(f"{arguments.model}: its functions are nested too deeply") from None
+    except (LookupError, ValueError, TypeError, ArithmeticError) as error:
+        raise _BadInput(f"{arguments.model} is not a valid model: {error!r}") from error
     for reason, labels in sweep.skipped.items():
         print(f"skipped {summary(labels)}: {reason}", file=sys.stderr)
     if not sweep.rows:

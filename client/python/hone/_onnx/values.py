@@ -1,6 +1,8 @@
 """What can be known of a tensor in a model without running it, and what one node makes of that."""
 
+import copy
 import math
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +12,8 @@ from onnx import helper, numpy_helper, shape_inference
 from onnx.reference import ReferenceEvaluator
 
 from hone._elements import Array
+
+Shape = tuple[int, ...]
 
 # Shapes are computed from tensors of a few elements. Larger ones are weights or activations.
 _MOST_ELEMENTS_KEPT = 1 << 14
@@ -27,7 +31,7 @@ class Value:
     doubt: str = ""
 
     @property
-    def shape(self) -> tuple[int, ...] | None:
+    def shape(self) -> Shape | None:
         if self.type is None or not self.type.tensor_type.HasField("shape"):
             return None
         dims = self.type.tensor_type.shape.dim
@@ -37,9 +41,31 @@ class Value:
     def element(self) -> int:
         return 0 if self.type is None else self.type.tensor_type.elem_type
 
-    def shaped(self, shape: Sequence[int] | None, doubt: str = "") -> "Value":
+    @property
+    def item(self) -> "Value":
+        """Any tensor in this sequence or optional, or else this value, without its data."""
+        return Value(self.type and innermost(self.type), doubt=self.doubt)
+
+    def shaped(self, shape: Sequence[int]) -> "Value":
         """A tensor of the same element type, whose data varies."""
-        return Value(helper.make_tensor_type_proto(self.element, shape), doubt=doubt)
+        return Value(helper.make_tensor_type_proto(self.element, shape))
+
+    def varying(self) -> "Value":
+        return Value(self.type, doubt=self.doubt)
+
+    def shapeless(self, doubt: str) -> "Value":
+        kind = copy.deepcopy(self.type)
+        if kind is not None and innermost(kind).HasField("tensor_type"):
+            innermost(kind).tensor_type.ClearField("shape")
+        return Value(kind, doubt=doubt)
+
+
+def innermost(kind: onnx.TypeProto) -> onnx.TypeProto:
+    """The type inside any sequences and optionals."""
+    which = kind.WhichOneof("value")
+    if which in ("sequence_type", "optional_type"):
+        return innermost(getattr(kind, which).elem_type)
+    return kind
 
 
 def is_fixed(dim: onnx.TensorShapeProto.Dimension) -> bool:
@@ -51,23 +77,30 @@ def dim_name(tensor: str, axis: int, dim: onnx.TensorShapeProto.Dimension) -> st
     return dim.dim_param if dim.dim_param not in ("", "?") else f"{tensor}[{axis}]"
 
 
+def open_dims(info: onnx.ValueInfoProto) -> list[str]:
+    dims = innermost(info.type).tensor_type.shape.dim
+    return [dim_name(info.name, axis, dim) for axis, dim in enumerate(dims) if not is_fixed(dim)]
+
+
+def advice(info: onnx.ValueInfoProto, dims: Mapping[str, int]) -> str:
+    """Asks for the sizes that a declaration still lacks, if any."""
+    names = [name for name in dict.fromkeys(open_dims(info)) if name not in dims]
+    return "give " + " ".join(f"--dim {shlex.quote(f'{n}=N')}" for n in names) if names else ""
+
+
 def declared(info: onnx.ValueInfoProto, dims: Mapping[str, int]) -> Value:
-    kind = onnx.TypeProto()
-    kind.CopyFrom(info.type)
-    missing = []
-    for axis, dim in enumerate(kind.tensor_type.shape.dim):
+    kind = copy.deepcopy(info.type)
+    for axis, dim in enumerate(innermost(kind).tensor_type.shape.dim):
         if is_fixed(dim):
             continue
         if (name := dim_name(info.name, axis, dim)) in dims:
             dim.dim_value = dims[name]
         else:
             dim.Clear()
-            missing.append(f"--dim {name}=N")
     value = Value(kind if kind.WhichOneof("value") else None)
-    if value.shape is not None:
+    if value.item.shape is not None:
         return value
-    doubt = f"give {' '.join(missing)}" if missing else f"{info.name} is declared with no shape"
-    return replace(value, doubt=doubt)
+    return replace(value, doubt=advice(info, dims) or f"{info.name} is declared with no shape")
 
 
 def stored(tensor: onnx.TensorProto) -> Value:
@@ -81,7 +114,7 @@ def stored(tensor: onnx.TensorProto) -> Value:
     return replace(value, doubt=f"{tensor.name} is in external data, which is not read")
 
 
-def _computed(array: Array) -> Value:
+def computed(array: Array) -> Value:
     element = helper.np_dtype_to_tensor_dtype(array.dtype)
     return Value(helper.make_tensor_type_proto(element, array.shape), array, constant=True)
 
@@ -94,11 +127,20 @@ def attributes(node: onnx.NodeProto) -> dict[str, onnx.AttributeProto]:
     return {attribute.name: attribute for attribute in node.attribute}
 
 
-def _measure(node: onnx.NodeProto, shape: tuple[int, ...]) -> Value:
+def flag(node: onnx.NodeProto, name: str) -> int:
+    """An integer attribute, or 0 if the node lacks it."""
+    return next((int(attribute.i) for attribute in node.attribute if attribute.name == name), 0)
+
+
+def full_name(node: onnx.NodeProto) -> str:
+    return ".".join(filter(None, (standard_domain(node.domain), node.op_type)))
+
+
+def _measure(node: onnx.NodeProto, shape: Shape) -> Value:
     if node.op_type == "Size":
-        return _computed(np.array(math.prod(shape), np.int64))
+        return computed(np.array(math.prod(shape), np.int64))
     bounds = {name: attribute.i for name, attribute in attributes(node).items()}
-    return _computed(np.array(shape[bounds.get("start") : bounds.get("end")], np.int64))
+    return computed(np.array(shape[bounds.get("start") : bounds.get("end")], np.int64))
 
 
 def _model_of(
@@ -123,7 +165,7 @@ def _evaluate(model: onnx.ModelProto, names: list[str]) -> dict[str, Value]:
         # It lacks some operators, and raises whatever NumPy does. The inferred shapes still stand.
         return {}
     return {
-        name: _computed(np.asarray(array))
+        name: computed(np.asarray(array))
         for name, array in zip(names, arrays, strict=True)
         if isinstance(array, np.ndarray | np.generic)
     }
@@ -153,15 +195,18 @@ def apply(
         types = {info.name: info.type for info in inferred.graph.value_info}
 
     constant = all(value.constant for value in values) and not node.op_type.startswith(_RANDOM)
-    doubts = [value.doubt for value in values if value.shape is None]
+    doubts = [value.doubt for value in values if value.item.shape is None]
     doubts += [value.doubt for value in values if value.doubt]
-    own = "depends on the data" if types else "is not one that ONNX can infer"
+    if standard and "Sequence" in node.op_type and node.op_type != "ReverseSequence":
+        own = f"the contents of a sequence are not followed through {describe(node)}"
+    else:
+        why = "depends on the data" if types else "is not one that ONNX can infer"
+        own = f"the shape of the output of {describe(node)} {why}"
     outputs = {}
     for name in names:
         value = Value(types.get(name), constant=constant)
-        if value.shape is None:
-            doubt = doubts[0] if doubts else f"the shape of the output of {describe(node)} {own}"
-            value = replace(value, doubt=doubt)
+        if value.item.shape is None or node.op_type == "SequenceLength":
+            value = replace(value, doubt=doubts[0] if doubts else own)
         elif doubts and value.element in (onnx.TensorProto.INT64, onnx.TensorProto.INT32):
             value = replace(value, doubt=doubts[0])
         outputs[name] = value

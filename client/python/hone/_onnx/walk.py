@@ -4,10 +4,11 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping, MutableMapping
 from dataclasses import dataclass, replace
 
+import numpy as np
 import onnx
 from onnx import helper, shape_inference
 
-from hone._onnx import values
+from hone._onnx import structure, values
 from hone._onnx.values import Value, attributes, describe, standard_domain
 
 Scope = MutableMapping[str, Value]
@@ -45,7 +46,7 @@ def _bind(nodes: Iterable[onnx.NodeProto], given: Mapping[str, onnx.AttributePro
 
 def _stack(value: Value, count: int | None, axis: int, doubt: str) -> Value:
     if value.shape is None or count is None:
-        return value.shaped(None, value.doubt or doubt)
+        return value.shapeless(value.doubt or doubt)
     shape = list(value.shape)
     shape.insert(axis % (len(shape) + 1), count)
     return value.shaped(shape)
@@ -55,6 +56,7 @@ class _Walk:
     def __init__(self, model: onnx.ModelProto, dims: Mapping[str, int]) -> None:
         self.visits: list[Visit] = []
         self._dims = dims
+        self._steps, self._most_steps = 0, len(model.graph.node) + structure.MOST_ADDED_NODES
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
 
     def graph(
@@ -72,7 +74,7 @@ class _Walk:
         return [self._find(scope, info.name) for info in graph.output]
 
     def _find(self, scope: Scope, name: str) -> Value:
-        return scope.get(name) or Value(doubt=f"no earlier node makes '{name}'")
+        return scope.get(name) or Value(doubt=f"no node makes '{name}'")
 
     def _nodes(
         self,
@@ -84,6 +86,12 @@ class _Walk:
     ) -> None:
         declarations = {info.name: info for info in infos}
         for node in nodes:
+            # A body is walked again when its shapes change, so nested loops multiply the work.
+            self._steps += 1
+            if self._steps > self._most_steps:
+                raise structure.Refused(
+                    f"its loops and functions take more than {self._most_steps} steps, the limit"
+                )
             inputs = [self._find(scope, name) for name in node.input]
             named = {name: value for name, value in zip(node.input, inputs, strict=True) if name}
             label, fault = path + describe(node), ""
@@ -101,15 +109,21 @@ class _Walk:
                 outputs = [Value(doubt=fault)] * len(node.output)
             if function is None:
                 self.visits.append(Visit(node, label, inputs, opsets.get("", 1), fault))
+            # What the model declares is often stale, so it only fills a gap that opens here.
+            sound = not fault and all(x.item.shape is not None for x in named.values())
             for name, value in zip(node.output, outputs, strict=False):
-                # What the model declares is often stale, so it only fills a gap that opens here.
-                if value.shape is None and name in declarations and not fault:
-                    stated = values.declared(declarations[name], self._dims)
-                    if stated.shape is not None and all(
-                        x.shape is not None for x in named.values()
-                    ):
-                        value = replace(stated, constant=value.constant)
+                if sound and value.item.shape is None and name in declarations:
+                    value = self._bridge(value, declarations[name])
                 scope[name] = value
+
+    def _bridge(self, value: Value, info: onnx.ValueInfoProto) -> Value:
+        stated = values.declared(info, self._dims)
+        if stated.item.shape is not None:
+            return replace(stated, constant=value.constant)
+        advice = values.advice(info, self._dims)
+        if advice and "--dim" not in value.doubt:
+            return replace(value, doubt=f"{value.doubt}; {advice}")
+        return value
 
     def _call(
         self,
@@ -140,8 +154,9 @@ class _Walk:
             return self._loop(node, inputs, scope, opsets, path)
         if node.op_type == "Scan" and opsets[""] >= 9:
             return self._scan(node, inputs, scope, opsets, path)
+        given = [value.item for value in inputs] if node.op_type == "SequenceMap" else []
         for attribute in node.attribute:
-            self.graph(attribute.g, [], scope, opsets, path)
+            self.graph(attribute.g, given, scope, opsets, path)
         return [Value(doubt=f"shapes are not followed through {describe(node)}")] * len(node.output)
 
     def _if(
@@ -153,9 +168,9 @@ class _Walk:
         results = [self.graph(branch, [], scope, opsets, path) for branch in branches]
         differ = f"the branches of {describe(node)} give different shapes"
         return [
-            a.shaped(a.shape, a.doubt)
-            if a.shape == b.shape
-            else a.shaped(None, a.doubt or b.doubt or differ)
+            a.varying()
+            if a.item.shape == b.item.shape
+            else a.shapeless(a.doubt or b.doubt or differ)
             for a, b in zip(*results, strict=True)
         ]
 
@@ -170,34 +185,41 @@ class _Walk:
     ) -> list[Value]:
         """Walks a body whose first outputs come back as the `carried` inputs."""
         body, start = attributes(node)["body"].g, len(self.visits)
-        given = [value.shaped(value.shape, value.doubt) for value in given]
+        given = list(given)
         doubt = f"a shape changes from one iteration of {describe(node)} to the next"
         while True:
             outputs = self.graph(body, given, scope, opsets, path)
             changed = [
                 (i, output)
                 for i, output in zip(carried, outputs, strict=False)
-                if given[i].shape not in (None, output.shape)
+                if given[i].item.shape not in (None, output.item.shape)
             ]
             if not changed:
-                return [value.shaped(value.shape, value.doubt) for value in outputs]
+                return outputs
             del self.visits[start:]
             for i, output in changed:
-                given[i] = given[i].shaped(None, output.doubt or doubt)
+                given[i] = given[i].shapeless(output.doubt or doubt)
 
     def _loop(
         self, node: onnx.NodeProto, inputs: list[Value], scope: Scope, opsets: Opsets, path: str
     ) -> list[Value]:
-        kinds = (onnx.TensorProto.INT64, onnx.TensorProto.BOOL)
-        counters = [Value(helper.make_tensor_type_proto(kind, ())) for kind in kinds]
-        given = counters + inputs[2:]
-        outputs = self._iterate(node, given, range(1, len(given)), scope, opsets, path)[1:]
-        # With a condition, the loop may end early.
-        trips = inputs[0].data
-        count = None if trips is None or node.input[1] else int(trips.item())
-        doubt = f"how often {describe(node)} repeats depends on the data"
+        integer = helper.make_tensor_type_proto(onnx.TensorProto.INT64, ())
+        counter = Value(integer, doubt=f"it depends on the iteration of {describe(node)}")
+        # The body runs only while its condition holds.
+        going = values.computed(np.array(True))
+        given = [counter, going, *(value.varying() for value in inputs[2:])]
+        again, *outputs = self._iterate(node, given, range(1, len(given)), scope, opsets, path)
+        trips, conditions = inputs[0], [inputs[1], again] if node.input[1] else []
+        count = None
+        if trips.data is not None and all(x.data is not None and x.data.all() for x in conditions):
+            count = max(0, int(trips.data.item()))
+        doubt = f"how often {describe(node)} repeats is decided as it runs"
+        if node.input[0]:
+            doubt = trips.doubt or doubt
         states = len(inputs) - 2
-        return outputs[:states] + [_stack(value, count, 0, doubt) for value in outputs[states:]]
+        return [value.varying() for value in outputs[:states]] + [
+            _stack(value, count, 0, doubt) for value in outputs[states:]
+        ]
 
     def _scan(
         self, node: onnx.NodeProto, inputs: list[Value], scope: Scope, opsets: Opsets, path: str
@@ -208,22 +230,22 @@ class _Walk:
         def axis(name: str, index: int) -> int:
             return int(options[name].ints[index]) if name in options else 0
 
-        given, count = inputs[:states], None
+        given, count = [value.varying() for value in inputs[:states]], None
         for i, value in enumerate(inputs[states:]):
             if value.shape is not None:
                 shape = list(value.shape)
                 count = shape.pop(axis("scan_input_axes", i))
                 value = value.shaped(shape)
-            given.append(value)
+            given.append(value if value.shape is not None else value.shapeless(value.doubt))
         outputs = self._iterate(node, given, range(states), scope, opsets, path)
-        return outputs[:states] + [
+        return [value.varying() for value in outputs[:states]] + [
             _stack(value, count, axis("scan_output_axes", i), inputs[-1].doubt)
             for i, value in enumerate(outputs[states:])
         ]
 
 
 def walk(model: onnx.ModelProto, dims: Mapping[str, int]) -> list[Visit]:
-    """Every node that a run with these sizes may meet, in order."""
+    """Every node that a run with these sizes may meet, in order. Needs a prepared model."""
     walker = _Walk(model, dims)
     walker.graph(model.graph, [], {}, _opsets(model.opset_import), "")
     return walker.visits
