@@ -10,22 +10,34 @@ from collections.abc import Iterable
 import numpy as np
 import onnx
 
-from hone._onnx.values import attributes, standard_domain
+from hone._onnx.runtime import matmul_operand
+from hone._onnx.values import Shape, attributes, full_name
 from hone._onnx.walk import Visit
 
-Shape = tuple[int, ...]
 Row = dict[str, str]
 
 _COLUMNS = (
     *("op", "dtype", "shape", "axis", "log", "a-shape", "b-shape", "transpose-a", "transpose-b"),
-    *("bias-shape", "alpha", "beta", "constant-b", "name"),
+    *("bias-shape", "alpha", "beta", "activation", "constant-b", "name"),
 )
 _DTYPES: dict[int, str] = {
     onnx.TensorProto.FLOAT: "f32",
     onnx.TensorProto.FLOAT16: "f16",
     onnx.TensorProto.BFLOAT16: "bf16",
 }
-_SUPPORTED = ("MatMul", "Gemm", "Softmax", "LogSoftmax")
+_OPERATORS = (
+    *("MatMul", "Gemm", "Softmax", "LogSoftmax"),
+    *("com.microsoft.FusedMatMul", "com.microsoft.TransposeMatMul", "com.microsoft.FusedGemm"),
+)
+# Those of FusedGemm that hone has: its name for each, and the defaults of its parameters.
+_ACTIVATIONS: dict[bytes, tuple[str, dict[str, float]]] = {
+    b"Relu": ("relu", {}),
+    b"Sigmoid": ("logistic", {}),
+    b"Softplus": ("soft_relu", {}),
+    b"Tanh": ("tanh", {}),
+    b"LeakyRelu": ("leaky_relu", {"activation_alpha": 0.01}),
+    b"Elu": ("elu", {"activation_alpha": 1}),
+}
 # Operators that are, or hide, a product or a softmax.
 _RELATED = re.compile("MatMul|Gemm|Softmax|Attention|Einsum|^(RNN|GRU|LSTM)$")
 _MAX_RANK = 6
@@ -63,34 +75,51 @@ def _softmax_row(visit: Visit, shape: Shape) -> Row:
     return row | {"shape": _shape_text(shape)}
 
 
-def _gemm_options(visit: Visit, shapes: list[Shape]) -> Row:
-    options = attributes(visit.node)
-    row, (a, b, *bias) = {}, shapes
-    if "transA" in options and options["transA"].i:
-        row["transpose-a"], a = "true", a[::-1]
-    if "transB" in options and options["transB"].i:
-        row["transpose-b"], b = "true", b[::-1]
-    # ONNX's own inference lets these pass, and one bad row would spoil the whole file.
+def _real(node: onnx.NodeProto, name: str, default: float) -> str:
+    options = attributes(node)
+    number = options[name].f if name in options else default
+    if not math.isfinite(number):
+        raise _Skipped(f"its {name} is {number}")
+    return str(np.float32(number))
+
+
+def _check_gemm(a: Shape, b: Shape, bias: Shape) -> None:
+    """ONNX's own inference lets these faults pass, and one bad row would spoil the whole file."""
     if len(a) != 2 or len(b) != 2 or a[1] != b[0]:
         raise _Skipped(f"its operands, {a} and {b}, cannot be multiplied")
+    pairs = zip(bias[::-1], (b[1], a[0]), strict=False)
+    if len(bias) > 2 or any(size not in (1, wanted) for size, wanted in pairs):
+        raise _Skipped(f"its bias, {bias}, does not broadcast to {(a[0], b[1])}")
+
+
+def _matmul_row(visit: Visit, shapes: list[Shape]) -> Row:
+    node, row, operands, bias = visit.node, {"op": "matmul"}, [], shapes[2:]
+    for i, side in enumerate("ab"):
+        shape, swapped = matmul_operand(node, side.upper(), shapes[i])
+        operands.append(shape[::-1] if swapped else shape)
+        row[f"{side}-shape"] = _shape_text(shape)
+        if swapped:
+            row[f"transpose-{side}"] = "true"
+    if node.op_type.endswith("Gemm"):
+        _check_gemm(operands[0], operands[1], bias[0] if bias else ())
     if bias:
-        pairs = zip(bias[0][::-1], (b[1], a[0]), strict=False)
-        if len(bias[0]) > 2 or any(size not in (1, wanted) for size, wanted in pairs):
-            raise _Skipped(f"its bias, {bias[0]}, does not broadcast to {(a[0], b[1])}")
         row["bias-shape"] = _shape_text(bias[0])
     for name in ("alpha", "beta") if bias else ("alpha",):
-        if name in options and options[name].f != 1:
-            if not math.isfinite(options[name].f):
-                raise _Skipped(f"its {name} is {options[name].f}")
-            row[name] = str(np.float32(options[name].f))
+        if (number := _real(node, name, 1)) != "1.0":
+            row[name] = number
+    if (fused := attributes(node).get("activation")) and fused.s in _ACTIVATIONS:
+        name, defaults = _ACTIVATIONS[fused.s]
+        numbers = ",".join(_real(node, *parameter) for parameter in defaults.items())
+        row["activation"] = f"{name}:{numbers}" if numbers else name
+    if visit.inputs[1].constant:
+        row["constant-b"] = "true"
     return row
 
 
 def _row(visit: Visit, dtype: str | None) -> Row:
     node = visit.node
-    if standard_domain(node.domain) or node.op_type not in _SUPPORTED:
-        name = ".".join(filter(None, (node.domain, node.op_type)))
-        raise _Skipped(f"{name} is not MatMul, Gemm, Softmax or LogSoftmax")
+    if full_name(node) not in _OPERATORS:
+        raise _Skipped(f"{full_name(node)} is not MatMul, Gemm, Softmax or LogSoftmax")
     if visit.fault:
         raise _Skipped(visit.fault)
     shapes = []
@@ -105,10 +134,7 @@ def _row(visit: Visit, dtype: str | None) -> Row:
     row = {"dtype": dtype or _DTYPES[element]}
     if node.op_type.endswith("Softmax"):
         return row | _softmax_row(visit, shapes[0])
-    row |= {"op": "matmul", "a-shape": _shape_text(shapes[0]), "b-shape": _shape_text(shapes[1])}
-    if visit.inputs[1].constant:
-        row["constant-b"] = "true"
-    return row | _gemm_options(visit, shapes) if node.op_type == "Gemm" else row
+    return row | _matmul_row(visit, shapes)
 
 
 def summary(labels: Iterable[str]) -> str:

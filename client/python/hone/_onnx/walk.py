@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, shape_inference
 
-from hone._onnx import structure, values
+from hone._onnx import runtime, structure, values
 from hone._onnx.values import Value, attributes, describe, standard_domain
 
 Scope = MutableMapping[str, Value]
@@ -104,6 +104,7 @@ class _Walk:
                 else:
                     made = values.apply(node, named, opsets)
                     outputs = [made.get(name, Value()) for name in node.output]
+                    outputs = runtime.complete(node, inputs, outputs)
             except (shape_inference.InferenceError, onnx.checker.ValidationError) as error:
                 fault = f"{label} does not fit its inputs: {str(error).split('] ')[-1].strip()}"
                 outputs = [Value(doubt=fault)] * len(node.output)
