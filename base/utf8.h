@@ -1,4 +1,4 @@
-// Text from outside, made fit for JSON, HTML and the wire.
+// Text from outside, made fit for JSON, HTML, the wire and terminals.
 
 #ifndef HONE_BASE_UTF8_H_
 #define HONE_BASE_UTF8_H_
@@ -11,6 +11,9 @@ namespace hone {
 
 // With U+FFFD for each byte sequence that is not UTF-8.
 std::string ValidUtf8(absl::string_view text);
+
+// The same, and each control character but the line feed is written as JSON escapes it: \u001b.
+std::string Printable(absl::string_view text);
 
 }  // namespace hone
 

@@ -64,11 +64,16 @@ absl::StatusOr<v1::TuneResult> Client::Tune(const v1::TuneRequest& request,
 
 absl::StatusOr<v1::WatchJobResponse> Client::WatchJob(const v1::WatchJobRequest& request,
                                                       const Observer<v1::Job>& observer) const {
+  return FollowJob(request, [&](const auto& news) { return !observer || observer(news.job()); });
+}
+
+absl::StatusOr<v1::WatchJobResponse> Client::FollowJob(
+    const v1::WatchJobRequest& request, const Observer<v1::WatchJobResponse>& observer) const {
   v1::WatchJobResponse last;
   HONE_RETURN_IF_ERROR(
       connection_->Read(&Stub::WatchJob, request, [&](v1::WatchJobResponse& update) {
         last = std::move(update);
-        return !observer || observer(last.job());
+        return !observer || observer(last);
       }));
   return last;
 }

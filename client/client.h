@@ -105,6 +105,9 @@ class Client {
   // Returns the finished job with its tasks, whether it succeeded or not.
   absl::StatusOr<v1::WatchJobResponse> WatchJob(const v1::WatchJobRequest& request,
                                                 const Observer<v1::Job>& observer = {}) const;
+  // The same, but the observer sees each whole message, with the tasks that have ended.
+  absl::StatusOr<v1::WatchJobResponse> FollowJob(
+      const v1::WatchJobRequest& request, const Observer<v1::WatchJobResponse>& observer) const;
 
   absl::StatusOr<v1::ListEntriesResponse> ListEntries(const v1::ListEntriesRequest& request) const;
   absl::StatusOr<v1::GetEntryResponse> GetEntry(const v1::GetEntryRequest& request) const;

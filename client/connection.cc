@@ -16,6 +16,7 @@
 #include "base/descriptor.h"
 #include "base/spawn.h"
 #include "base/status.h"
+#include "client/tls_diagnosis.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/create_channel_posix.h"
 #include "proto/address.h"
@@ -73,14 +74,18 @@ absl::StatusOr<std::string> TokenOf(const ClientOptions& options) {
 }
 
 // gRPC wraps the cause, such as "Connection refused", in layers that mean nothing to a user.
-std::string WhyNotConnected(absl::string_view message, bool tls) {
+std::string WhyNotConnected(absl::string_view message, const v1::Address& address,
+                            const ClientOptions& options) {
   const absl::string_view cause = message.substr(message.rfind(": ") + 2);
   const bool nobody_there = absl::StrContains(message, "Failed to connect to remote host") ||
                             absl::StrContains(message, "No such file");
   if (nobody_there) return absl::StrCat(cause, ". Is it running?");
-  return absl::StrCat(cause, tls ? ". Does it serve TLS, with a certificate for this name from "
-                                   "--tls-ca? Does it want --tls-cert, or another one?"
-                                 : ". Is it running? If it serves TLS, give --tls-ca");
+  const bool tls = UsesTls(options);
+  const std::string fault = tls ? TlsFault(address, options) : "";
+  return absl::StrCat(fault.empty() ? cause : fault,
+                      tls ? ". Does it serve TLS, with a certificate for this name from "
+                            "--tls-ca? Does it want --tls-cert, or another one?"
+                          : ". Is it running? If it serves TLS, give --tls-ca");
 }
 
 }  // namespace
@@ -102,6 +107,7 @@ class PrivateDaemon {
                    .descriptors = {{STDIN_FILENO, theirs.get()}, {STDOUT_FILENO, STDERR_FILENO}},
                    .flags = POSIX_SPAWN_SETSID};
     if (!options.cache.empty()) child.words.insert(child.words.end(), {"--cache", options.cache});
+    if (!options.create_cache) child.words.emplace_back("--no-create");
     return Spawn(std::move(child), pid_);
   }
 
@@ -132,7 +138,7 @@ absl::StatusOr<Connection::Shared> Connection::Connect(absl::string_view address
   auto made = std::make_shared<Connection>(
       "honed at " + parsed.ToString(), options,
       grpc::CreateCustomChannel(parsed.ToTarget(), credentials, ChannelArguments()));
-  made->socket_path_ = parsed.path;
+  made->address_ = parsed;
   if (!token.empty()) made->authorization_ = "Bearer " + token;
   return made;
 }
@@ -171,7 +177,7 @@ absl::Status Connection::Translate(const grpc::Status& status) const {
     const std::string message = status.error_message();
     return Unavailable(message.starts_with("failed to connect") && absl::StrContains(message, ": ")
                            ? absl::StrCat("cannot reach ", peer_, ": ",
-                                          WhyNotConnected(message, UsesTls(options_)))
+                                          WhyNotConnected(message, address_, options_))
                            : absl::StrCat(peer_, " is unavailable: ", message));
   }
   if (code == absl::StatusCode::kResourceExhausted &&

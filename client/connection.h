@@ -14,6 +14,7 @@
 #include "grpcpp/channel.h"
 #include "grpcpp/client_context.h"
 #include "hone/v1/service.grpc.pb.h"
+#include "proto/address.h"
 
 namespace hone::client {
 
@@ -88,11 +89,11 @@ class Connection {
   Stub& stub() const { return stub_; }
 
   // Empty unless the daemon is on a Unix socket that has a name.
-  const std::string& socket_path() const { return socket_path_; }
+  const std::string& socket_path() const { return address_.path; }
 
  private:
   std::string peer_;
-  std::string socket_path_;
+  v1::Address address_;
   ClientOptions options_;
   std::string authorization_;  // the header, or empty
   std::shared_ptr<PrivateDaemon> daemon_;

@@ -36,7 +36,8 @@ struct TypeRow {
 // In the order of NpyType.
 constexpr TypeRow kTypes[] = {{"f2", "float16", 2}, {"f4", "float32", 4}, {"f8", "float64", 8},
                               {"u1", "uint8", 1},   {"i1", "int8", 1},    {"i2", "int16", 2},
-                              {"i4", "int32", 4},   {"i8", "int64", 8},   {"b1", "bool", 1}};
+                              {"i4", "int32", 4},   {"i8", "int64", 8},   {"b1", "bool", 1},
+                              {"V2", "bfloat16", 2}};
 
 const TypeRow& RowOf(NpyType type) { return kTypes[static_cast<int>(type)]; }
 

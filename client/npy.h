@@ -14,7 +14,18 @@
 
 namespace hone::client {
 
-enum class NpyType { kFloat16, kFloat32, kFloat64, kUint8, kInt8, kInt16, kInt32, kInt64, kBool };
+enum class NpyType {
+  kFloat16,
+  kFloat32,
+  kFloat64,
+  kUint8,
+  kInt8,
+  kInt16,
+  kInt32,
+  kInt64,
+  kBool,
+  kBfloat16,  // any two bytes to NumPy, and what the package ml_dtypes saves its bfloat16 as
+};
 
 // NumPy's name, such as "float32".
 absl::string_view NameOf(NpyType type);

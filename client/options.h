@@ -27,6 +27,7 @@ struct ClientOptions {
 struct PrivateDaemonOptions {
   std::filesystem::path program = "honed";  // a bare name is looked up in PATH
   std::filesystem::path cache;              // empty for honed's default
+  bool create_cache = true;                 // if not, a missing one is served as if it were empty
 };
 
 }  // namespace hone::client

@@ -26,6 +26,13 @@ struct Half {
   uint16_t bits;
 };
 
+struct Bfloat {
+  explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
+  explicit operator double() const { return static_cast<float>(*this); }
+
+  uint16_t bits;
+};
+
 uint16_t RoundToHalf(double value) {
   const uint16_t sign = std::signbit(value) ? 0x8000 : 0;
   const double size = std::abs(value);
@@ -92,7 +99,8 @@ std::optional<std::string> ConvertArray(const NpyArray& array, v1::DType dtype) 
   constexpr std::optional<std::string> (*kByType[])(const std::string&, v1::DType) = {
       ConvertElements<Half>,    ConvertElements<float>,   ConvertElements<double>,
       ConvertElements<uint8_t>, ConvertElements<int8_t>,  ConvertElements<int16_t>,
-      ConvertElements<int32_t>, ConvertElements<int64_t>, ConvertElements<uint8_t>};
+      ConvertElements<int32_t>, ConvertElements<int64_t>, ConvertElements<uint8_t>,
+      ConvertElements<Bfloat>};
   return kByType[static_cast<int>(array.type)](array.data, dtype);
 }
 

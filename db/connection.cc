@@ -11,15 +11,9 @@
 namespace hone::db {
 namespace {
 
-// Long enough to outlast another process's large import.
 constexpr int kBusyMilliseconds = 60'000;
 
 constexpr char kPassing[] = "hone/passing-fault";
-
-absl::Status Passing(absl::Status status) {
-  status.SetPayload(kPassing, {});
-  return status;
-}
 
 struct Binder {
   void operator()(std::nullptr_t) const { sqlite3_bind_null(statement, index); }
@@ -69,6 +63,19 @@ Connection::~Connection() {
 
 bool IsPassingFault(const absl::Status& status) { return status.GetPayload(kPassing).has_value(); }
 
+absl::Status PassingFault(absl::Status status) {
+  status.SetPayload(kPassing, {});
+  return status;
+}
+
+std::string Connection::FirstBytes(int count) {
+  sqlite3_file* file = nullptr;
+  sqlite3_file_control(handle_, nullptr, SQLITE_FCNTL_FILE_POINTER, &file);
+  std::string bytes(count, '\0');
+  file->pMethods->xRead(file, bytes.data(), count, 0);
+  return bytes;
+}
+
 absl::Status Connection::LastError() const {
   std::string message = absl::StrCat("the cache ", file_, ": ", sqlite3_errmsg(handle_));
   switch (sqlite3_errcode(handle_)) {
@@ -76,7 +83,7 @@ absl::Status Connection::LastError() const {
     case SQLITE_NOTADB:
       return DataLoss(message);
     case SQLITE_FULL:
-      return Passing(ResourceExhausted("cannot save to ", message));
+      return PassingFault(ResourceExhausted("cannot save to ", message));
     case SQLITE_READONLY:
       return FailedPrecondition("cannot save to ", message);
     case SQLITE_CANTOPEN:
@@ -84,9 +91,9 @@ absl::Status Connection::LastError() const {
       if (const int error = sqlite3_system_errno(handle_)) {
         absl::StrAppend(&message, " (", std::strerror(error), ")");
       }
-      return Passing(Unavailable("cannot read or save to ", message));
+      return PassingFault(Unavailable("cannot read or save to ", message));
     case SQLITE_BUSY:
-      return Passing(Aborted(message));
+      return PassingFault(Aborted(message));
     default:
       return Internal(message);
   }

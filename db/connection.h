@@ -44,6 +44,7 @@ class Row {
 
 // Whether the disk or another process got in the way, so that the same work may succeed later.
 bool IsPassingFault(const absl::Status& status);
+absl::Status PassingFault(absl::Status status);
 
 // For one thread at a time. A damaged file is DATA_LOSS, and a full disk RESOURCE_EXHAUSTED.
 class Connection {
@@ -54,6 +55,10 @@ class Connection {
   ~Connection();
 
   sqlite3* handle() const { return handle_; }
+
+  // Of the file as it lies on the disk. Closing any other descriptor of it would drop the locks of
+  // every connection in the process.
+  std::string FirstBytes(int count);
 
   // Runs statements that have no parameters.
   absl::Status Script(const std::string& sql);

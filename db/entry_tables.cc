@@ -14,8 +14,8 @@ namespace hone::db {
 namespace {
 
 constexpr char kSelectTrials[] =
-    "SELECT id, at, config, driver, digest, purpose, outcome, reason, kernel_us, seconds, imported "
-    "FROM trials WHERE entry = ? ";
+    "SELECT id, at, config, driver, digest, purpose, outcome, reason, kernel_us, seconds, "
+    "imported, noisy, speedup FROM trials WHERE entry = ? ";
 
 Trial TrialFrom(Row& row) {
   return {.id = row.Text(),
@@ -27,7 +27,9 @@ Trial TrialFrom(Row& row) {
           .reason = row.Text(),
           .kernel_us = row.Real(),
           .seconds = row.Real(),
-          .imported = row.Int() != 0};
+          .imported = row.Int() != 0,
+          .noisy = row.Int() != 0,
+          .speedup = row.Real()};
 }
 
 absl::Status AdvanceGeneration(Connection& connection) {
@@ -128,11 +130,11 @@ absl::Status VisitRows(Connection& connection, const Filter& filter, const Key& 
 absl::StatusOr<Entry> ReadEntry(Connection& connection, int64_t row) {
   Entry entry;
   HONE_RETURN_IF_ERROR(connection.Each(
-      "SELECT e.id, k.model, k.kind, e.sizes, e.device_name, e.problem, e.pin, e.pinned_at "
+      "SELECT e.id, k.model, k.kind, e.sizes, e.device_name, e.problem, e.name, e.pin, e.pinned_at "
       "FROM entries e JOIN kinds k ON e.kind = k.row WHERE e.row = ?",
       {row}, [&](Row& r) {
         entry.id = r.Text();
-        entry.subject = {{r.Text(), r.Text(), DecodeSizes(r.Text())}, r.Text(), r.Text()};
+        entry.subject = {{r.Text(), r.Text(), DecodeSizes(r.Text())}, r.Text(), r.Text(), r.Text()};
         if (Pin pin = {r.Text(), r.Time()}; !pin.config.empty()) entry.pin = std::move(pin);
       }));
   HONE_ASSIGN_OR_RETURN(entry.verdicts, ReadVerdicts(connection, row));
@@ -160,7 +162,7 @@ absl::StatusOr<std::optional<Trial>> ReadLocalTrial(Connection& connection, int6
 absl::StatusOr<std::vector<Verdict>> ReadVerdicts(Connection& connection, int64_t row) {
   return connection.All(
       "SELECT id, at, replaces, config, driver, digest, kernel_us, default_config, default_us, "
-      "budget FROM verdicts WHERE entry = ? ORDER BY id",
+      "budget, noisy FROM verdicts WHERE entry = ? ORDER BY id",
       {row}, [](Row& r) {
         return Verdict{.id = r.Text(),
                        .at = r.Time(),
@@ -170,7 +172,8 @@ absl::StatusOr<std::vector<Verdict>> ReadVerdicts(Connection& connection, int64_
                        .kernel_us = r.Real(),
                        .default_config = r.Text(),
                        .default_us = r.Real(),
-                       .budget = r.Text()};
+                       .budget = r.Text(),
+                       .noisy = r.Int() != 0};
       });
 }
 
@@ -183,18 +186,25 @@ absl::StatusOr<std::vector<Peak>> ReadPeaks(Connection& connection) {
 }
 
 absl::Status AddTrial(Connection& connection, int64_t row, const Trial& t) {
-  // Every daemon on this cache must stop serving a config that has failed.
-  if (t.outcome != Outcome::kOk && !t.imported) HONE_RETURN_IF_ERROR(AdvanceGeneration(connection));
-  return connection.Run(
-      "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-      {row, t.id, t.at, t.config, t.stamp.driver, t.stamp.digest, NameOf(t.purpose),
-       NameOf(t.outcome), t.reason, t.kernel_us, t.seconds, int64_t{t.imported}});
+  // Every daemon on this cache must hear of a config that has failed, or has been raced.
+  if ((t.outcome != Outcome::kOk || t.speedup > 0) && !t.imported)
+    HONE_RETURN_IF_ERROR(AdvanceGeneration(connection));
+  return connection.Run("INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        {row, t.id, t.at, t.config, t.stamp.driver, t.stamp.digest,
+                         NameOf(t.purpose), NameOf(t.outcome), t.reason, t.kernel_us, t.seconds,
+                         int64_t{t.imported}, int64_t{t.noisy}, t.speedup});
+}
+
+absl::Status RemoveTrials(Connection& connection, int64_t row) {
+  HONE_RETURN_IF_ERROR(connection.Run("DELETE FROM trials WHERE entry = ?", {row}));
+  return AdvanceGeneration(connection);
 }
 
 absl::Status AddVerdict(Connection& connection, int64_t row, const Verdict& v) {
-  return connection.Run("INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                        {row, v.id, v.at, absl::StrJoin(v.replaces, " "), v.config, v.stamp.driver,
-                         v.stamp.digest, v.kernel_us, v.default_config, v.default_us, v.budget});
+  return connection.Run(
+      "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      {row, v.id, v.at, absl::StrJoin(v.replaces, " "), v.config, v.stamp.driver, v.stamp.digest,
+       v.kernel_us, v.default_config, v.default_us, v.budget, int64_t{v.noisy}});
 }
 
 absl::Status WritePin(Connection& connection, int64_t row, const std::optional<Pin>& pin) {

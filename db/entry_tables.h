@@ -41,6 +41,7 @@ absl::StatusOr<std::vector<Verdict>> ReadVerdicts(Connection& connection, int64_
 absl::StatusOr<std::vector<Peak>> ReadPeaks(Connection& connection);
 
 absl::Status AddTrial(Connection& connection, int64_t row, const Trial& trial);
+absl::Status RemoveTrials(Connection& connection, int64_t row);
 absl::Status AddVerdict(Connection& connection, int64_t row, const Verdict& verdict);
 absl::Status WritePin(Connection& connection, int64_t row, const std::optional<Pin>& pin);
 absl::Status RaisePeak(Connection& connection, const Peak& peak);

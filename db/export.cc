@@ -66,6 +66,7 @@ Json EntryJson(const Entry& entry, const std::vector<Verdict>& verdicts,
   json["sizes"] = entry.subject.key.sizes;
   json["device_name"] = entry.subject.device_name;
   json["problem"] = entry.subject.problem;
+  if (!entry.subject.name.empty()) json["name"] = entry.subject.name;
   if (entry.pin) json["pin"] = {{"config", entry.pin->config}, {"at", TimeText(entry.pin->at)}};
   json["verdicts"] = Json::array();
   for (const Verdict& v : verdicts) {
@@ -79,6 +80,7 @@ Json EntryJson(const Entry& entry, const std::vector<Verdict>& verdicts,
                                 {"default_config", v.default_config},
                                 {"default_us", v.default_us},
                                 {"budget", v.budget}});
+    if (v.noisy) json["verdicts"].back()["noisy"] = true;
   }
   json["trials"] = Json::array();
   for (const Trial& t : trials) {
@@ -92,6 +94,7 @@ Json EntryJson(const Entry& entry, const std::vector<Verdict>& verdicts,
                               {"reason", t.reason},
                               {"kernel_us", t.kernel_us},
                               {"seconds", t.seconds}});
+    if (t.noisy) json["trials"].back()["noisy"] = true;
   }
   return json;
 }

@@ -58,6 +58,11 @@ class Node {
     return text;
   }
 
+  // False if it is missing.
+  bool Flag() const {
+    return Expect(json_.is_null() || json_.is_boolean(), "true or false") && json_ == true;
+  }
+
   double Amount() const {
     const bool valid = json_.is_number() && json_.get<double>() >= 0;
     return Expect(valid, "a number that is not negative") ? json_.get<double>() : 0;
@@ -119,7 +124,8 @@ Trial TrialAt(const Node& node, const ImportChecks& checks) {
           .reason = node["reason"].Text(),
           .kernel_us = node["kernel_us"].Amount(),
           .seconds = node["seconds"].Amount(),
-          .imported = true};
+          .imported = true,
+          .noisy = node["noisy"].Flag()};
 }
 
 Verdict VerdictAt(const Node& node, const ImportChecks& checks) {
@@ -131,7 +137,8 @@ Verdict VerdictAt(const Node& node, const ImportChecks& checks) {
           .kernel_us = node["kernel_us"].Amount(),
           .default_config = node["default_config"].Text(),
           .default_us = node["default_us"].Amount(),
-          .budget = node["budget"].Text()};
+          .budget = node["budget"].Text(),
+          .noisy = node["noisy"].Flag()};
 }
 
 ExportedEntry EntryAt(const Node& node, const ImportChecks& checks) {
@@ -139,6 +146,7 @@ ExportedEntry EntryAt(const Node& node, const ImportChecks& checks) {
   entry.subject = {{node["model"].Name(), node["kind"].Name(), node["sizes"].Each(&Node::Size)},
                    node["device_name"].Text(),
                    node["problem"].Name()};
+  if (node.Has("name")) entry.subject.name = node["name"].Text();
   node.Require(checks.subject(entry.subject));
   if (node.Has("pin")) entry.pin = {node["pin"]["config"].Config(checks), node["pin"]["at"].Time()};
   entry.verdicts = node["verdicts"].Each([&](const Node& v) { return VerdictAt(v, checks); });

@@ -48,9 +48,9 @@ absl::Status Merge(Connection& c, const ExportedEntry& entry, ImportCounts& coun
   HONE_ASSIGN_OR_RETURN(const int64_t row, FindOrAddRow(c, subject));
   // Machines may have met one key as different problems. Any fixed choice is order-independent.
   HONE_RETURN_IF_ERROR(
-      c.Run("UPDATE entries SET problem = min(problem, ?), device_name = min(device_name, ?) WHERE "
-            "row = ?",
-            {subject.problem, subject.device_name, row}));
+      c.Run("UPDATE entries SET problem = min(problem, ?), device_name = min(device_name, ?), "
+            "name = max(name, ?) WHERE row = ?",
+            {subject.problem, subject.device_name, subject.name, row}));
 
   HONE_ASSIGN_OR_RETURN(const std::vector<Trial> trials, ReadTrials(c, row));
   HONE_ASSIGN_OR_RETURN(const int64_t new_trials, Unite(trials, entry.trials, [&](const Trial& t) {

@@ -151,12 +151,12 @@ absl::StatusOr<Job> JobQueue::Get(int64_t id) const {
   return jobs[0];
 }
 
-absl::StatusOr<std::vector<Task>> JobQueue::Tasks(int64_t id) const {
+absl::StatusOr<std::vector<Task>> JobQueue::Tasks(int64_t id, int64_t first, int64_t count) const {
   return database_.Read([&](Connection& c) {
     return c.All(
         "SELECT line, name, problem, device, model, state, config, kernel_us, default_us, trials, "
-        "error FROM tasks WHERE job = ? ORDER BY position",
-        {id}, [](Row& r) {
+        "error, noisy FROM tasks WHERE job = ? AND position >= ? ORDER BY position LIMIT ?",
+        {id, first, count}, [](Row& r) {
           return Task{.line = r.Int(),
                       .name = r.Text(),
                       .problem = r.Text(),
@@ -167,7 +167,8 @@ absl::StatusOr<std::vector<Task>> JobQueue::Tasks(int64_t id) const {
                       .kernel_us = r.Real(),
                       .default_us = r.Real(),
                       .trials = r.Int(),
-                      .error = r.Text()};
+                      .error = r.Text(),
+                      .noisy = r.Int() != 0};
         });
   });
 }
@@ -200,9 +201,9 @@ absl::Status JobQueue::SaveTask(int64_t id, int64_t position, const Task& task) 
     HONE_ASSIGN_OR_RETURN(
         const int64_t saved,
         c.Change("UPDATE tasks SET state = ?, config = ?, kernel_us = ?, default_us = ?, "
-                 "trials = ?, error = ? WHERE job = ? AND position = ? AND state = 0",
+                 "trials = ?, error = ?, noisy = ? WHERE job = ? AND position = ? AND state = 0",
                  {static_cast<int64_t>(task.state), task.config, task.kernel_us, task.default_us,
-                  task.trials, task.error, id, position}));
+                  task.trials, task.error, int64_t{task.noisy}, id, position}));
     return c.Run("UPDATE jobs SET tasks_done = tasks_done + ?, updated_at = ? WHERE id = ?",
                  {saved, absl::Now(), id});
   });

@@ -36,6 +36,7 @@ struct Task {
   double default_us = 0;
   int64_t trials = 0;  // by the run that finished it
   std::string error;
+  bool noisy = false;
 };
 
 struct JobProgress {
@@ -100,7 +101,9 @@ class JobQueue {
   absl::StatusOr<std::optional<ClaimedJob>> ClaimNext(absl::FunctionRef<bool(const Job&)> accept);
 
   absl::StatusOr<Job> Get(int64_t id) const;
-  absl::StatusOr<std::vector<Task>> Tasks(int64_t id) const;
+
+  // In the file's order, which is the order that they end in. A negative `count` is all.
+  absl::StatusOr<std::vector<Task>> Tasks(int64_t id, int64_t first = 0, int64_t count = -1) const;
 
   // Unfinished jobs in the order of ClaimNext, then finished ones, latest first.
   absl::StatusOr<std::vector<Job>> List(int limit) const;

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
 
 namespace hone::db {
 namespace {
@@ -42,13 +43,20 @@ std::optional<Purpose> PurposeNamed(absl::string_view name) {
   return Named<Purpose>(kPurposes, name);
 }
 
+bool Trial::Lapsed() const {
+  const bool doubtful = outcome == Outcome::kBuildFailed || outcome == Outcome::kLaunchFailed ||
+                        outcome == Outcome::kTimedOut;
+  return doubtful && (imported || absl::Now() - at > absl::Hours(1));
+}
+
 const Verdict* Entry::Winner(const IsCurrent& is_current) const {
   const Verdict* fastest = nullptr;
   const Verdict* latest = nullptr;
   for (const Verdict& v : verdicts) {
     if (!latest || std::tie(v.at, v.id) > std::tie(latest->at, latest->id)) latest = &v;
     if (!is_current(v.config, v.stamp)) continue;
-    if (!fastest || std::tie(v.kernel_us, v.id) < std::tie(fastest->kernel_us, fastest->id)) {
+    if (!fastest || std::tie(v.noisy, v.kernel_us, v.id) <
+                        std::tie(fastest->noisy, fastest->kernel_us, fastest->id)) {
       fastest = &v;
     }
   }

@@ -33,6 +33,7 @@ struct Subject {
   Key key;
   std::string device_name;
   std::string problem;  // one whole problem that has this key
+  std::string name;     // of its row in a sweep file, if it had one
 };
 
 // The software that a measurement holds for.
@@ -64,6 +65,9 @@ std::optional<Purpose> PurposeNamed(absl::string_view name);
 struct Trial {
   bool operator==(const Trial&) const = default;
 
+  // Whether it is a failure that its machine may have caused, and too old or too far away to count.
+  bool Lapsed() const;
+
   std::string id;  // set by the store
   absl::Time at;   // set by the store
   std::string config;
@@ -74,6 +78,8 @@ struct Trial {
   double kernel_us = 0;   // 0 if it failed
   double seconds = 0;     // what the trial cost, building and verifying included
   bool imported = false;  // it ran for another cache, so it proves nothing here
+  bool noisy = false;     // other work disturbed its timing
+  double speedup = 0;     // of a check that raced it against the default; above 1 only if it won
 };
 
 // The end of one tuning: the config that won the final round, or the incumbent if nothing beat it
@@ -90,6 +96,7 @@ struct Verdict {
   std::string default_config;
   double default_us = 0;  // from the same round; 0 if the default failed
   std::string budget;     // how hard the search looked, in the tuner's words
+  bool noisy = false;     // other work disturbed the timings
 };
 
 struct Pin {
@@ -98,7 +105,8 @@ struct Pin {
 };
 
 struct Entry {
-  // The fastest current verdict, else the latest stale one, else null. It ignores the pin.
+  // The fastest current verdict, with noisy ones last; else the latest stale one; else null. It
+  // ignores the pin.
   const Verdict* Winner(const IsCurrent& is_current) const;
 
   std::string id;

@@ -115,7 +115,23 @@ CREATE TABLE tasks (
   trials INTEGER NOT NULL DEFAULT 0,
   error TEXT NOT NULL DEFAULT '',
   PRIMARY KEY (job, position));
+)sql",
+                                       R"sql(
+ALTER TABLE entries ADD COLUMN name TEXT NOT NULL DEFAULT '';
+ALTER TABLE trials ADD COLUMN noisy INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE trials ADD COLUMN speedup REAL NOT NULL DEFAULT 0;
+ALTER TABLE verdicts ADD COLUMN noisy INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE tasks ADD COLUMN noisy INTEGER NOT NULL DEFAULT 0;
 )sql"};
+
+// Temporary views hide the tables of the same names.
+constexpr char kViewsOfVersion1[] = R"sql(
+PRAGMA temp_store = MEMORY;
+CREATE TEMP VIEW entries AS SELECT *, '' AS name FROM main.entries;
+CREATE TEMP VIEW trials AS SELECT *, 0 AS noisy, 0 AS speedup FROM main.trials;
+CREATE TEMP VIEW verdicts AS SELECT *, 0 AS noisy FROM main.verdicts;
+CREATE TEMP VIEW tasks AS SELECT *, 0 AS noisy FROM main.tasks;
+)sql";
 
 }  // namespace
 
@@ -152,6 +168,11 @@ absl::Status Migrate(Connection& connection, Migrations migrations) {
     return connection.Script(absl::StrCat("PRAGMA application_id = ", kApplicationId,
                                           "; PRAGMA user_version = ", migrations.size()));
   });
+}
+
+absl::Status ViewAsMigrated(Connection& connection, int64_t version) {
+  static_assert(std::size(kMigrations) == 2, "each older version needs its views");
+  return version == 1 ? connection.Script(kViewsOfVersion1) : absl::OkStatus();
 }
 
 }  // namespace hone::db

@@ -21,6 +21,9 @@ absl::StatusOr<int64_t> SchemaVersion(Connection& connection, Migrations known);
 // Runs the scripts that the file lacks, all of them or none.
 absl::Status Migrate(Connection& connection, Migrations migrations);
 
+// Lets a connection read a file of that version, which it may not change, as if it were migrated.
+absl::Status ViewAsMigrated(Connection& connection, int64_t version);
+
 }  // namespace hone::db
 
 #endif  // HONE_DB_SCHEMA_H_

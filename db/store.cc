@@ -54,14 +54,28 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::filesystem::path& 
   return std::unique_ptr<Store>(new Store(std::move(database)));
 }
 
-absl::Status Store::Record(const Subject& subject, const Trial& trial) {
+absl::Status Store::Record(const Subject& subject, const Trial& trial, absl::Duration patience) {
   Trial stored = trial;
   if (!trial.reason.empty()) stored.reason = ValidUtf8(trial.reason.substr(0, kMaxReasonBytes));
   stored.id = NewId();
   stored.at = absl::Now();
-  return database_->Write([&](Connection& c) -> absl::Status {
+  const auto add = [&](Connection& c) -> absl::Status {
     HONE_ASSIGN_OR_RETURN(const int64_t row, FindOrAddRow(c, subject));
     return AddTrial(c, row, stored);
+  };
+  return database_->Write(add, patience);
+}
+
+absl::Status Store::ForgetTrials(const Key& key) {
+  return database_->Write([&](Connection& c) -> absl::Status {
+    HONE_ASSIGN_OR_RETURN(const std::optional<int64_t> row, FindRow(c, key));
+    return row ? RemoveTrials(c, *row) : absl::OkStatus();
+  });
+}
+
+absl::Status Store::SetName(const Key& key, absl::string_view name) {
+  return database_->Write([&](Connection& c) {
+    return c.Run("UPDATE entries SET name = ?1 WHERE id = ?2 AND name != ?1", {name, key.Id()});
   });
 }
 
@@ -218,7 +232,8 @@ absl::StatusOr<int64_t> Store::Generation() const {
   HONE_ASSIGN_OR_RETURN(const std::optional<int64_t> value, database_->Read([](Connection& c) {
     return c.Int("SELECT value FROM generation");
   }));
-  return value.value_or(0);
+  // Another file counts from another start.
+  return (database_->replacements() << 40) + value.value_or(0);
 }
 
 }  // namespace hone::db

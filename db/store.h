@@ -21,6 +21,9 @@ class Database;
 
 enum class Access { kReadWrite, kReadOnly };
 
+// How long a change waits for other writers: enough to outlast a large import.
+inline constexpr absl::Duration kPatience = absl::Minutes(5);
+
 // An empty field matches everything.
 struct Filter {
   std::string id;
@@ -50,7 +53,14 @@ class Store {
                                                      Access access = Access::kReadWrite);
   ~Store();
 
-  absl::Status Record(const Subject& subject, const Trial& trial);
+  absl::Status Record(const Subject& subject, const Trial& trial,
+                      absl::Duration patience = kPatience);
+
+  // Leaves the verdicts and the pin.
+  absl::Status ForgetTrials(const Key& key);
+
+  // Does nothing if there is no such entry.
+  absl::Status SetName(const Key& key, absl::string_view name);
 
   // Ends a tuning. The verdict replaces every one that is current.
   absl::Status Conclude(const Subject& subject, const Verdict& verdict,
@@ -92,8 +102,8 @@ class Store {
   // Removes these entries whole, and returns how many there were.
   absl::StatusOr<int64_t> Delete(absl::Span<const std::string> ids);
 
-  // Changes whenever any process changes a verdict or a pin, or records a failure. Takes a few
-  // microseconds.
+  // Grows whenever any process changes a verdict or a pin, or records a failure or a race. Takes a
+  // few microseconds.
   absl::StatusOr<int64_t> Generation() const;
 
   // For the other tables of the same file: job_queue.h, misses.h and exchange.h.

@@ -99,7 +99,7 @@ absl::StatusOr<Engine> Engine::Open(const Options& options) {
 
 std::vector<Device> Engine::devices() const {
   std::vector<Device> devices;
-  for (const DeviceInfo& info : state_->engine->devices()) {
+  for (const DeviceInfo& info : state_->engine->devices(/*probed=*/false)) {
     devices.push_back({info.id, info.name, info.driver, info.is_gpu});
   }
   return devices;
@@ -174,14 +174,16 @@ absl::StatusOr<Tuned> Engine::Tune(const Problem& problem, const TuneOptions& op
                                               .trials = options.trials,
                                               .seconds = options.seconds,
                                               .families = options.families,
-                                              .seed = options.seed},
+                                              .seed = options.seed,
+                                              .force = options.force},
                                    .resume = options.resume,
                                    .cancelled = options.cancelled};
   HONE_ASSIGN_OR_RETURN(const hone::Tuned tuned,
                         state_->engine->Tune(problem.state_->problem, options.device, inner));
   const TuneResult& result = tuned.result;
-  return Tuned{tuned.device, result.config.ToString(), result.kernel_us, result.default_us,
-               result.trials};
+  return Tuned{tuned.device,     result.config.ToString(),
+               result.kernel_us, result.default_us,
+               result.trials,    result.noisy};
 }
 
 }  // namespace hone::engine

@@ -8,8 +8,11 @@ add_library(hone_kernels STATIC ${files})
 target_link_libraries(hone_kernels PUBLIC hone_base absl::inlined_vector Threads::Threads PRIVATE hwy::hwy)
 
 # These targets would add compile time and no speed.
-target_compile_definitions(hone_kernels PRIVATE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE_256|HWY_SVE2_128)")
+set(unused_targets "HWY_SSSE3|HWY_SVE_256|HWY_SVE2_128")
+if(hwy_VERSION VERSION_GREATER_EQUAL 1.0.7)
+  string(APPEND unused_targets "|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR")
+endif()
+target_compile_definitions(hone_kernels PRIVATE "HWY_DISABLED_TARGETS=(${unused_targets})")
 # g++ leaves the long chains of unrolled exponentials one after another, where they fill the
 # processor's scheduler. This interleaves them, and takes tests of options out of the loops.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release)

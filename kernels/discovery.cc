@@ -7,12 +7,12 @@
 namespace hone {
 
 Discovery DiscoverDevices([[maybe_unused]] const DeviceOptions& options) {
+  const DeviceInfo host = cpu::DescribeHost();
   Discovery found;
 #ifdef HONE_OPENCL
-  found = opencl::DiscoverDevices(options);
+  found = opencl::DiscoverDevices(options, host);
 #endif
-  found.devices.insert(found.devices.begin(),
-                       std::make_unique<cpu::CpuDevice>(cpu::DescribeHost()));
+  found.devices.insert(found.devices.begin(), std::make_unique<cpu::CpuDevice>(host));
   return found;
 }
 
@@ -20,7 +20,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(absl::string_view id,
                                                    [[maybe_unused]] const DeviceOptions& options) {
   if (id == "cpu") return std::make_unique<cpu::CpuDevice>(cpu::DescribeHost());
 #ifdef HONE_OPENCL
-  return opencl::OpenDevice(id, options);
+  return opencl::OpenDevice(id, options, cpu::DescribeHost());
 #else
   return NotFound("there is no device '", id, "' in this build");
 #endif

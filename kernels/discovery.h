@@ -4,7 +4,9 @@
 #define HONE_KERNELS_DISCOVERY_H_
 
 #include <filesystem>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,16 +19,27 @@ namespace hone {
 struct DeviceOptions {
   // Where built OpenCL programs are kept; any number of processes may share it. Empty keeps none.
   std::filesystem::path program_cache;
+
+  // Probes a device in another process, since a driver's compiler can crash. If it is empty, or
+  // gives nothing, this process probes.
+  std::function<std::optional<DeviceInfo>(const DeviceInfo& unprobed)> probe;
 };
+
+// A driver may keep built programs in a cache of its own, and crash on one that is damaged. Every
+// build is given the salt in this file as an option, so a new salt leaves that cache behind.
+inline std::filesystem::path SaltFile(const DeviceOptions& options) {
+  return options.program_cache.empty() ? "" : options.program_cache / "salt";
+}
 
 struct Discovery {
   std::vector<std::unique_ptr<Device>> devices;  // `cpu` first, always
   std::vector<std::string> notes;                // for the user: why a device is missing
 };
 
+// Opens none of them.
 Discovery DiscoverDevices(const DeviceOptions& options);
 
-// Opens that device alone; `cpu` loads no OpenCL driver. NOT_FOUND for an unknown id.
+// Finds that device alone; `cpu` loads no OpenCL driver. NOT_FOUND for an unknown id.
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(absl::string_view id,
                                                    const DeviceOptions& options);
 

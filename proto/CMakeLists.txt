@@ -30,7 +30,7 @@ endfunction()
 
 _hone_proto_library(hone_proto hone/v1 service)
 target_sources(hone_proto PRIVATE address.cc credential_files.cc)
-target_link_libraries(hone_proto PUBLIC OpenSSL::Crypto)
+target_link_libraries(hone_proto PUBLIC OpenSSL::SSL absl::time)
 
 # Apart from hone_proto, so that a client may link its own or Triton's messages of these names.
 _hone_proto_library(hone_health_proto health)

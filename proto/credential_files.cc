@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/x509v3.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -12,6 +13,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "absl/time/time.h"
 #include "base/status.h"
 
 namespace hone::v1 {
@@ -95,6 +97,26 @@ absl::StatusOr<std::string> ReadCertificates(const std::filesystem::path& file) 
     return BadFile(file, "it holds no PEM certificate");
   }
   return text;
+}
+
+std::string DateFault(const std::filesystem::path& file, const std::string& certificates) {
+  std::string fault;
+  for (size_t at = 0; (at = certificates.find("-----BEGIN CERT", at)) != std::string::npos; ++at) {
+    const auto one = ParsePem(certificates.substr(at), PEM_read_bio_X509, X509_free);
+    if (!one) continue;
+    const ASN1_TIME *start = X509_get0_notBefore(one.get()), *end = X509_get0_notAfter(one.get());
+    const bool early = X509_cmp_current_time(start) > 0;
+    if (!early && X509_cmp_current_time(end) > 0) return "";
+    std::tm date = {};
+    ASN1_TIME_to_tm(early ? start : end, &date);
+    const absl::TimeZone utc = absl::UTCTimeZone();
+    fault = absl::StrCat(file.string(), ": its certificate ",
+                         early ? "is not valid until " : "expired at ",
+                         absl::FormatTime("%Y-%m-%d %H:%M UTC", absl::FromTM(date, utc), utc));
+    if (X509_check_ca(one.get()) == 0) break;
+  }
+  ERR_clear_error();
+  return fault;
 }
 
 }  // namespace hone::v1

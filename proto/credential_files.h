@@ -35,6 +35,10 @@ absl::StatusOr<TlsIdentity> ReadTlsIdentity(const std::filesystem::path& certifi
 // PEM text, which is empty if the file's name is.
 absl::StatusOr<std::string> ReadCertificates(const std::filesystem::path& file);
 
+// Such as "FILE: its certificate expired at …", if none in the PEM text is valid today, or its
+// first is not and is no authority's. Otherwise empty.
+std::string DateFault(const std::filesystem::path& file, const std::string& certificates);
+
 }  // namespace hone::v1
 
 #endif  // HONE_PROTO_CREDENTIAL_FILES_H_

@@ -11,9 +11,11 @@
 #include <iostream>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
+#include "base/utf8.h"
 #include "server/access/admission.h"
 #include "server/address_lock.h"
 #include "server/engine/engine.h"
@@ -59,7 +61,16 @@ absl::StatusOr<Descriptor> TakeClientSocket() {
   return client;
 }
 
-absl::StatusOr<std::unique_ptr<Engine>> OpenEngine(const DaemonOptions& options, Metrics* metrics) {
+bool CanWrite(const std::filesystem::path& cache) {
+  std::error_code absent;
+  const std::filesystem::path file = std::filesystem::canonical(cache, absent);
+  return absent ||
+         (access(file.c_str(), W_OK) == 0 && access(file.parent_path().c_str(), W_OK) == 0);
+}
+
+// `stand_in` becomes the folder of a cache that stands in for a missing one, if there is such.
+absl::StatusOr<std::unique_ptr<Engine>> OpenEngine(const DaemonOptions& options, Metrics* metrics,
+                                                   std::string& stand_in) {
   EngineOptions engine{.cache_file = options.cache,
                        .read_only = options.read_only,
                        .long_lived = !options.is_private,
@@ -72,7 +83,15 @@ absl::StatusOr<std::unique_ptr<Engine>> OpenEngine(const DaemonOptions& options,
   if (engine.cache_file.empty()) {
     return InvalidArgument("HOME is not set, so name a cache file with --cache");
   }
-  spdlog::info("hone {}, on the {}cache {}", HONE_VERSION, options.read_only ? "read-only " : "",
+  if (options.is_private && !CanWrite(engine.cache_file)) engine.read_only = true;
+  if (std::error_code error; options.no_create && !exists(engine.cache_file, error)) {
+    spdlog::warn("the cache {} does not exist, so it has nothing in it",
+                 engine.cache_file.string());
+    stand_in = std::filesystem::temp_directory_path(error) / "hone-XXXXXX";
+    if (!mkdtemp(stand_in.data())) return absl::ErrnoToStatus(errno, stand_in);
+    engine.cache_file = stand_in + "/empty.db";
+  }
+  spdlog::info("hone {}, on the {}cache {}", HONE_VERSION, engine.read_only ? "read-only " : "",
                engine.cache_file.string());
   return Engine::Open(std::move(engine));
 }
@@ -100,10 +119,15 @@ absl::StatusOr<std::optional<v1::Address>> MetricsAddress(const DaemonOptions& o
 // Meanwhile gives free memory back to the system. Otherwise each of the allocator's arenas keeps
 // the most that it has ever held, and under steady load the daemon goes on growing.
 absl::Status AwaitEnd(const Descriptor& signals, const Descriptor& client, const Engine& engine,
-                      const DaemonOptions& options) {
+                      const Access& access, const DaemonOptions& options) {
   constexpr int kRoundMilliseconds = 5000;
   pollfd ends[] = {{signals.get(), POLLIN}, {client.get(), POLLRDHUP}};
-  while (poll(ends, std::size(ends), kRoundMilliseconds) <= 0) {
+  for (std::string logged; poll(ends, std::size(ends), 0) <= 0;
+       poll(ends, std::size(ends), kRoundMilliseconds)) {
+    std::string lapse = v1::DateFault(options.access.tls_cert, access.identity().certificates);
+    if (lapse.empty()) lapse = v1::DateFault(options.access.tls_client_ca, access.client_ca());
+    if (lapse != std::exchange(logged, lapse) && !lapse.empty())
+      spdlog::error("{}, so clients cannot connect", lapse);
     malloc_trim(0);
     if (!options.exit_on_device_failure) continue;
     if (const std::vector<std::string> down = engine.DevicesDown(); !down.empty()) {
@@ -136,8 +160,14 @@ absl::Status ServeUntilStopped(const DaemonOptions& options, const Descriptor& s
   HONE_ASSIGN_OR_RETURN(std::optional<v1::Address> metrics_address, MetricsAddress(options));
 
   const auto metrics = metrics_address ? std::make_unique<Metrics>() : nullptr;
-  HONE_ASSIGN_OR_RETURN(const auto engine, OpenEngine(options, metrics.get()));
-  for (const DeviceInfo& device : engine->devices()) {
+  std::string stand_in;
+  const absl::Cleanup tidy = [&] {
+    if (std::error_code ignored; !stand_in.empty()) std::filesystem::remove_all(stand_in, ignored);
+  };
+  HONE_ASSIGN_OR_RETURN(const auto engine, OpenEngine(options, metrics.get(), stand_in));
+  // From here on, a private daemon's client reports what goes wrong.
+  if (options.is_private) spdlog::set_level(spdlog::level::err);
+  for (const DeviceInfo& device : engine->devices(/*probed=*/false)) {
     spdlog::info("device {}: {}, {}", device.id, device.name, device.driver);
   }
   for (const std::string& note : engine->device_notes()) spdlog::warn("{}", note);
@@ -153,7 +183,7 @@ absl::Status ServeUntilStopped(const DaemonOptions& options, const Descriptor& s
   if (client.valid()) server->Adopt(fcntl(client.get(), F_DUPFD_CLOEXEC, 0));
   if (address) spdlog::info("listening on {}", server->address()->ToString());
 
-  absl::Status ended = AwaitEnd(signals, client, *engine, options);
+  absl::Status ended = AwaitEnd(signals, client, *engine, admission.access(), options);
 
   admission.RefuseNewCalls();
   spdlog::info("stopping");
@@ -178,19 +208,19 @@ absl::Status RunDaemon(const DaemonOptions& options) {
   AllowManyDescriptors();
   // By default there are eight for each core, and trimming leaves the end of each alone.
   mallopt(M_ARENA_MAX, static_cast<int>(std::thread::hardware_concurrency()));
-  // A private daemon writes to its user's terminal, and its client reports each call's error.
+  // A private daemon writes to its user's terminal.
   const bool json = options.log_format == "json";
   StartLogging(options.is_private ? LogFormat::kBare
                : json             ? LogFormat::kJson
                                   : LogFormat::kText,
-               options.is_private ? "error" : options.log_level);
+               options.is_private ? "warning" : options.log_level);
 
   absl::Status status = ServeUntilStopped(options, signals);
   if (status.ok()) return status;
   if (json) {
     spdlog::error("{}", std::string(status.message()));
   } else {
-    std::cerr << "honed: " << status.message() << "\n";
+    std::cerr << "honed: " << Printable(status.message()) << "\n";
   }
   return status;
 }

@@ -34,6 +34,9 @@ struct DaemonOptions {
   // Serves the socket that is standard input instead of listening, and ends when that closes.
   bool is_private = false;
 
+  // If the cache does not exist, says so, and uses an empty one that ends with the daemon.
+  bool no_create = false;
+
   // Only writes a ListOperatorsResponse to standard output, for the help of `hone`.
   bool operators = false;
 };

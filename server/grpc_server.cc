@@ -1,7 +1,5 @@
 #include "server/grpc_server.h"
 
-#include <sys/stat.h>
-
 #include <atomic>
 
 #include "absl/time/clock.h"
@@ -13,6 +11,7 @@
 #include "grpcpp/server_posix.h"
 #include "server/access/credentials.h"
 #include "server/monitoring/health.h"
+#include "server/reflection.h"
 #include "server/service.h"
 #include "spdlog/spdlog.h"
 
@@ -74,6 +73,8 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Engine& engine, Ad
   self->services_.push_back(MakeService(engine, admission, address ? address->path : ""));
   self->services_.push_back(MakeInferenceService(engine, admission));
   self->services_.push_back(MakeHealthService(admission));
+  if (auto relay = MakeReflectionService(self->server_))
+    self->services_.push_back(std::move(relay));
   grpc::ServerBuilder builder;
   for (const auto& service : self->services_) builder.RegisterService(service.get());
   LimitResources(options, builder);
@@ -81,18 +82,21 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Engine& engine, Ad
   // time.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 8);
   if (address && !address->is_unix()) KeepAlive(options, builder);
-  // Otherwise a second daemon could share the port, and get some of the first one's clients.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  std::shared_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor;
   if (address) {
-    builder.AddListeningPort(address->ToTarget(), MakeCredentials(admission), &address->port);
+    acceptor = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        MakeCredentials(admission));
   }
-  // A socket file is the owner's alone from the moment that it exists.
-  const mode_t mask = umask(S_IRWXG | S_IRWXO);
   self->server_ = builder.BuildAndStart();
-  umask(mask);
-  if (!self->server_) {
-    return Unavailable("cannot listen on ", address ? address->ToString() : "the private socket");
-  }
+  if (!self->server_) return Unavailable("gRPC cannot start");
+  if (!address) return self;
+
+  HONE_ASSIGN_OR_RETURN(std::vector<Descriptor> sockets, Listen(*address));
+  self->listener_.emplace(std::move(sockets), address->path, [acceptor](int listening, int fd) {
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters made = {listening, fd};
+    acceptor->HandleNewConnection(&made);
+  });
   self->address_ = std::move(address);
   return self;
 }
@@ -103,6 +107,7 @@ void GrpcServer::Drain(absl::Time deadline) {
   // Shutdown could do this wait, but it would also spend the whole time on any idle client.
   while (CallCounter::running > admission_.idle_calls() && absl::Now() < deadline)
     absl::SleepFor(absl::Milliseconds(1));
+  listener_.reset();
   server_->Shutdown(absl::ToChronoTime(absl::Now() + absl::Milliseconds(100)));
 }
 

@@ -15,13 +15,14 @@
 #include "server/access/admission.h"
 #include "server/daemon.h"
 #include "server/engine/engine.h"
+#include "server/listener.h"
 
 namespace hone::server {
 
 // At most one in a process. It must not outlive its engine or its Admission.
 class GrpcServer {
  public:
-  // Take an AddressLock first, or gRPC will take a Unix socket from whoever has it. With no
+  // Take an AddressLock first, or it will take a Unix socket from whoever has it. With no
   // address it serves only adopted connections.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Engine& engine, Admission& admission,
                                                            std::optional<v1::Address> address,
@@ -44,6 +45,7 @@ class GrpcServer {
   std::vector<std::unique_ptr<grpc::Service>> services_;
   std::optional<v1::Address> address_;
   std::unique_ptr<grpc::Server> server_;
+  std::optional<Listener> listener_;
 };
 
 }  // namespace hone::server

@@ -130,7 +130,10 @@ void DeclareOptions(CLI::App& app, DaemonOptions& o) {
             {"debug", "info", "warning", "warn", "error"})
       .Word("--log-format", "FORMAT", o.log_format, "text (default), or json for JSON lines",
             {"text", "json"});
-  Flags(app, "").Switch("--private", o.is_private, "").Switch("--operators", o.operators, "");
+  Flags(app, "")
+      .Switch("--private", o.is_private, "")
+      .Switch("--no-create", o.no_create, "")
+      .Switch("--operators", o.operators, "");
 }
 
 }  // namespace

@@ -61,6 +61,7 @@ std::string Budget::ToString() const {
   if (!families.empty()) absl::StrAppend(&text, " families=", absl::StrJoin(families, ","));
   if (!search.empty()) absl::StrAppend(&text, " search=", search);
   if (seed != 0) absl::StrAppend(&text, " seed=", seed);
+  if (force) absl::StrAppend(&text, " force");
   return text;
 }
 
@@ -75,6 +76,8 @@ std::optional<Budget> Budget::Parse(absl::string_view text) {
       budget.effort = *effort;
     } else if (name == "families") {
       budget.families = absl::StrSplit(value, ',');
+    } else if (name == "force") {
+      budget.force = true;
     } else if (name == "search") {
       budget.search = std::string(value);
     } else if (!(name == "trials" && absl::SimpleAtoi(value, &budget.trials.emplace())) &&
@@ -87,6 +90,7 @@ std::optional<Budget> Budget::Parse(absl::string_view text) {
 }
 
 bool Budget::Covers(const Budget& other) const {
+  if (other.force) return false;
   const auto searched = [&](const std::string& name) { return std::ranges::count(families, name); };
   if (!families.empty() &&
       (other.families.empty() || !std::ranges::all_of(other.families, searched))) {

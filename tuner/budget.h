@@ -37,6 +37,7 @@ struct Budget {
   std::vector<std::string> families;  // empty for all
   std::string search;                 // "model", "random" or "exhaustive"; empty suits the effort
   uint64_t seed = 0;
+  bool force = false;  // first forgets the problem's trials, and gives its winner no advantage
 };
 
 // The named families, or with no names all that can run the problem, the default first.

@@ -72,8 +72,10 @@ absl::StatusOr<std::unique_ptr<Lease>> Lease::Open(const std::filesystem::path& 
                                                    const DeviceInfo& device) {
   if (mkdir(directory.c_str(), 0700) != 0 && errno != EEXIST) return FileError(directory);
   if (directory == OwnDirectory()) HONE_RETURN_IF_ERROR(CheckIsOwn(directory));
+  // Each process may number the GPUs differently.
+  const std::string gpu = device.location.empty() ? device.id : "gpu-" + device.location;
   const std::filesystem::path path =
-      directory / (device.is_gpu ? absl::StrReplaceAll(device.id, {{":", "-"}}) : "host");
+      directory / (device.is_gpu ? absl::StrReplaceAll(gpu, {{":", "-"}}) : "host");
   HONE_ASSIGN_OR_RETURN(Descriptor file, OpenFile(path));
   // Whatever its maker's umask: the folder decides who shares the lease.
   fchmod(file.get(), 0660);

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/status.h"
+#include "tuner/noise.h"
 #include "tuner/statistics.h"
 
 namespace hone {
@@ -33,6 +34,7 @@ absl::Status TryRounds(TrialRunner& trial_runner, std::vector<Finalist>& finalis
     entrants.push_back({&finalist, cold->kernel_us});
   }
 
+  trial_runner.TakeNoise();
   std::mt19937_64 random(1);
   for (size_t round = 1; round <= rounds && !entrants.empty(); ++round) {
     // What ran just before affects a timing, so the order changes.
@@ -54,6 +56,12 @@ absl::Status TryRounds(TrialRunner& trial_runner, std::vector<Finalist>& finalis
     if (entrants.size() == 1 && round >= 2 * kLeastRounds) break;
   }
   return absl::OkStatus();
+}
+
+// Work that shares only a cache or the memory makes nobody wait, but scatters the leader's times.
+double SpreadOfLeader(const std::vector<Finalist>& finalists) {
+  const Finalist* leader = Judge(finalists, 0);
+  return leader ? Spread(leader->times) : 0;
 }
 
 }  // namespace
@@ -79,15 +87,21 @@ absl::StatusOr<double> Measure(TrialRunner& trial_runner, const Config& config, 
   return Median(times);
 }
 
-absl::Status Retime(TrialRunner& trial_runner, std::vector<Finalist>& finalists, size_t rounds,
-                    double seconds) {
-  const double deadline = trial_runner.WorkSeconds() + seconds;
-  absl::Status status;
-  int kills = 0;
-  do {
-    status = TryRounds(trial_runner, finalists, std::max(rounds, kLeastRounds), deadline);
-  } while (FaultOf(status) || (WasKilled(status) && ++kills < 2));
-  return status;
+absl::StatusOr<double> Retime(TrialRunner& trial_runner, std::vector<Finalist>& finalists,
+                              size_t rounds, double seconds) {
+  constexpr int kAttempts = 3;
+  for (int attempt = 1;; ++attempt) {
+    const double deadline = trial_runner.WorkSeconds() + seconds;
+    absl::Status status;
+    int kills = 0;
+    do {
+      status = TryRounds(trial_runner, finalists, std::max(rounds, kLeastRounds), deadline);
+    } while (FaultOf(status) || (WasKilled(status) && ++kills < 2));
+    HONE_RETURN_IF_ERROR(status);
+    if (trial_runner.options().ignore_noise) return 0;
+    const double noise = std::max(trial_runner.TakeNoise(), SpreadOfLeader(finalists));
+    if (noise <= kQuietNoise || attempt == kAttempts) return noise;
+  }
 }
 
 double SlowestToStay(const std::vector<const Finalist*>& field) {
@@ -102,7 +116,15 @@ double SlowestToStay(const std::vector<const Finalist*>& field) {
   return slowest_us;
 }
 
-const Finalist* Judge(const std::vector<Finalist>& finalists, size_t holders) {
+const Finalist* Judge(const std::vector<Finalist>& finalists, size_t holders, double noise) {
+  if (noise > kQuietNoise && holders > 0 && finalists[holders - 1].failure.ok()) {
+    const Finalist& holder = finalists[holders - 1];
+    const Finalist* leader = Judge(finalists, holders);
+    // Noise only adds time, so the fastest runs must show the gain too.
+    const double gain = std::min(TimeBeside(holder, *leader) / Median(leader->times),
+                                 std::ranges::min(holder.times) / std::ranges::min(leader->times));
+    return gain > 1 + noise ? leader : &holder;
+  }
   const Finalist* holder = nullptr;
   const Finalist* challenger = nullptr;
   for (size_t i = 0; i < finalists.size(); ++i) {

@@ -24,17 +24,19 @@ struct Finalist {
 };
 
 // Verifies the finalists again, then times them in turn, round after round, until one is clearly
-// the fastest, or `rounds` or `seconds` are spent. There are at least three rounds.
-absl::Status Retime(TrialRunner& trial_runner, std::vector<Finalist>& finalists, size_t rounds,
-                    double seconds);
+// the fastest, or `rounds` or `seconds` are spent. There are at least three rounds. If they are
+// noisy, it starts again, twice at most. Returns the noise (noise.h) of the rounds that stand.
+absl::StatusOr<double> Retime(TrialRunner& trial_runner, std::vector<Finalist>& finalists,
+                              size_t rounds, double seconds);
 
 // The median time above which finalists leave the rounds. One that is too noisy to be clearly
 // beaten keeps every faster one in, so that nobody wins by outlasting a config that it never beat.
 double SlowestToStay(const std::vector<const Finalist*>& field);
 
 // The finalist to serve from now on; null if all failed. The first `holders` finalists are the
-// default and then the incumbent. The faster of those stays unless another is clearly faster.
-const Finalist* Judge(const std::vector<Finalist>& finalists, size_t holders);
+// default and then the incumbent. The faster of those stays unless another is clearly faster. On a
+// noisy machine the last of them stays, unless another gains more than the noise could explain.
+const Finalist* Judge(const std::vector<Finalist>& finalists, size_t holders, double noise = 0);
 
 // The time of `other` on the winner's scale. If it dropped out early, the machine's speed may have
 // changed since, so only the rounds that both ran are compared.

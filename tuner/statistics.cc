@@ -5,9 +5,14 @@
 
 namespace hone {
 
-double Median(std::vector<double> values) {
+double Quantile(std::vector<double> values, double share) {
   std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+  const double at = share * (values.size() - 1);
+  return std::lerp(values[std::floor(at)], values[std::ceil(at)], at - std::floor(at));
+}
+
+double Spread(const std::vector<double>& values) {
+  return (Quantile(values, 0.75) - Quantile(values, 0.25)) / Median(values);
 }
 
 bool ClearlyFaster(const std::vector<double>& times, const std::vector<double>& others) {

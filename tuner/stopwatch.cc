@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "kernels/core/verify/elements.h"
+#include "tuner/clock.h"
 
 namespace hone {
 
@@ -56,10 +57,13 @@ absl::Status Stopwatch::Use(Plan& plan) {
 }
 
 absl::StatusOr<double> Stopwatch::Time(int64_t calls) {
-  const Operands warm_up = calls > 1 ? Next() : Operands();
-  std::vector<Operands> timed(calls);
+  const Operands first = Next();
+  std::vector<Operands> timed(calls > 1 ? calls : 0);
   std::ranges::generate(timed, [this] { return Next(); });
-  if (calls > 1) HONE_RETURN_IF_ERROR(plan_->Run(warm_up).status());
+  const double start = SteadySeconds();
+  HONE_ASSIGN_OR_RETURN(const double first_us, plan_->Run(first));
+  waited_us_ = (SteadySeconds() - start) * 1e6 - first_us;
+  if (timed.empty()) return first_us;
   HONE_ASSIGN_OR_RETURN(const double total, plan_->RunAll(timed));
   return total / calls;
 }

@@ -31,6 +31,9 @@ class Stopwatch {
   // first wakes the device.
   absl::StatusOr<double> Time(int64_t calls);
 
+  // How much longer the last timing's first call took than the device says that it ran.
+  double waited_us() const { return waited_us_; }
+
  private:
   struct OperandSet {
     std::vector<std::unique_ptr<Buffer>> inputs;
@@ -47,6 +50,7 @@ class Stopwatch {
   std::vector<OperandSet> sets_;
   size_t next_ = 0;
   Plan* plan_ = nullptr;
+  double waited_us_ = 0;
 };
 
 }  // namespace hone

@@ -31,12 +31,13 @@ absl::StatusOr<TrialHistory> TrialHistory::Read(const Problem& problem, const De
   TrialHistory history(problem, device, store);
   HONE_ASSIGN_OR_RETURN(const std::vector<db::Trial> trials, store.Trials(history.subject_.key));
   for (const db::Trial& trial : trials) {
+    if (trial.noisy || trial.Lapsed()) continue;
     if (const auto config = usable(trial.config, trial.stamp)) history.Note(*config, trial);
   }
   HONE_ASSIGN_OR_RETURN(const std::optional<db::Entry> entry, store.Find(history.subject_.key));
   if (const db::Verdict* verdict = entry ? entry->Winner(is_current) : nullptr) {
     const auto config = usable(verdict->config, verdict->stamp);
-    if (config && !history.Failed(*config)) {
+    if (config && !verdict->noisy && !history.Failed(*config)) {
       history.verdict_ = *verdict;
       history.incumbent_ = config;
     }
@@ -45,14 +46,15 @@ absl::StatusOr<TrialHistory> TrialHistory::Read(const Problem& problem, const De
 }
 
 absl::Status TrialHistory::Record(const Config& config, const absl::StatusOr<double>& time,
-                                  db::Purpose purpose, double seconds) {
+                                  db::Purpose purpose, double seconds, bool noisy) {
   const db::Trial trial{.config = config.ToString(),
                         .stamp = StampOf(problem_, config, *device_),
                         .purpose = purpose,
                         .outcome = FaultOf(time.status()).value_or(db::Outcome::kOk),
                         .reason = std::string(time.status().message()),
                         .kernel_us = time.value_or(0),
-                        .seconds = seconds};
+                        .seconds = seconds,
+                        .noisy = noisy && time.ok()};
   HONE_RETURN_IF_ERROR(store_->Record(subject_, trial));
   Note(config, trial);
   return absl::OkStatus();

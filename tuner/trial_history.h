@@ -23,14 +23,14 @@ class TrialHistory {
     std::optional<double> kernel_us;  // nothing if it ever failed
   };
 
-  // Leaves out configs that are not valid here, which only an import can bring. The arguments
-  // must outlive the history.
+  // Leaves out what is worth trying again: noisy timings and lapsed failures. Also configs that are
+  // not valid here, which only an import can bring. The arguments must outlive the history.
   static absl::StatusOr<TrialHistory> Read(const Problem& problem, const DeviceInfo& device,
                                            db::Store& store);
 
   // `time` is a time, or an error for which FaultOf has an outcome.
   absl::Status Record(const Config& config, const absl::StatusOr<double>& time, db::Purpose purpose,
-                      double seconds);
+                      double seconds, bool noisy = false);
 
   // Fills in the verdict's config and stamp.
   absl::Status Conclude(const Config& winner, db::Verdict verdict);
@@ -43,9 +43,14 @@ class TrialHistory {
   // Those that passed, the fastest first.
   std::vector<const Result*> Ranking() const;
 
-  // The current verdict when the history was read, unless its config has failed since.
+  // The current verdict when the history was read, unless it is noisy or its config has failed.
   const std::optional<db::Verdict>& verdict() const { return verdict_; }
   const std::optional<Config>& incumbent() const { return incumbent_; }
+
+  void IgnoreVerdict() {
+    verdict_.reset();
+    incumbent_.reset();
+  }
 
   double seconds() const { return seconds_; }
 

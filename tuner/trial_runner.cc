@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <fstream>
+#include <random>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -19,6 +21,21 @@ namespace {
 using worker::Request;
 
 constexpr absl::string_view kOutcomeUrl = "hone/outcome";
+constexpr absl::string_view kDriverUrl = "hone/driver-fault";
+
+// One timing lasts at least this long. A GPU's clock is steady, but each launch costs the host more
+// than a short kernel takes.
+double EnoughMicroseconds(const DeviceInfo& device) { return device.is_gpu ? 400 : 2000; }
+
+// OpenCL drivers for CPUs finish compiling at the first launch, through a cache of their own.
+bool BuildsLate(const DeviceInfo& device) {
+  return device.backend == Backend::kOpenCl && !device.is_gpu;
+}
+
+absl::Status DriverFault(absl::Status status) {
+  status.SetPayload(kDriverUrl, {});
+  return status;
+}
 
 absl::Status Fault(db::Outcome outcome, absl::string_view what, const absl::Status& cause) {
   absl::Status status = FailedPrecondition(what, ": ", cause.message());
@@ -33,11 +50,14 @@ absl::Status Blame(Request::Verb verb, const absl::Status& failure, bool lost) {
   if (lost && absl::IsUnavailable(failure)) {
     return Aborted("the worker was lost: ", failure.message());
   }
-  if (verb == Request::kOpen || verb == Request::kLoad) {
-    const auto code =
-        absl::IsResourceExhausted(failure) ? failure.code() : absl::StatusCode::kInternal;
-    return {code, absl::StrCat("the worker cannot set the problem up: ", failure.message())};
+  if (verb <= Request::kLoad) {
+    const bool keeps_code = absl::IsResourceExhausted(failure) || absl::IsUnavailable(failure);
+    const absl::Status status(keeps_code ? failure.code() : absl::StatusCode::kInternal,
+                              absl::StrCat("the worker cannot set up: ", failure.message()));
+    return lost ? DriverFault(status) : status;
   }
+  // The disk or the memory may have room later.
+  if (!lost && (absl::IsUnavailable(failure) || absl::IsResourceExhausted(failure))) return failure;
   if (lost && absl::IsAborted(failure)) return Fault(kCrashed, "crashed", failure);
   if (lost) return Fault(kTimedOut, "hung", failure);
   if (verb == Request::kBuild) return Fault(kBuildFailed, "failed to build", failure);
@@ -59,6 +79,8 @@ std::optional<db::Outcome> FaultOf(const absl::Status& status) {
 
 bool WasKilled(const absl::Status& status) { return absl::IsAborted(status); }
 
+bool IsDriverFault(const absl::Status& status) { return status.GetPayload(kDriverUrl).has_value(); }
+
 TrialRunner::TrialRunner(DeviceInfo device, TunerOptions options)
     : device_(std::move(device)), options_(std::move(options)) {}
 
@@ -70,14 +92,15 @@ absl::Status TrialRunner::Begin(const Problem& problem, Purpose purpose, Cancell
     HONE_ASSIGN_OR_RETURN(lease_, Lease::Open(options_.lease_directory, device_));
   }
   // A worker that pauses for requests cannot answer one.
-  if ((purpose == Purpose::kTuning) != (purpose_ == Purpose::kTuning)) Dismiss();
+  if ((purpose <= Purpose::kRacing) != yields()) Dismiss();
   problem_ = problem;
   purpose_ = purpose;
   cancelled_ = std::move(cancelled);
   loaded_ = false;
   fastest_us_ = 0;
+  gauge_ = NoiseGauge();
 
-  if (purpose == Purpose::kTuning && device_.is_gpu && !builders_ &&
+  if (purpose == Purpose::kTuning && device_.is_gpu && !device_.exclusive && !builders_ &&
       !options_.device.program_cache.empty()) {
     const worker::Launch launch{
         options_.worker_program, device_.id, options_.device.program_cache,
@@ -100,33 +123,103 @@ absl::StatusOr<TrialRunner::Turn> TrialRunner::TakeTurn() {
 }
 
 absl::StatusOr<TrialRunner::Timing> TrialRunner::Verify(const Config& config) {
+  absl::StatusOr<Timing> timing;
+  HONE_RETURN_IF_ERROR(
+      OutliveDriverCache([&] { return (timing = BuildAndCheck(config)).status(); }));
+  return timing;
+}
+
+worker::Reply TrialRunner::AskOfDevice(const Request& request) {
+  worker::Reply answer;
+  HONE_RETURN_IF_ERROR(OutliveDriverCache([&] {
+    HONE_RETURN_IF_ERROR(StartWorker());
+    const auto reply = worker_->Call(request, 2 * options_.build_timeout_seconds, cancelled_);
+    answer = reply.ok() ? *reply : worker::Reply(Blame(request.verb, reply.status(), true));
+    Dismiss();
+    return answer.status();
+  }));
+  return answer;
+}
+
+// If `attempt` crashes or cannot build, it is repeated under a new salt, which stays if that helps.
+absl::Status TrialRunner::OutliveDriverCache(absl::FunctionRef<absl::Status()> attempt) {
+  const absl::Status first = attempt();
+  const auto fault = FaultOf(first);
+  const bool may_be_the_cache =
+      fault == db::Outcome::kCrashed || fault == db::Outcome::kBuildFailed || IsDriverFault(first);
+  if (!BuildsLate(device_) || !may_be_the_cache) return RuleOutMachine(first);
+
+  const std::filesystem::path file = SaltFile(options_.device);
+  uint32_t old_salt = 0;
+  std::ifstream(file) >> old_salt;
+  std::error_code ignored;
+  std::filesystem::create_directories(file.parent_path(), ignored);
+  std::ofstream(file) << std::random_device()();
+  Dismiss();
+  absl::Status second = RuleOutMachine(attempt());
+  if (!second.ok()) std::ofstream(file) << old_salt;
+  return second;
+}
+
+// A candidate is blamed only if a new worker can run a trivial kernel.
+absl::Status TrialRunner::RuleOutMachine(absl::Status failure) {
+  if (!FaultOf(failure) || device_.backend == Backend::kCpu) return failure;
+  HONE_RETURN_IF_ERROR(StartWorker());
+  const absl::Status control = Ask({Request::kSelfTest}, options_.build_timeout_seconds).status();
+  if (control.ok()) return failure;
+  if (absl::IsCancelled(control)) return control;
+  return DriverFault(Internal(device_.id,
+                              " cannot run even a trivial kernel, so its driver or its ",
+                              "machine is at fault. The config ", failure.message()));
+}
+
+absl::StatusOr<TrialRunner::Timing> TrialRunner::BuildAndCheck(const Config& config) {
   HONE_RETURN_IF_ERROR(Load());
   const std::string text = config.ToString();
   HONE_RETURN_IF_ERROR(Ask({Request::kBuild, text}, options_.build_timeout_seconds).status());
 
-  // OpenCL drivers for CPUs finish compiling at the first launch.
-  const bool builds_late = device_.backend == Backend::kOpenCl && !device_.is_gpu;
   const double seconds =
-      RunTimeout(fastest_us_) + (builds_late ? options_.build_timeout_seconds : 0);
+      RunTimeout(fastest_us_) + (BuildsLate(device_) ? options_.build_timeout_seconds : 0);
   HONE_ASSIGN_OR_RETURN(const Timing timing, Ask({Request::kVerify, text}, seconds));
   if (fastest_us_ == 0 || timing.kernel_us < fastest_us_) fastest_us_ = timing.kernel_us;
   return timing;
 }
 
 absl::StatusOr<double> TrialRunner::Time(const Config& config, double expected_us) {
-  // A GPU's clock is steady, but each launch costs the host more than a short kernel takes.
-  const double enough_us = device_.is_gpu ? 400 : 2000;
+  const double enough_us = EnoughMicroseconds(device_);
   const double most_calls = device_.is_gpu ? 64 : 4096;
   while (true) {
     // A GPU's timestamps add microseconds to a lone launch, which a burst spreads out.
     const double least_calls = device_.is_gpu && expected_us < 2000 ? 3 : 1;
     const double calls = std::clamp(std::ceil(enough_us / expected_us), least_calls, most_calls);
     const Request request{Request::kTime, config.ToString(), static_cast<int64_t>(calls)};
-    HONE_ASSIGN_OR_RETURN(expected_us, TimeUndisturbed(request, calls * expected_us));
+    const absl::StatusOr<double> time = TimeUndisturbed(request, calls * expected_us);
+    if (!time.ok()) return RuleOutMachine(time.status());
+    expected_us = *time;
     constexpr double kClockTickUs = 1e-3;
     if (calls == most_calls) return std::max(expected_us, kClockTickUs);
     if (calls * expected_us >= enough_us / 3) return expected_us;
   }
+}
+
+void TrialRunner::Gauge(const Request& request, const worker::Answer& answer) {
+  const double enough_us = EnoughMicroseconds(device_);
+  if (device_.is_gpu) {
+    // A launch takes some tens of microseconds. One behind another process waits out its turn.
+    constexpr double kLaunchUs = 200;
+    if (request.verb != Request::kTime) return;
+    gauge_.Add((answer.second - kLaunchUs) / std::max(enough_us, answer.first * request.calls));
+    return;
+  }
+  const RunQueue before = std::exchange(run_queue_, worker_->run_queue());
+  if (request.verb < Request::kVerify) return;
+  gauge_.Add((run_queue_.waiting - before.waiting) /
+             std::max(run_queue_.running - before.running, enough_us / 1e6));
+}
+
+double TrialRunner::TakeNoise() {
+  const double noise = std::exchange(gauge_, NoiseGauge()).Noise(!device_.is_gpu);
+  return options_.ignore_noise ? 0 : noise;
 }
 
 double TrialRunner::WorkSeconds() const {
@@ -135,18 +228,24 @@ double TrialRunner::WorkSeconds() const {
 
 worker::Launch TrialRunner::MakeLaunch() const {
   worker::Launch launch{options_.worker_program, device_.id, options_.device.program_cache};
-  if (purpose_ != Purpose::kTuning) return launch;
+  if (!yields()) return launch;
   launch.yields_to = lease_.get();
   launch.pause = !device_.is_gpu;
   if (options_.background && !device_.is_gpu) launch.priority = worker::Priority::kIdle;
   return launch;
 }
 
+absl::Status TrialRunner::StartWorker() {
+  if (worker_) return absl::OkStatus();
+  if (device_.exclusive && options_.vacate) options_.vacate();
+  HONE_ASSIGN_OR_RETURN(worker_, worker::Process::Start(MakeLaunch(), cancelled_));
+  run_queue_ = {};
+  return absl::OkStatus();
+}
+
 absl::Status TrialRunner::Load() {
   if (loaded_) return absl::OkStatus();
-  if (!worker_) {
-    HONE_ASSIGN_OR_RETURN(worker_, worker::Process::Start(MakeLaunch(), cancelled_));
-  }
+  HONE_RETURN_IF_ERROR(StartWorker());
   const double seconds = 60 + GenerousSeconds(*problem_);
   HONE_RETURN_IF_ERROR(Ask({Request::kOpen, FormatProblem(*problem_)}, seconds).status());
   const bool for_timing = purpose_ != Purpose::kVerifying;
@@ -159,7 +258,7 @@ absl::Status TrialRunner::AwaitQuiet() {
   const double start = WorkSeconds();
   while (true) {
     HONE_RETURN_IF_ERROR(Cancellation(cancelled_));
-    if (purpose_ != Purpose::kTuning || !(lease_->serving() || worker_->paused())) break;
+    if (!yields() || !(lease_->serving() || worker_->paused())) break;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
   idle_seconds_ += WorkSeconds() - start;
@@ -172,7 +271,8 @@ absl::StatusOr<TrialRunner::Timing> TrialRunner::Ask(const Request& request, dou
   const absl::StatusOr<worker::Reply> reply = worker_->Call(request, seconds, cancelled_);
   if (reply.ok() && reply->ok()) {
     const bool disturbed = lease_->epoch() != epoch || lease_->serving();
-    return Timing{**reply, purpose_ == Purpose::kTuning && disturbed};
+    if (purpose_ != Purpose::kVerifying) Gauge(request, **reply);
+    return Timing{(*reply)->first, yields() && disturbed};
   }
   // Code that ran and failed may have damaged the worker's memory or the device's context.
   if (!reply.ok() || request.verb != Request::kBuild || absl::IsAborted(reply->status())) Dismiss();

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "db/records.h"
 #include "kernels/core/config.h"
@@ -25,10 +26,13 @@ std::optional<db::Outcome> FaultOf(const absl::Status& status);
 // candidate.
 bool WasKilled(const absl::Status& status);
 
+// Whether the driver crashed or failed with no candidate to blame, as it might in any process.
+bool IsDriverFault(const absl::Status& status);
+
 // For one thread at a time. Times are microseconds a call.
 class TrialRunner {
  public:
-  enum class Purpose { kTuning, kVerifying, kTiming };  // only the first yields to serving
+  enum class Purpose { kTuning, kRacing, kVerifying, kTiming };  // the first two yield to serving
 
   struct Turn {
     Descriptor device;
@@ -55,6 +59,12 @@ class TrialRunner {
   // repeated until the timer resolves them, and a timing that serving disturbed is taken again.
   absl::StatusOr<double> Time(const Config& config, double expected_us);
 
+  // The noise in the timings since the last call, or 0 if the options ignore noise.
+  double TakeNoise();
+
+  // A request about the device itself, which needs no Begin.
+  worker::Reply AskOfDevice(const worker::Request& request);
+
   // A clock that stands still while tuning waits or is paused.
   double WorkSeconds() const;
 
@@ -64,8 +74,14 @@ class TrialRunner {
   BuildPool* builders() { return builders_.get(); }  // null where nothing is built ahead
 
  private:
+  bool yields() const { return purpose_ <= Purpose::kRacing; }
   worker::Launch MakeLaunch() const;
+  absl::Status StartWorker();
   absl::Status Load();
+  absl::StatusOr<Timing> BuildAndCheck(const Config& config);
+  absl::Status OutliveDriverCache(absl::FunctionRef<absl::Status()> attempt);
+  absl::Status RuleOutMachine(absl::Status failure);
+  void Gauge(const worker::Request& request, const worker::Answer& answer);
   absl::Status AwaitQuiet();
   absl::StatusOr<Timing> Ask(const worker::Request& request, double seconds);
   absl::StatusOr<double> TimeUndisturbed(const worker::Request& request, double expected_us);
@@ -80,11 +96,13 @@ class TrialRunner {
   std::unique_ptr<BuildPool> builders_;
 
   std::optional<Problem> problem_;
-  Purpose purpose_ = Purpose::kTuning;
+  Purpose purpose_ = Purpose::kVerifying;
   Cancelled cancelled_;
   bool loaded_ = false;
   double fastest_us_ = 0;
   double idle_seconds_ = 0;
+  NoiseGauge gauge_;
+  RunQueue run_queue_;  // the worker's, at its last answer
 };
 
 }  // namespace hone

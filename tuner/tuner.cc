@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "db/prune.h"
 #include "kernels/core/catalog.h"
@@ -23,7 +24,7 @@
 namespace hone {
 namespace {
 
-constexpr int kMostPassedOver = 3;
+constexpr int kMostKills = 3;
 
 // One problem's tuning, from start to verdict.
 class Tuning {
@@ -39,6 +40,7 @@ class Tuning {
         result_{.default_config = DefaultConfig(problem, trial_runner.device())} {
     // Spelled out, so that a family which a later version adds leaves the problem unfinished.
     budget_.families.clear();
+    if (std::exchange(budget_.force, false)) history_.IgnoreVerdict();
     for (const Family* family : families_) budget_.families.emplace_back(family->name());
   }
 
@@ -47,11 +49,8 @@ class Tuning {
         history_.verdict() ? Budget::Parse(history_.verdict()->budget) : std::nullopt;
     const bool covered = earlier && earlier->Covers(budget_);
     if (covered && options_.resume) {
-      result_.config = *history_.incumbent();
-      result_.kernel_us = history_.verdict()->kernel_us;
-      result_.default_us = history_.verdict()->default_us;
       result_.already_done = true;
-      FindBestSearched();
+      KeepVerdict();
       return result_;
     }
 
@@ -66,6 +65,13 @@ class Tuning {
   }
 
  private:
+  void KeepVerdict() {
+    result_.config = *history_.incumbent();
+    result_.kernel_us = history_.verdict()->kernel_us;
+    result_.default_us = history_.verdict()->default_us;
+    FindBestSearched();
+  }
+
   absl::Status SetUpSearch(const db::Store& store) {
     started_ = last_trial_ended_ = trial_runner_.WorkSeconds();
     if (options_.resume) {
@@ -142,28 +148,40 @@ class Tuning {
     HONE_ASSIGN_OR_RETURN(const TrialRunner::Turn turn, trial_runner_.TakeTurn());
     const double best_us = best_.kernel_us.value_or(0);
     const uint32_t epoch = trial_runner_.lease().epoch();
-    const absl::StatusOr<double> time = Measure(trial_runner_, config, best_us, quota_.samples);
+    const auto measure = [&] {
+      trial_runner_.TakeNoise();
+      absl::StatusOr<double> time = Measure(trial_runner_, config, best_us, quota_.samples);
+      last_was_noisy_ = time.ok() && trial_runner_.TakeNoise() > kQuietNoise;
+      return time;
+    };
+    const bool was_quiet = !last_was_noisy_;
+    const absl::StatusOr<double> time = measure();
 
     // A request may have taken the time or the memory that the candidate lacked.
     const auto fault = FaultOf(time.status());
-    const bool excused = (fault == db::Outcome::kTimedOut || fault == db::Outcome::kLaunchFailed) &&
+    const bool excused = (fault == db::Outcome::kTimedOut || fault == db::Outcome::kLaunchFailed ||
+                          absl::IsResourceExhausted(time.status())) &&
                          trial_runner_.lease().epoch() != epoch;
-    return excused || WasKilled(time.status())
-               ? Measure(trial_runner_, config, best_us, quota_.samples)
-               : time;
+    // Noise that has just begun may soon end.
+    return excused || WasKilled(time.status()) || (was_quiet && last_was_noisy_) ? measure() : time;
   }
 
   absl::Status RunTrial(const Config& config) {
     const absl::StatusOr<double> time = MeasureInTurn(config);
     // The candidate may be what takes the memory, but nothing shows that, so it stays untried.
-    if (WasKilled(time.status()) && ++passed_over_ <= kMostPassedOver) {
+    const bool lacked_memory =
+        absl::IsResourceExhausted(time.status()) && config != result_.default_config;
+    if (lacked_memory || (WasKilled(time.status()) && ++kills_ <= kMostKills)) {
+      ++passed_over_;
       search_->Observe(config, std::nullopt);
       return absl::OkStatus();
     }
     if (!time.ok() && !FaultOf(time.status())) return time.status();
     const double began = std::exchange(last_trial_ended_, trial_runner_.WorkSeconds());
     const double seconds = std::max(last_trial_ended_ - began, 0.0);
-    HONE_RETURN_IF_ERROR(history_.Record(config, time, db::Purpose::kSearch, seconds));
+    HONE_RETURN_IF_ERROR(
+        history_.Record(config, time, db::Purpose::kSearch, seconds, last_was_noisy_));
+    noisy_trials_ += last_was_noisy_;
     if (const auto& tell = trial_runner_.options().on_trial) {
       tell(trial_runner_.device().id,
            db::NameOf(FaultOf(time.status()).value_or(db::Outcome::kOk)));
@@ -216,6 +234,7 @@ class Tuning {
     HONE_ASSIGN_OR_RETURN(const TrialRunner::Turn turn, trial_runner_.TakeTurn());
     std::vector<Finalist> finalists;
     const Finalist* winner = nullptr;
+    double noise = 0;
     while (!winner) {
       finalists.clear();
       const size_t holders = ChooseFinalists(finalists);
@@ -223,8 +242,9 @@ class Tuning {
         return Internal("all ", history_.results().size(), " configs that were tried on ",
                         trial_runner_.device().id, " failed; `hone cache show` gives the reasons");
       }
-      HONE_RETURN_IF_ERROR(Retime(trial_runner_, finalists, quota_.rounds, quota_.final_seconds));
-      winner = Judge(finalists, holders);
+      HONE_ASSIGN_OR_RETURN(noise,
+                            Retime(trial_runner_, finalists, quota_.rounds, quota_.final_seconds));
+      winner = Judge(finalists, holders, noise);
       for (const Finalist& finalist : finalists) {
         if (finalist.failure.ok()) continue;
         winner = nullptr;  // it may have kept a better config out of the round
@@ -233,6 +253,12 @@ class Tuning {
       }
     }
 
+    // A noisy search may have kept the best configs out of the rounds.
+    result_.noisy = noise > kQuietNoise || 2 * noisy_trials_ > result_.trials;
+    if (result_.noisy && winner->config == history_.incumbent()) {
+      KeepVerdict();
+      return absl::OkStatus();
+    }
     result_.config = winner->config;
     result_.kernel_us = Median(winner->times);
     if (const Finalist& first = finalists.front();
@@ -243,7 +269,8 @@ class Tuning {
     return history_.Conclude(winner->config, {.kernel_us = result_.kernel_us,
                                               .default_config = result_.default_config.ToString(),
                                               .default_us = result_.default_us,
-                                              .budget = spent.ToString()});
+                                              .budget = spent.ToString(),
+                                              .noisy = result_.noisy});
   }
 
   void FindBestSearched() {
@@ -281,12 +308,34 @@ class Tuning {
   TrialHistory::Result best_;
   int64_t earlier_trials_ = 0;  // that count against the budget
   int64_t proposed_ = 0;
-  int64_t passed_over_ = 0;  // because their workers were killed
+  int64_t passed_over_ = 0;  // because memory ran out, or their workers were killed
+  int64_t kills_ = 0;
+  int64_t noisy_trials_ = 0;
+  bool last_was_noisy_ = false;
   bool exhausted_ = false;
   double started_ = 0;  // on the trial runner's clock, as is the next
   double last_trial_ended_ = 0;
   double fraction_ = 0;
 };
+
+// As Tuner::Race, once.
+absl::StatusOr<double> RunHeat(TrialRunner& runner, const Problem& problem, const Config& config,
+                               const Cancelled& cancelled) {
+  constexpr double kLeastGain = 1.03;
+  const bool yields = runner.options().background;
+  HONE_RETURN_IF_ERROR(runner.Begin(
+      problem, yields ? TrialRunner::Purpose::kRacing : TrialRunner::Purpose::kTiming, cancelled));
+  const Lease::Hold hold = yields ? nullptr : runner.lease().Serve();
+  HONE_ASSIGN_OR_RETURN(const auto turn, yields ? runner.TakeTurn() : TrialRunner::Turn());
+
+  std::vector<Finalist> pair = {{DefaultConfig(problem, runner.device())}, {config}};
+  HONE_ASSIGN_OR_RETURN(const double noise, Retime(runner, pair, /*rounds=*/15, /*seconds=*/0.5));
+  HONE_RETURN_IF_ERROR(pair[1].failure);
+  if (!pair[0].failure.ok()) return 1;
+  const double speedup = TimeBeside(pair[0], pair[1]) / Median(pair[1].times);
+  const bool wins = speedup >= kLeastGain && Judge(pair, 1, noise) == &pair[1];
+  return wins ? speedup : std::min(speedup, 1.0);
+}
 
 }  // namespace
 
@@ -308,7 +357,9 @@ absl::StatusOr<TuneResult> Tuner::Tune(const Problem& problem, db::Store& store,
   HONE_RETURN_IF_ERROR(options.budget.Check());
   const DeviceInfo& device = trial_runner_->device();
   HONE_ASSIGN_OR_RETURN(auto families, ChosenFamilies(options.budget.families, problem, device));
-  const db::TuningMark mark(store, SubjectOf(problem, device).key);
+  const db::Key key = SubjectOf(problem, device).key;
+  const db::TuningMark mark(store, key);
+  if (options.budget.force) HONE_RETURN_IF_ERROR(store.ForgetTrials(key));
   HONE_ASSIGN_OR_RETURN(TrialHistory history, TrialHistory::Read(problem, device, store));
   Tuning tuning(problem, options, std::move(families), std::move(history), *trial_runner_);
   return tuning.Run(store);
@@ -328,6 +379,31 @@ absl::StatusOr<double> Tuner::Time(const Problem& problem, const Config& config,
   HONE_RETURN_IF_ERROR(trial_runner_->Begin(problem, TrialRunner::Purpose::kTiming, cancelled));
   const Lease::Hold hold = trial_runner_->lease().Serve();
   return Measure(*trial_runner_, config, /*best_us=*/0, /*samples=*/31);
+}
+
+absl::StatusOr<double> Tuner::Race(const Problem& problem, const Config& config,
+                                   const Cancelled& cancelled) {
+  // Where the operands happen to lie can decide one heat, so a winner must repeat it on new ones.
+  HONE_ASSIGN_OR_RETURN(const double first, RunHeat(*trial_runner_, problem, config, cancelled));
+  if (first <= 1) return first;
+  HONE_ASSIGN_OR_RETURN(const double second, RunHeat(*trial_runner_, problem, config, cancelled));
+  return std::min(first, second);
+}
+
+absl::StatusOr<DeviceInfo> Tuner::Probe() {
+  HONE_ASSIGN_OR_RETURN(const auto answer, trial_runner_->AskOfDevice({worker::Request::kProbe}));
+  DeviceInfo info = trial_runner_->device();
+  info.local_memory_bytes = static_cast<int64_t>(answer.first);
+  for (const auto word : absl::StrSplit(answer.text, ' ', absl::SkipEmpty()))
+    info.features.emplace(word);
+  return info;
+}
+
+absl::StatusOr<DeviceLimits> Tuner::MeasureLimits(DType dtype) {
+  HONE_ASSIGN_OR_RETURN(
+      const auto answer,
+      trial_runner_->AskOfDevice({worker::Request::kLimits, std::string(NameOf(dtype))}));
+  return DeviceLimits{answer.first, answer.second};
 }
 
 }  // namespace hone

@@ -4,6 +4,7 @@
 #define HONE_TUNER_TUNER_H_
 
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -35,6 +36,12 @@ struct TunerOptions {
   // Workers get only the processor time that nothing else wants.
   bool background = false;
 
+  // Trusts every timing, however busy the machine is.
+  bool ignore_noise = absl::NullSafeStringView(std::getenv("HONE_IGNORE_NOISE")) == "1";
+
+  // Asks this process to close a device that only one can open. May be empty.
+  std::function<void()> vacate;
+
   // A build, or a run of any length, may always take this long before it counts as hung.
   double build_timeout_seconds = 60;
   double run_timeout_seconds = 3;
@@ -60,7 +67,8 @@ struct TuneOptions {
   Budget budget;
 
   // Earlier trials count against the budget, and a problem that was finished under a budget that
-  // covers this one is left alone. Otherwise the whole budget goes to configs not yet tried.
+  // covers this one is left alone, unless it is noisy. Otherwise the whole budget goes to configs
+  // not yet tried.
   bool resume = false;
 
   std::function<void(const TuneProgress&)> progress;  // called on the calling thread
@@ -81,6 +89,10 @@ struct TuneResult {
   int64_t trials = 0;  // run by this call, failures included
   int64_t failures = 0;
   bool already_done = false;  // by `resume`
+
+  // Other work disturbed the timings. So is the entry, unless it has kept an earlier, quiet
+  // verdict.
+  bool noisy = false;
 };
 
 // For one thread at a time. Workers start when first needed and end with the object, so keep one
@@ -106,6 +118,15 @@ class Tuner {
   // Verifies, then gives the median time of one call in microseconds.
   absl::StatusOr<double> Time(const Problem& problem, const Config& config,
                               const Cancelled& cancelled = {});
+
+  // Verifies, then times the config in turn with the default. Gives its speed over the default's,
+  // which is above 1 only if the gain is clear. A background tuner's race yields as tuning does.
+  absl::StatusOr<double> Race(const Problem& problem, const Config& config,
+                              const Cancelled& cancelled = {});
+
+  // What Device::info and Device::MeasureLimits give in a worker.
+  absl::StatusOr<DeviceInfo> Probe();
+  absl::StatusOr<DeviceLimits> MeasureLimits(DType dtype);
 
  private:
   std::unique_ptr<TrialRunner> trial_runner_;

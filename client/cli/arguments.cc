@@ -139,7 +139,8 @@ class Spec {
         .Positive("--seconds", "S", a_.seconds, "Work for this long instead")
         .Value("--family", "NAME", a_.families, "Search only this family; may be repeated")
         .Value("--search", "NAME", a_.search, "model (default), random or exhaustive")
-        .Value("--seed", "N", a_.seed, "Seed the search (default 0)");
+        .Value("--seed", "N", a_.seed, "Seed the search (default 0)")
+        .Flag("--force", a_.force, "Forget earlier trials, and tune afresh");
   }
 
   Spec& Filter() {
@@ -302,7 +303,8 @@ std::string FullName(const CLI::App& app) {
 }
 
 int UsageError(const CLI::App& app, const std::string& message) {
-  std::cerr << "hone: " << message << "\nSee `" << FullName(Innermost(app)) << " --help`.\n";
+  std::cerr << "hone: " << Printable(message) << "\nSee `" << FullName(Innermost(app))
+            << " --help`.\n";
   return 2;
 }
 
@@ -365,6 +367,8 @@ std::variant<Arguments, int> ParseArguments(int argc, const char* const* argv) {
     return 2;
   }
   arguments.name = FullName(Innermost(app));
+  constexpr Command kStoring[] = {Devices, Run, Tune, Bench, Sweep, CachePin, CacheImport};
+  arguments.stores = std::ranges::count(kStoring, arguments.command) > 0;
   for (const std::string& word : Innermost(app).remaining()) arguments.words.push_back(word);
   return arguments;
 }

@@ -29,6 +29,7 @@ struct Arguments {
 
   Command command = nullptr;
   std::string name;                // such as "hone cache show"
+  bool stores = false;             // the command is one that may begin a cache
   std::vector<std::string> words;  // all that is none of the options below
 
   // Every command's.
@@ -48,6 +49,7 @@ struct Arguments {
   std::string effort, search;
   std::vector<std::string> families;
   uint64_t seed = 0;
+  bool force = false;
 
   // Those of a few commands.
   std::optional<Path> output, emit;

@@ -57,8 +57,8 @@ absl::Status Save(const std::string& path, absl::string_view content) {
 
 void PrintWritten(const Session& session, const std::string& path, const std::string& unit,
                   int64_t count, const std::string& what) {
-  std::cout << (session.arguments.json ? WrittenFileJson(path, unit, count)
-                                       : absl::StrCat("Wrote ", what, " to ", path, "."))
+  std::cout << Printable(session.arguments.json ? WrittenFileJson(path, unit, count)
+                                                : absl::StrCat("Wrote ", what, " to ", path, "."))
             << "\n";
 }
 
@@ -69,8 +69,9 @@ const std::string& DeviceOf(const Record& record) {
 
 std::string StateOf(const v1::Entry& entry) {
   if (entry.config().empty()) return "unfinished";
-  if (entry.pinned()) return entry.stale() ? "pinned,stale" : "pinned";
-  return entry.stale() ? "stale" : "tuned";
+  const char* noisy = entry.noisy() ? ",noisy" : "";
+  if (entry.pinned()) return absl::StrCat(entry.stale() ? "pinned,stale" : "pinned", noisy);
+  return absl::StrCat(entry.stale() ? "stale" : "tuned", noisy);
 }
 
 std::string FormatTime(const google::protobuf::Timestamp& time) {
@@ -298,7 +299,7 @@ absl::Status CacheExport(const Session& session) {
   request.set_entry_id(a.entry);
   HONE_ASSIGN_OR_RETURN(const client::ExportedFile file, session.client.ExportCache(request));
   if (paths.empty()) {
-    std::cout << file.content;
+    std::cout << (isatty(STDOUT_FILENO) ? Printable(file.content) : file.content);
     return absl::OkStatus();
   }
   HONE_RETURN_IF_ERROR(Save(paths[0], file.content));

@@ -122,7 +122,7 @@ absl::StatusOr<v1::ExecuteResponse> ExecuteOnFiles(const Session& session, v1::T
 
   v1::ExecuteRequest request;
   *request.mutable_op() = plan.op();
-  request.set_device(plan.device());
+  request.set_device(arguments.device);
   request.set_config(arguments.config);
   request.set_tune(tune);
   std::vector<InputFile>& files = statement.files;

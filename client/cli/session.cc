@@ -47,18 +47,17 @@ absl::StatusOr<Session> Session::Open(const Arguments& arguments) {
     return Session{arguments, std::move(client)};
   }
 
+  // A mistyped name must not leave a new cache behind, unless the command has something to store.
+  const bool stores =
+      (arguments.stores && !arguments.check && !arguments.dry_run) || !arguments.cache;
   const client::PrivateDaemonOptions daemon{DaemonProgram(),
-                                            arguments.cache ? arguments.cache->name : ""};
+                                            arguments.cache ? arguments.cache->name : "", stores};
   HONE_ASSIGN_OR_RETURN(client::Client client, client::Client::StartPrivate(daemon, options));
   return Session{arguments, std::move(client), true};
 }
 
 void Session::Print(const google::protobuf::Message& message, absl::string_view text) const {
-  if (arguments.json) {
-    std::cout << ToJson(message) << "\n";
-  } else {
-    std::cout << text;
-  }
+  std::cout << Printable(arguments.json ? ToJson(message) + "\n" : text);
 }
 
 std::string Session::Suggest(absl::string_view words) const {

@@ -8,6 +8,7 @@
 
 #include "absl/strings/string_view.h"
 #include "base/status.h"
+#include "base/utf8.h"
 #include "client/cli/arguments.h"
 #include "client/client.h"
 
@@ -32,7 +33,7 @@ struct Session {
 std::filesystem::path DaemonProgram();
 
 // A line on standard error.
-void Note(const auto&... parts) { std::cerr << absl::StrCat("hone: ", parts..., "\n"); }
+void Note(const auto&... parts) { std::cerr << Printable(absl::StrCat("hone: ", parts..., "\n")); }
 
 // An enum's values are typed and shown without their prefix: JOB_STATE_DONE is "done".
 std::string WordOf(const google::protobuf::EnumDescriptor& type, int value);

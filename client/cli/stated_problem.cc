@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
@@ -67,6 +68,13 @@ absl::Status AddFile(const std::string& operand, const std::string& name, Statem
   InputFile& file = statement.files.emplace_back(InputFile{name});
   HONE_ASSIGN_OR_RETURN(file.stream, client::OpenFile(name));
   HONE_ASSIGN_OR_RETURN(file.header, client::ReadNpyHeader(file.stream, name));
+  const auto& stated = statement.problem.op().attributes();
+  if (file.header.type == client::NpyType::kBfloat16 &&
+      !(stated.contains("dtype") &&
+        absl::StrContains(absl::AsciiStrToLower(stated.at("dtype")), "bf"))) {
+    return InvalidArgument(name, " has the dtype V2, which is any two bytes; if it is bfloat16, ",
+                           "as ml_dtypes saves it, give --dtype bf16");
+  }
   v1::Array& array = *statement.problem.add_arrays();
   array.set_name(operand);
   array.set_label(ValidUtf8(name));

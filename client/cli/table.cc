@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/utf8.h"
 
 namespace hone::cli {
 namespace {
@@ -32,7 +33,10 @@ Table::Table(std::vector<std::string> headings) {
 }
 
 Table& Table::Row(std::vector<std::string> cells) {
-  for (std::string& cell : cells) std::ranges::replace_if(cell, absl::ascii_iscntrl, ' ');
+  for (std::string& cell : cells) {
+    std::ranges::replace_if(cell, absl::ascii_iscntrl, ' ');
+    cell = Printable(cell);
+  }
   right_aligned_.resize(std::max(right_aligned_.size(), cells.size()));
   rows_.push_back(std::move(cells));
   return *this;

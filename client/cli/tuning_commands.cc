@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "base/status.h"
@@ -28,7 +29,7 @@ class ProgressBar {
     if (visible_) std::fputs("\r\033[K", stderr);
   }
 
-  // `detail` is ASCII, and is cut to fit the terminal.
+  // `detail` is cut to fit the terminal.
   void Show(double fraction, absl::string_view detail) const {
     if (!visible_) return;
     constexpr int kCells = 20;
@@ -38,7 +39,8 @@ class ProgressBar {
     winsize size = {};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     // A line that wrapped could not be redrawn.
-    absl::FPrintF(stderr, "\r%s\033[K", line.substr(0, (size.ws_col > 0 ? size.ws_col : 80) - 1));
+    absl::FPrintF(stderr, "\r%s\033[K",
+                  Printable(line).substr(0, (size.ws_col > 0 ? size.ws_col : 80) - 1));
   }
 
   bool visible() const { return visible_; }
@@ -57,11 +59,16 @@ absl::StatusOr<v1::Budget> StatedBudget(const Arguments& a) {
   budget.mutable_families()->Assign(a.families.begin(), a.families.end());
   budget.set_search(a.search);
   budget.set_seed(a.seed);
+  budget.set_force(a.force);
   return budget;
 }
 
 absl::StatusOr<v1::Sweep> StatedSweep(const Arguments& a) {
   if (a.words.size() != 1) return InvalidArgument("sweep takes one CSV file");
+  if (absl::EndsWithIgnoreCase(a.words[0], ".onnx")) {
+    return InvalidArgument(a.words[0], " is a model, not a sweep file; make one with `hone-onnx ",
+                           a.words[0], " -o shapes.csv`");
+  }
   v1::Sweep sweep;
   HONE_ASSIGN_OR_RETURN(*sweep.mutable_content(),
                         client::ReadFile(a.words[0], v1::kMaxSweepFileBytes));
@@ -89,6 +96,11 @@ absl::StatusOr<v1::TuneResult> TuneWithProgress(const Session& session,
   });
 }
 
+std::string StateOf(const v1::Task& task) {
+  return absl::StrCat(WordOf(task.state()), task.noisy() ? ",noisy" : "",
+                      task.error().empty() ? "" : ": ", task.error());
+}
+
 std::string TaskTable(const google::protobuf::RepeatedPtrField<v1::Task>& tasks) {
   const bool named = std::ranges::any_of(tasks, [](auto& task) { return !task.name().empty(); });
   Table table({">LINE", named ? "NAME" : "", "PROBLEM", "DEVICE", ">DEFAULT", ">TUNED", ">SPEED-UP",
@@ -100,7 +112,7 @@ std::string TaskTable(const google::protobuf::RepeatedPtrField<v1::Task>& tasks)
                task.device(), FormatMicroseconds(task.default_us()),
                FormatMicroseconds(task.kernel_us()),
                FormatSpeedup(task.default_us(), task.kernel_us()), absl::StrCat(task.trials()),
-               absl::StrCat(WordOf(task.state()), task.error().empty() ? "" : ": ", task.error())});
+               StateOf(task)});
     if (task.default_us() > 0 && task.kernel_us() > 0) {
       log_sum += std::log(task.default_us() / task.kernel_us());
       ++timed;
@@ -121,18 +133,24 @@ absl::StatusOr<v1::WatchJobResponse> WatchWithProgress(const Session& session, i
   const ProgressBar bar;
   v1::WatchJobRequest request;
   request.set_id(id);
-  int64_t reported = -1;
-  return session.client.WatchJob(request, [&](const v1::Job& job) {
-    std::string detail = absl::StrCat(job.tasks_done(), "/", job.tasks(), " problems");
-    if (job.state() == v1::JOB_STATE_QUEUED) absl::StrAppend(&detail, ", queued");
-    if (TimeLeft(job) != "-") absl::StrAppend(&detail, ", ", TimeLeft(job), " left");
-    if (!job.current_problem().empty()) absl::StrAppend(&detail, ": ", job.current_problem());
-    bar.Show(job.fraction(), detail);
-    // A log of an overnight sweep gets a line for each problem.
-    if (!bar.visible() && !job.current_problem().empty() && job.tasks_done() > reported) {
-      reported = job.tasks_done();
-      Note(detail);
-    }
+  bool announced = false;
+  return session.client.FollowJob(request, [&](const v1::WatchJobResponse& news) {
+    const v1::Job& job = news.job();
+    const auto count = [&](int64_t done) {
+      return absl::StrCat(done, "/", job.tasks(), " problems");
+    };
+    const std::string left = TimeLeft(job) == "-" ? "" : ", " + TimeLeft(job) + " left";
+    bar.Show(
+        job.fraction(),
+        absl::StrCat(count(job.tasks_done()), job.state() == v1::JOB_STATE_QUEUED ? ", queued" : "",
+                     left, job.current_problem().empty() ? "" : ": ", job.current_problem()));
+    if (bar.visible()) return true;
+    // A log of an overnight sweep gets a line as it starts, and one as each problem ends.
+    int64_t done = job.tasks_done() - news.ended_size();
+    if (!job.current_problem().empty() && !announced && news.ended().empty()) Note(count(done));
+    announced = announced || !job.current_problem().empty();
+    for (const v1::Task& task : news.ended())
+      Note(count(++done), left, ": ", task.problem(), ": ", StateOf(task));
     return true;
   });
 }
@@ -144,6 +162,10 @@ absl::Status Follow(const Session& session, int64_t id) {
   }
   HONE_ASSIGN_OR_RETURN(const auto end, WatchWithProgress(session, id));
   session.Print(end, TaskTable(end.tasks()));
+  if (const int noisy = std::ranges::count(end.tasks(), true, &v1::Task::noisy)) {
+    Note("other work disturbed the timings of ", Counted(noisy, "problem"),
+         "; sweep again on a quiet machine");
+  }
   const v1::Job& job = end.job();
   if (job.state() == v1::JOB_STATE_DONE) return absl::OkStatus();
   return Aborted("job ", id, job.state() == v1::JOB_STATE_CANCELLED ? " was cancelled" : " failed",
@@ -181,6 +203,8 @@ absl::Status Tune(const Session& session) {
                     .Row({"trials", trials})
                     .Row({"entry", result.entry_id()})
                     .ToString());
+  if (result.noisy())
+    Note("noisy: other work disturbed the timings; tune again on a quiet machine");
   if (!result.pinned_config().empty() && result.pinned_config() != result.config()) {
     Note(result.pinned_config(), " is pinned, and serves until `",
          session.Suggest("cache unpin " + result.entry_id()), "`");

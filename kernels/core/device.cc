@@ -17,6 +17,10 @@ absl::Status CheckRange(const Buffer& buffer, int64_t offset, int64_t size) {
 }  // namespace
 
 std::string DeviceInfo::Model() const {
+  return generation.empty() ? ReleasedModel() : absl::StrCat(ReleasedModel(), "|", generation);
+}
+
+std::string DeviceInfo::ReleasedModel() const {
   return absl::StrCat(backend == Backend::kCpu ? "cpu" : "opencl", "|", vendor, "|", name, "|",
                       compute_units, "|", isa);
 }

@@ -21,6 +21,8 @@ enum class Backend { kCpu, kOpenCl };
 struct DeviceInfo {
   // The hardware model, which is the device's part of a cache key.
   std::string Model() const;
+  // What version 0.1.0 called it, which lacks the `generation`.
+  std::string ReleasedModel() const;
 
   std::string id;  // "cpu", "opencl:0", …
   Backend backend = Backend::kCpu;
@@ -28,8 +30,11 @@ struct DeviceInfo {
   std::string vendor;
   std::string name;
   std::string driver;
-  int compute_units = 1;  // on the CPU, the threads that this process may use
-  std::string isa;        // the CPU's best instruction set, or a GPU's architecture if known
+  int compute_units = 1;   // on the CPU, the threads that this process may use
+  std::string isa;         // the CPU's best instruction set, or a GPU's architecture if known
+  std::string generation;  // of the host's cores, whose name may stand for many: model and caches
+  std::string location;    // a GPU's UUID or PCI address, if its driver tells
+  bool exclusive = false;  // one process at a time can open it
 
   int64_t memory_bytes = 0;
   int64_t max_buffer_bytes = 0;
@@ -101,7 +106,11 @@ class Device {
  public:
   virtual ~Device() = default;
 
+  // The first call may have to probe the device, which takes seconds.
   virtual const DeviceInfo& info() const = 0;
+
+  // The same at once, but `features` and `local_memory_bytes` may fall short.
+  virtual const DeviceInfo& unprobed() const { return info(); }
 
   // Uninitialised. `bytes` may be 0. RESOURCE_EXHAUSTED if it does not fit.
   virtual absl::StatusOr<std::unique_ptr<Buffer>> Allocate(int64_t bytes) = 0;
@@ -111,6 +120,18 @@ class Device {
 
   // Whether it has failed and, when asked just now or within the last second, did not come back.
   virtual bool IsDown() { return false; }
+
+  // Opens it now, and not at its first use.
+  virtual absl::Status Wake() { return absl::OkStatus(); }
+
+  // Closes it until its next use, unless it holds a buffer or is at work.
+  virtual void Vacate() {}
+
+  // Builds and runs a kernel that is too simple to be at fault.
+  virtual absl::Status SelfTest() { return absl::OkStatus(); }
+
+  // Frees the scratch memory that it keeps between calls.
+  virtual void FreeScratch() {}
 
   // Allocate, then Write.
   absl::StatusOr<std::unique_ptr<Buffer>> Upload(absl::Span<const std::byte> bytes);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/words.h"
 
@@ -37,6 +38,13 @@ uint16_t FloatToBfloat(float value) {
 }  // namespace
 
 absl::StatusOr<DType> ParseDType(absl::string_view name) {
+  // As NumPy, PyTorch and papers write them.
+  constexpr std::pair<const char*, DType> kOtherNames[] = {
+      {"float32", DType::kF32}, {"fp32", DType::kF32}, {"float16", DType::kF16},
+      {"fp16", DType::kF16},    {"half", DType::kF16}, {"bfloat16", DType::kBf16}};
+  for (const auto& [other, dtype] : kOtherNames) {
+    if (absl::StripPrefix(name, "torch.") == other) return dtype;
+  }
   const DTypeFacts* found = std::ranges::find(kDTypes, name, &DTypeFacts::name);
   if (found != std::end(kDTypes)) return static_cast<DType>(found - kDTypes);
   return InvalidArgument("unknown dtype '", name, "'; choose from ", JoinNames(kDTypes));

@@ -56,6 +56,12 @@ class Family {
                                                          const Config& config,
                                                          Device& device) const = 0;
 
+  // The source that MakePlan gives to a driver's compiler, if any.
+  virtual std::string Program(const Problem& /*problem*/, const Config& /*config*/,
+                              const DeviceInfo& /*device*/) const {
+    return "";
+  }
+
   // What a program without hone needs to run this config.
   virtual absl::StatusOr<SourceFiles> Emit(const Problem& /*problem*/, const Config& /*config*/,
                                            const DeviceInfo& /*device*/) const {

@@ -80,8 +80,9 @@ struct FamilyRule {
 struct Operator {
   std::string name;
   std::string summary;
-  std::string example_shape;  // for help, if it has the attribute `shape`
-  std::vector<DType> dtypes;  // that it computes in; the default first
+  std::string example_shape;            // for help, if it has the attribute `shape`
+  std::vector<std::string> size_names;  // of that shape's sizes, as columns of a sweep file
+  std::vector<DType> dtypes;            // that it computes in; the default first
   std::vector<Operand> operands;
   std::vector<std::string> results;
   std::vector<std::optional<DType>> result_dtypes;  // for KServe's metadata, if any is fixed

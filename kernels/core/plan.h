@@ -45,6 +45,9 @@ class Plan {
     int64_t bytes = 0;
   };
   virtual Preparation preparation() const { return {}; }
+
+  // What a call needs of the device's scratch memory, with or without Operands::prepared.
+  virtual int64_t scratch_bytes(bool /*prepared*/) const { return 0; }
 };
 
 }  // namespace hone

@@ -53,9 +53,20 @@ constexpr Signature kSignatures[Activation::kKinds] = {
     {"swish", [](Inputs in) { return in.x / (1 + std::exp(-in.a * in.x)); }, 0, 1},
 };
 
+// As PyTorch names them.
+constexpr std::pair<absl::string_view, absl::string_view> kOtherNames[] = {
+    {"silu", "swish"},
+    {"sigmoid", "logistic"},
+    {"softplus", "soft_relu"},
+    {"hardswish", "hard_swish"},
+    {"relu6", "bounded_relu:6"}};
+
 }  // namespace
 
 absl::StatusOr<Activation> Activation::Parse(absl::string_view text) {
+  for (const auto& [other, own] : kOtherNames) {
+    if (text == other) text = own;
+  }
   const std::pair<absl::string_view, absl::string_view> parts =
       absl::StrSplit(text, absl::MaxSplits(':', 1));
   const Signature* signature = std::ranges::find(kSignatures, parts.first, &Signature::name);

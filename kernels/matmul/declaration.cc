@@ -73,6 +73,7 @@ Operator DeclareMatmul() {
       .name = "matmul",
       .summary = "activation(alpha * A @ B + beta * bias)",
       .example_shape = "128x3072x768",
+      .size_names = {"m", "n", "k"},
       .dtypes = {DType::kF32, DType::kF16, DType::kBf16},
       .operands =
           {

@@ -14,6 +14,28 @@ absl::Status EngineContext::CheckWritable() const {
       "the cache is read-only: it serves, but nothing can be tuned or changed");
 }
 
+absl::StatusOr<std::vector<db::Entry>> EngineContext::EntriesOf(
+    const Problem& problem, const ManagedDevice& managed) const {
+  std::vector<db::Entry> entries;
+  for (const std::string& model : managed.models) {
+    HONE_ASSIGN_OR_RETURN(auto entry,
+                          store->Find({model, problem.key().kind, problem.key().sizes}));
+    if (entry) entries.push_back(*std::move(entry));
+  }
+  std::ranges::stable_sort(entries, {}, [](const db::Entry& entry) {
+    return std::pair(!entry.pin, entry.verdicts.empty());
+  });
+  return entries;
+}
+
+std::unique_ptr<Tuner> EngineContext::NewTuner(const ManagedDevice& managed,
+                                               bool background) const {
+  TunerOptions how = options.tuner;
+  how.background = background;
+  how.vacate = [&managed] { managed.device->Vacate(); };
+  return std::make_unique<Tuner>(managed.info(), std::move(how));
+}
+
 absl::Status EngineContext::CheckTensor(absl::string_view name, const TensorSpec& tensor,
                                         const ManagedDevice& managed) const {
   const EngineLimits& limits = options.limits;

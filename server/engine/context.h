@@ -27,6 +27,13 @@ struct EngineContext {
   enum class Use { kServe, kMeasure };
   absl::Status CheckSize(const Problem& problem, const ManagedDevice& managed, Use use) const;
 
+  // The problem's entries on that hardware, under each of its models. A pinned one comes first,
+  // then one with a winner.
+  absl::StatusOr<std::vector<db::Entry>> EntriesOf(const Problem& problem,
+                                                   const ManagedDevice& managed) const;
+
+  std::unique_ptr<Tuner> NewTuner(const ManagedDevice& managed, bool background = false) const;
+
   const EngineOptions options;
   const std::unique_ptr<db::Store> store;
   const ManagedDevices devices;

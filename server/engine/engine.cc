@@ -9,6 +9,7 @@
 #include "server/engine/jobs/scheduler.h"
 #include "server/engine/serving/chooser.h"
 #include "server/engine/serving/config_checker.h"
+#include "server/engine/serving/racer.h"
 #include "server/engine/serving/runner.h"
 
 namespace hone {
@@ -66,6 +67,7 @@ struct Engine::Parts {
     if (!decision->checked) {
       HONE_ASSIGN_OR_RETURN(decision, chooser.Decide(problem, request));
     }
+    if (decision->challenger) racer.Add(problem, decision);
     if (decision->is_miss() && !problem.empty()) {
       served.tuning_queued =
           misses.Add(problem, *decision->managed, request.tune == TuneMode::kBackground);
@@ -84,7 +86,8 @@ struct Engine::Parts {
   Memory memory{context};
   ConfigChecker checker{context};
   Chooser chooser{context, checker};
-  Runner runner{context, memory};
+  Racer racer{context, checker};
+  Runner runner{context, memory, checker};
   Scheduler scheduler{context};
   MissLog misses{context, scheduler};
   Jobs jobs{context, scheduler, misses, checker};
@@ -111,9 +114,10 @@ void Engine::Shutdown() {
   parts_->misses.Flush();
 }
 
-std::vector<DeviceInfo> Engine::devices() const {
+std::vector<DeviceInfo> Engine::devices(bool probed) const {
   std::vector<DeviceInfo> devices;
-  for (const auto& managed : parts_->context.devices.all()) devices.push_back(managed->info());
+  for (const auto& managed : parts_->context.devices.all())
+    devices.push_back(probed ? managed->info() : managed->unprobed());
   return devices;
 }
 
@@ -159,6 +163,11 @@ absl::StatusOr<ChainResult> Engine::ExecuteChain(const ChainRequest& request) {
     each.config = step.config;
     auto proposal = parts_->Propose(step.problem, each, EngineContext::Use::kServe);
     HONE_RETURN_IF_ERROR(InStep(proposal.status(), decisions.size(), count));
+    // If every config fails its check there, "auto" means another device.
+    if (IsAuto(each.device) && !(*proposal)->checked) {
+      proposal = parts_->chooser.Decide(step.problem, each);
+      HONE_RETURN_IF_ERROR(InStep(proposal.status(), decisions.size(), count));
+    }
     each.device = decisions.emplace_back(*std::move(proposal))->choice.device;
   }
   ChainResult result = {.steps = std::vector<Served>(count)};
@@ -179,6 +188,11 @@ absl::StatusOr<Served> Engine::Bench(const Problem& problem, const Request& requ
   parts_->chooser.Refresh();
   HONE_ASSIGN_OR_RETURN(auto decision,
                         parts_->Propose(problem, request, EngineContext::Use::kMeasure));
+  if (decision->challenger) {
+    parts_->checker.Race(problem, *decision->managed, *decision->challenger, request.cancelled)
+        .IgnoreError();
+    HONE_ASSIGN_OR_RETURN(decision, parts_->chooser.Propose(problem, request));
+  }
   // Timing verifies too. Only a config that could give way to another needs checking first.
   if (!decision->checked && request.config.empty()) {
     HONE_ASSIGN_OR_RETURN(decision, parts_->chooser.Decide(problem, request));
@@ -194,6 +208,7 @@ absl::StatusOr<ConfigList> Engine::Configs(const Problem& problem, absl::string_
   if (query.sample < 0) return InvalidArgument("--sample is ", query.sample, ", which is negative");
   HONE_ASSIGN_OR_RETURN(const ManagedDevice* managed,
                         parts_->chooser.PickDevice(problem, device, FirstOf(query.families)));
+  HONE_RETURN_IF_ERROR(parts_->context.CheckSize(problem, *managed, EngineContext::Use::kServe));
   HONE_ASSIGN_OR_RETURN(const auto families,
                         ChosenFamilies(query.families, problem, managed->info()));
 
@@ -231,16 +246,15 @@ absl::StatusOr<Tuned> Engine::Tune(const Problem& problem, absl::string_view dev
 
   const auto urgency = parts_->scheduler.Urgent();
   absl::StatusOr<TuneResult> result =
-      Tuner(managed->info(), context.options.tuner).Tune(problem, *context.store, options);
+      context.NewTuner(*managed)->Tune(problem, *context.store, options);
   // The engine's end is no cancellation that the caller asked for.
   if (absl::IsCancelled(result.status())) HONE_RETURN_IF_ERROR(context.Interruption({}));
   HONE_RETURN_IF_ERROR(result.status());
   parts_->chooser.Refresh();
 
-  const db::Key key = managed->KeyOf(problem);
-  HONE_ASSIGN_OR_RETURN(const std::optional<db::Entry> entry, context.store->Find(key));
-  return Tuned{managed->info().id, key.Id(), *std::move(result),
-               entry && entry->pin ? entry->pin->config : ""};
+  HONE_ASSIGN_OR_RETURN(const auto entries, context.EntriesOf(problem, *managed));
+  return Tuned{managed->info().id, managed->KeyOf(problem).Id(), *std::move(result),
+               !entries.empty() && entries[0].pin ? entries[0].pin->config : ""};
 }
 
 }  // namespace hone

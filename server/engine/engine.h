@@ -48,7 +48,8 @@ class Engine {
   // work, so that requests can drain.
   void Shutdown();
 
-  std::vector<DeviceInfo> devices() const;
+  // Probing is what finds a device's features, and may take seconds.
+  std::vector<DeviceInfo> devices(bool probed = true) const;
   const std::vector<std::string>& device_notes() const;  // why a device is missing
   std::vector<std::string> DevicesDown() const;  // those that failed, and whose driver refuses them
 
@@ -66,7 +67,8 @@ class Engine {
   // its config chosen, before any runs. A constant input that is resident is packed once.
   absl::StatusOr<ChainResult> ExecuteChain(const ChainRequest& request);
 
-  // Times what would serve, on data of its own. Records no miss.
+  // Times what would serve, on data of its own, once any neighbour's config has had its race.
+  // Records no miss.
   absl::StatusOr<Served> Bench(const Problem& problem, const Request& request);
 
   absl::StatusOr<ConfigList> Configs(const Problem& problem, absl::string_view device,

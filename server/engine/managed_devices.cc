@@ -1,16 +1,33 @@
 #include "server/engine/managed_devices.h"
 
+#include <spdlog/spdlog.h>
+
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "kernels/discovery.h"
 #include "tuner/cache_keys.h"
+#include "tuner/trial_runner.h"
 
 namespace hone {
+namespace {
+
+// If no worker can do it, this process may, unless that is what crashed the worker.
+std::optional<DeviceInfo> ProbeInWorker(const TunerOptions& options, const DeviceInfo& unprobed) {
+  const absl::StatusOr<DeviceInfo> probed = Tuner(unprobed, options).Probe();
+  if (probed.ok()) return *probed;
+  if (!IsDriverFault(probed.status())) return std::nullopt;
+  spdlog::warn("{} gets only portable kernels: {}", unprobed.id,
+               std::string(probed.status().message()));
+  return unprobed;
+}
+
+}  // namespace
 
 absl::StatusOr<ManagedDevices> ManagedDevices::Discover(const TunerOptions& options,
                                                         bool cpu_only) {
-  Discovery found = cpu_only ? Discovery() : DiscoverDevices(options.device);
+  const DeviceOptions how = {options.device.program_cache, std::bind_front(ProbeInWorker, options)};
+  Discovery found = cpu_only ? Discovery() : DiscoverDevices(how);
   if (cpu_only) {
     HONE_ASSIGN_OR_RETURN(found.devices.emplace_back(), OpenDevice("cpu", options.device));
   }
@@ -19,9 +36,11 @@ absl::StatusOr<ManagedDevices> ManagedDevices::Discover(const TunerOptions& opti
   for (std::unique_ptr<Device>& device : found.devices) {
     ManagedDevice& managed = *devices.all_.emplace_back(std::make_unique<ManagedDevice>());
     managed.device = std::move(device);
-    HONE_ASSIGN_OR_RETURN(managed.lease, Lease::Open(options.lease_directory, managed.info()));
-    managed.model = managed.info().Model();
-    managed.is_current = CurrentOn(managed.info());
+    const DeviceInfo& info = managed.unprobed();
+    HONE_ASSIGN_OR_RETURN(managed.lease, Lease::Open(options.lease_directory, info));
+    managed.models = {managed.model = info.Model()};
+    if (info.ReleasedModel() != managed.model) managed.models.push_back(info.ReleasedModel());
+    managed.is_current = CurrentOn(info);
   }
   return devices;
 }
@@ -38,21 +57,24 @@ absl::StatusOr<ManagedDevice*> ManagedDevices::Find(absl::string_view device,
     const Family* named = problem ? FindFamily(problem->op(), family) : nullptr;
     ManagedDevice* first = nullptr;
     for (const auto& managed : all_) {
-      if (named && named->backend() != managed->info().backend) continue;
-      if (managed->device->IsDown() || !if_able(*managed).ok()) continue;
-      if (managed->info().is_gpu) return managed.get();
+      if (named && named->backend() != managed->unprobed().backend) continue;
+      if (!managed->SuitsAuto() || !if_able(*managed).ok()) continue;
+      if (managed->unprobed().is_gpu) {
+        if (managed->device->Wake().ok()) return managed.get();
+        continue;
+      }
       if (!first) first = managed.get();
     }
     return if_able(first ? *first : cpu());
   }
   for (const auto& managed : all_) {
-    if (device == "gpu" ? managed->info().is_gpu : managed->info().id == device)
+    if (device == "gpu" ? managed->unprobed().is_gpu : managed->unprobed().id == device)
       return if_able(*managed);
   }
   std::string message = absl::StrCat(
       device == "gpu" ? "no device is a GPU" : absl::StrCat("unknown device '", device, "'"),
       "; the devices are ", absl::StrJoin(all_, ", ", [](std::string* out, const auto& managed) {
-        absl::StrAppend(out, managed->info().id);
+        absl::StrAppend(out, managed->unprobed().id);
       }));
   for (const std::string& note : notes_) absl::StrAppend(&message, "; ", note);
   return NotFound(message);
@@ -61,7 +83,7 @@ absl::StatusOr<ManagedDevice*> ManagedDevices::Find(absl::string_view device,
 std::vector<std::string> ManagedDevices::Down() const {
   std::vector<std::string> ids;
   for (const auto& managed : all_) {
-    if (managed->device->IsDown()) ids.push_back(managed->info().id);
+    if (managed->device->IsDown()) ids.push_back(managed->unprobed().id);
   }
   return ids;
 }
@@ -69,7 +91,8 @@ std::vector<std::string> ManagedDevices::Down() const {
 ManagedDevice* ManagedDevices::WithModel(absl::string_view model, absl::string_view id) const {
   ManagedDevice* found = nullptr;
   for (const auto& managed : all_) {
-    if (managed->model == model && (!found || managed->info().id == id)) found = managed.get();
+    if (std::ranges::count(managed->models, model) > 0 && (!found || managed->unprobed().id == id))
+      found = managed.get();
   }
   return found;
 }

@@ -3,6 +3,8 @@
 #ifndef HONE_SERVER_ENGINE_MANAGED_DEVICES_H_
 #define HONE_SERVER_ENGINE_MANAGED_DEVICES_H_
 
+#include <atomic>
+#include <chrono>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -22,15 +24,22 @@ namespace hone {
 
 // A device with what the engine keeps for it.
 struct ManagedDevice {
+  using Clock = std::chrono::steady_clock;
+
   const DeviceInfo& info() const { return device->info(); }
+  const DeviceInfo& unprobed() const { return device->unprobed(); }
   db::Key KeyOf(const Problem& problem) const {
     return {model, problem.key().kind, problem.key().sizes};
   }
 
+  bool SuitsAuto() const { return Clock::now() > shunned_until.load() && !device->IsDown(); }
+
   std::unique_ptr<Device> device;
   std::unique_ptr<Lease> lease;
   std::string model;
+  std::vector<std::string> models;  // that one, and any other that an older hone gave this hardware
   db::IsCurrent is_current;
+  std::atomic<Clock::time_point> shunned_until;  // by "auto", since its driver could run nothing
 
   std::mutex peaks_mutex;
   std::map<DType, std::pair<db::Peak, absl::Time>> peaks;  // and when they were measured

@@ -53,7 +53,8 @@ absl::StatusOr<ExportFormat> FromProto(v1::ExportFormat format) {
 absl::StatusOr<Budget> FromProto(const v1::Budget& budget) {
   Budget result{.families = {budget.families().begin(), budget.families().end()},
                 .search = budget.search(),
-                .seed = budget.seed()};
+                .seed = budget.seed(),
+                .force = budget.force()};
   HONE_ASSIGN_OR_RETURN(result.effort, NativeEnum<Effort>(budget.effort(), Effort::kNormal));
   if (budget.has_trials()) result.trials = budget.trials();
   if (budget.has_seconds()) result.seconds = budget.seconds();
@@ -136,6 +137,7 @@ v1::TuneResult ToProto(const Tuned& tuned) {
   out.set_failures(tuned.result.failures);
   out.set_entry_id(tuned.entry_id);
   out.set_pinned_config(tuned.pinned_config);
+  out.set_noisy(tuned.result.noisy);
   return out;
 }
 
@@ -170,6 +172,7 @@ v1::Task ToProto(const db::Task& task) {
   out.set_default_us(task.default_us);
   out.set_trials(task.trials);
   out.set_error(task.error);
+  out.set_noisy(task.noisy);
   return out;
 }
 
@@ -187,6 +190,8 @@ v1::Entry ToProto(const CacheEntry& entry) {
   out.set_driver(entry.driver);
   out.set_stale(entry.stale);
   out.set_pinned(entry.pinned);
+  out.set_noisy(entry.noisy);
+  out.set_name(entry.name);
   if (!entry.config.empty()) *out.mutable_tuned_at() = Timestamp(entry.tuned_at);
   return out;
 }

@@ -198,15 +198,16 @@ absl::Status Handlers::Handle(const v1::ListJobsRequest& request, v1::ListJobsRe
 
 absl::Status Handlers::Handle(const v1::WatchJobRequest& request,
                               const Send<v1::WatchJobResponse>& send) {
-  v1::WatchJobResponse message;
-  const auto update = [&](const db::Job& job) {
-    *message.mutable_job() = ToProto(job);
+  const auto tell = [&](const JobDetails& news, bool is_last) {
+    v1::WatchJobResponse message;
+    *message.mutable_job() = ToProto(news.job);
+    AddAll(news.tasks, is_last ? message.mutable_tasks() : message.mutable_ended());
     send(message);
   };
+  const auto update = [&](const JobDetails& news) { tell(news, false); };
   HONE_ASSIGN_OR_RETURN(const JobDetails end,
                         engine_.jobs().Watch(request.id(), update, caller_.cancelled));
-  AddAll(end.tasks, message.mutable_tasks());
-  update(end.job);
+  tell(end, true);
   return absl::OkStatus();
 }
 

@@ -93,7 +93,7 @@ absl::Status Handlers::Handle(const v1::ReleaseRequest& request, v1::ReleaseResp
   for (const std::string& name : request.handles()) {
     first_error.Update(engine_.memory().Release(name));
   }
-  return first_error;
+  return request.allow_missing() ? absl::OkStatus() : first_error;
 }
 
 }  // namespace hone::server

@@ -86,9 +86,14 @@ void WriteParameters(const v1::ExecuteResponse& reply, InferParameters& paramete
   parameters["config"].set_string_param(reply.config());
   parameters["origin"].set_string_param(
       absl::AsciiStrToLower(absl::StripPrefix(v1::Origin_Name(reply.origin()), "ORIGIN_")));
-  parameters["kernel_us"].set_double_param(reply.kernel_us());
+  // double_param is Triton's addition, which a client of KServe's own protocol cannot read.
+  const auto set_real = [&](const std::string& name, double value) {
+    parameters[name].set_double_param(value);
+    parameters[name + "_text"].set_string_param(FormatNumber(value));
+  };
+  set_real("kernel_us", reply.kernel_us());
   if (!reply.has_output_quantization()) return;
-  parameters["scale"].set_double_param(reply.output_quantization().scale());
+  set_real("scale", reply.output_quantization().scale());
   parameters["zero_point"].set_int64_param(reply.output_quantization().zero_point());
 }
 

@@ -3,10 +3,10 @@
 #include <cmath>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
+#include "base/utf8.h"
 #include "nlohmann/json.hpp"
 #include "spdlog/sinks/stdout_sinks.h"
 #include "spdlog/spdlog.h"
@@ -19,20 +19,12 @@ using LogFields = nlohmann::ordered_json;
 // spdlog's messages have no fields, but it formats each one on the thread that logs it.
 thread_local const LogFields* fields_of_message = nullptr;
 
-std::string OnOneLine(absl::string_view text) {
-  std::string line;
-  for (const char c : text) {
-    line += absl::ascii_iscntrl(c) ? absl::CHexEscape({&c, 1}) : std::string(1, c);
-  }
-  return line;
-}
-
 class LineFormatter final : public spdlog::formatter {
  public:
   explicit LineFormatter(LogFormat format) : format_(format) {}
 
   void format(const spdlog::details::log_msg& event, spdlog::memory_buf_t& out) override {
-    const std::string line = LineOf(event) + "\n";
+    const std::string line = absl::StrReplaceAll(Printable(LineOf(event)), {{"\n", "\\n"}}) + "\n";
     out.append(line.data(), line.data() + line.size());
   }
 
@@ -43,13 +35,13 @@ class LineFormatter final : public spdlog::formatter {
  private:
   std::string LineOf(const spdlog::details::log_msg& event) const {
     const std::string message(event.payload.begin(), event.payload.end());
-    if (format_ == LogFormat::kBare) return "honed: " + OnOneLine(message);
+    if (format_ == LogFormat::kBare) return "honed: " + message;
     const absl::Time time = absl::FromChrono(event.time);
     const char* const level = spdlog::level::to_string_view(event.level).data();
     if (format_ == LogFormat::kText) {
       return absl::StrFormat("%s %s %s",
                              absl::FormatTime("%Y-%m-%d %H:%M:%E3S", time, absl::LocalTimeZone()),
-                             level, OnOneLine(message));
+                             level, message);
     }
     LogFields object = {
         {"time", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", time, absl::UTCTimeZone())},

@@ -46,7 +46,7 @@ class Levels final : public prometheus::Collectable {
     auto& quota = gauge("hone_resident_limit_bytes", "The limit on hone_resident_bytes.");
     auto& up = gauge("hone_device_up", "0 if the device has failed and not come back.");
     const std::vector<std::string> down = engine_.DevicesDown();
-    for (const DeviceInfo& device : engine_.devices()) {
+    for (const DeviceInfo& device : engine_.devices(/*probed=*/false)) {
       up.Add({{"device", device.id}}).Set(std::ranges::count(down, device.id) == 0);
       const MemoryUsage usage = engine_.memory().Usage(device.id);
       used.Add({{"device", device.id}}).Set(usage.bytes);

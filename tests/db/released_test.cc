@@ -40,6 +40,19 @@ class ReleasedTest : public testing::Test {
   ScratchFolder folder_;
 };
 
+TEST_F(ReleasedTest, TheCacheOfVersion1ReadsWholeWithoutBeingChanged) {
+  const std::string file = folder_ / "cache.db";
+  std::filesystem::copy(HONE_RELEASED "/cache-1.db", file);
+  const auto reader = Must(Store::Open(file, Access::kReadOnly));
+  ExpectEntriesOfVersion1(*reader);
+  EXPECT_EQ(Must(JobQueue(*reader).Tasks(1)).at(1).name, "strided");
+  EXPECT_EQ(Text(*reader), FileText(HONE_RELEASED "/export-1.json"));
+
+  // It goes on when another process migrates the file.
+  Win(*Must(Store::Open(file)), Sample({1}));
+  EXPECT_EQ(WinnerOf(*reader, Sample({1})), "f:a=1");
+}
+
 TEST_F(ReleasedTest, TheCacheAndTheExportOfVersion1ReadWhole) {
   std::filesystem::copy(HONE_RELEASED "/cache-1.db", folder_ / "cache.db");
   const auto opened = Must(Store::Open(folder_ / "cache.db"));

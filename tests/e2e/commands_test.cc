@@ -71,6 +71,23 @@ TEST_F(Commands, TheDtypeFollowsTheFile) {
   EXPECT_TRUE(Fails(2, "run softmax i8.npy --dtype qasymm8_signed -o z.npy", "needs --scale"));
 }
 
+TEST_F(Commands, ABf16FileOfMlDtypesNeedsItsDtypeStated) {
+  std::string header = "{'descr': '<V2', 'fortran_order': False, 'shape': (1, 1), }";
+  header.resize(117, ' ');
+  const std::string three = "\x40\x40";
+  scratch_.Write("x.npy", std::string("\x93NUMPY\x01\x00\x76\x00", 10) + header + "\n" + three);
+  EXPECT_TRUE(Fails(2, "run matmul x.npy x.npy -o y.npy", "give --dtype bf16"));
+  Text("run matmul x.npy x.npy -o y.npy --dtype bfloat16");
+  EXPECT_EQ(LoadFloats("y.npy"), std::vector<float>{9});
+}
+
+TEST_F(Commands, WordsMeanWhatPeopleMeanByThem) {
+  const std::string matmul = "explain matmul --shape 2x2x2 ";
+  EXPECT_EQ(Ask(matmul + "--activation silu --dtype fp16"),
+            Ask(matmul + "--activation swish --dtype f16"));
+  EXPECT_TRUE(Fails(2, "cache show zzzz", "entry"));
+}
+
 TEST_F(Commands, RandomInputsTakeTheDefaultQuantization) {
   for (const std::string dtype : {"qasymm8", "qasymm8_signed", "qs8", "qs16"}) {
     const std::string problem = " softmax --shape 4x9 --dtype " + dtype;
@@ -180,7 +197,7 @@ TEST_F(Commands, ATuningSurvivesKillAndServesWithNoNewTrial) {
   EXPECT_EQ(served["config"], tuned["config"]);
   EXPECT_EQ(Ask("cache show" + problem)["trials"], trials);
   EXPECT_EQ(Ask("jobs")["jobs"].size(), 0);
-  EXPECT_EQ(Ask("explain softmax --shape 60x100")["origin"], "ORIGIN_NEAREST");
+  EXPECT_EQ(Ask("explain softmax --shape 60x100")["origin"], "ORIGIN_DEFAULT");
 }
 
 TEST_F(Commands, ATimeoutStopsTheTuning) {

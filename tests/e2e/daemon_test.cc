@@ -26,6 +26,9 @@ TEST_F(Daemon, AnswersHealthAndReflection) {
   EXPECT_TRUE(
       Holds(RawCall(server_, kReflect, StringField(kFileContainingSymbol, "hone.v1.Hone")).value(),
             "kernel_us"));
+  const std::string question = StringField(kFileContainingSymbol, "hone.v1.Hone");
+  EXPECT_EQ(RawCall(server_, "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", question),
+            RawCall(server_, kReflect, question));
 }
 
 TEST_F(Daemon, RefusesMalformedRequests) {

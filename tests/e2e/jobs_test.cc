@@ -117,7 +117,35 @@ TEST_F(Jobs, ASweepEndsInATableAndSkipsWhatIsDone) {
   Text("sweep s.csv --check");
 }
 
+TEST_F(Jobs, PipedProgressHasEachProblemOnce) {
+  const auto daemon = StartDaemon();
+  std::string file = "op,shape\n";
+  for (int rows = 1; rows <= 12; ++rows) file += "softmax," + std::to_string(rows) + "x8\n";
+  scratch_.Write("s.csv", file + "matmul,600x600x600\n");
+  // The second time, all may have ended before the watch begins.
+  for (int round = 0; round < 2; ++round) {
+    const std::string progress = Hone("sweep s.csv --trials 1").err;
+    for (int rows = 1; rows <= 12; ++rows) {
+      const std::string problem = "softmax --shape " + std::to_string(rows) + "x8:";
+      EXPECT_TRUE(Holds(progress, problem));
+      EXPECT_EQ(progress.find(problem), progress.rfind(problem)) << progress;
+    }
+  }
+  EXPECT_FALSE(Holds(daemon->err(), "e+0"));
+}
+
+TEST_F(Jobs, AForcedSweepTunesAgainAndTheReportNamesItsRows) {
+  scratch_.Write("s.csv", "op,shape,name\nsoftmax,8x100,classes\n");
+  Text("sweep s.csv --trials 3");
+  EXPECT_EQ(Ask("sweep s.csv --trials 2 --force")["tasks"][0]["trials"], 2);
+  EXPECT_EQ(Ask("cache show softmax --shape 8x100")["trials"].size(), 2);
+  EXPECT_EQ(Ask("sweep s.csv --trials 2")["tasks"][0]["state"], "TASK_STATE_ALREADY_TUNED");
+  Text("report -o r.html");
+  EXPECT_TRUE(Holds(scratch_.Read("r.html"), "classes: softmax 8x100"));
+}
+
 TEST_F(Jobs, ABadSweepStartsNoWork) {
+  EXPECT_TRUE(Fails(2, "sweep model.onnx", "hone-onnx model.onnx"));
   scratch_.Write("s.csv", "op,shape\nsoftmax,8x100\nsoftmax,8y100\n");
   EXPECT_TRUE(Fails(2, "sweep s.csv", "8y100"));
   EXPECT_TRUE(Fails(2, "sweep s.csv --shard 2/2", "--shard"));

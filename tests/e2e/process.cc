@@ -1,6 +1,7 @@
 #include "tests/e2e/process.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -32,6 +33,7 @@ Process::Process(const Scratch& scratch, Words words, Words environment) : scrat
   // The first setting of a name is the one that counts.
   environment.push_back("HOME=" + scratch.folder());
   environment.push_back("HONE_LEASE_DIR=" + scratch.Path("leases"));
+  environment.push_back("HONE_IGNORE_NOISE=1");
   for (char** variable = environ; *variable != nullptr; ++variable) {
     const std::string text = *variable;
     if (!text.starts_with("HONE_") && !text.starts_with("XDG_")) environment.push_back(text);
@@ -43,7 +45,8 @@ Process::Process(const Scratch& scratch, Words words, Words environment) : scrat
   if (pid_ > 0) return;
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  std::signal(SIGINT, SIG_DFL);  // a shell ignores it for its background jobs
+  prctl(PR_CAPBSET_DROP, CAP_DAC_OVERRIDE);  // so that permissions bind root too
+  std::signal(SIGINT, SIG_DFL);              // a shell ignores it for its background jobs
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(open(out.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600), STDOUT_FILENO);
   dup2(open(err.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600), STDERR_FILENO);

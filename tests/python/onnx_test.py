@@ -204,6 +204,12 @@ def test_loops_that_multiply_the_work_are_refused(convert, monkeypatch):
     assert "take more than" in convert(model_of(f"g (float[2] x) => (y11) {{ {nodes} }}"))[1]
 
 
+def test_control_characters_in_names_are_escaped(convert):
+    model = model_of("g (float[N, 2] x) => (y) { y = Softmax(x) }")
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "a\x1b[2J\x9b"
+    assert "a\\x1b[2J\\x9b" in convert(model)[1]
+
+
 def test_branches(convert):
     branches = """If<
         then_branch = t () => (float[?, ?] p) { p = MatMul(x, w) },

@@ -64,11 +64,11 @@ def test_it_is_tuned_and_its_second_result_is_checked(toy):
         assert (trial["outcome"] == "TRIAL_OUTCOME_WRONG") == ("flaw=1" in trial["config"])
     assert tuned["failures"] == tuned["trials"] // 2 > 0
     assert ask(toy, f"explain {SHAPES} --limits-shape 5000 --rate 2")["origin"] == "ORIGIN_TUNED"
-    near = "explain stock --prices-shape 4000 --counts-shape 4000 --limits-shape 4000"
-    assert ask(toy, near)["origin"] == "ORIGIN_NEAREST"
-    assert ask(toy, f"{near} --constant-prices")["origin"] == "ORIGIN_NEAREST"
-    assert ask(toy, f"{near} --prices-strides 2")["origin"] == "ORIGIN_DEFAULT"
-    assert ask(toy, f"{near} --limits-dtype bool")["origin"] == "ORIGIN_DEFAULT"
+    near = "cache list --op stock --shape 4000 --nearest"
+    assert ask(toy, near)["entries"][0]["id"] == tuned["entry_id"]
+    for other in ("--prices-strides 2", "--limits-dtype bool"):
+        explained = ask(toy, f"explain {SHAPES} --limits-shape 5000 {other}")
+        assert explained["origin"] == "ORIGIN_DEFAULT"
 
 
 def test_it_is_swept_exported_and_reported(toy, client, start, tmp_path):

@@ -90,6 +90,9 @@ def test_the_reply_says_how_it_ran_and_tritons_own_parameters_pass(server, clien
     assert (reply.model_name, reply.model_version, reply.id) == ("softmax", "1", "mine")
     texts = [reply.parameters[name].string_param for name in ("device", "config", "origin")]
     assert texts == ["cpu", config, "forced"] and reply.parameters["kernel_us"].double_param > 0
+    # KServe's own protocol has no double_param.
+    kernel_us = float(reply.parameters["kernel_us_text"].string_param)
+    assert kernel_us == pytest.approx(reply.parameters["kernel_us"].double_param)
 
 
 @pytest.mark.parametrize(

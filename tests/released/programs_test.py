@@ -114,7 +114,7 @@ def entry_id(model, kind, sizes):
 
 @pytest.fixture
 def released(monkeypatch):
-    """Entries serve one hardware model, so this gives the copies the models of this machine."""
+    """Gives the copies of the entries this machine's hardware models, as 0.1.0 spelt them."""
     devices = json.loads(run("hone devices --json"))["devices"]
     if "avx2" not in devices[0]["features"]:
         pytest.skip("the released winners need AVX2")
@@ -122,7 +122,7 @@ def released(monkeypatch):
     names = {}
     for entry in json.loads(Path("export.json").read_text())["entries"]:
         old, *key = entry["model"], entry["kind"], entry["sizes"]
-        names[old] = models[old.split("|")[0]]
+        names[old] = "|".join(models[old.split("|")[0]].split("|")[:5])
         names[entry_id(old, *key)] = entry_id(names[old], *key)
     with closing(sqlite3.connect("cache.db")) as cache, cache:
         for old, new in names.items():

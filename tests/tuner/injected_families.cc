@@ -82,6 +82,7 @@ class Scripted : public InjectedFamily {
     return Wrap(problem, device,
                 [time](auto calls, Plan& right, int runs) -> absl::StatusOr<double> {
                   HONE_RETURN_IF_ERROR(right.Run(calls[0]).status());
+                  if (!Variable("HONE_TEST_JITTER").empty()) return time * (1 + runs % 3 * 0.3);
                   return runs > 0 && FellIntoTrap() ? time / 2 : time;
                 });
   }

@@ -10,7 +10,7 @@ namespace hone {
 // `scripted`, the default: x and y from 0 to 9, with ScriptedMicroseconds as its time. If the file
 //     that $HONE_TEST_TRAP names exists, the next timed call takes the bait: it writes its process
 //     id to that name plus ".pid", spins until the file is gone, and reports a time that is far too
-//     short. $HONE_TEST_DIGEST is its digest.
+//     short. $HONE_TEST_DIGEST is its digest. With $HONE_TEST_JITTER set, its times scatter widely.
 // `faulty`: each value of `fault` but "none" misbehaves in its own way, and claims to be fastest.
 void RegisterInjectedFamilies();
 

@@ -24,6 +24,7 @@ class TunerFixture : public testing::Test {
     [[maybe_unused]] static const bool registered = (RegisterInjectedFamilies(), true);
     setenv("HONE_TEST_TRAP", (folder_ / "trap").c_str(), /*overwrite=*/1);
     unsetenv("HONE_TEST_DIGEST");
+    unsetenv("HONE_TEST_JITTER");
   }
 
   static Config Parsed(absl::string_view text) { return Must(Config::Parse(text)); }
@@ -48,6 +49,7 @@ class TunerFixture : public testing::Test {
   Problem problem_ = Must(ParseProblem("softmax --shape 16x200 --log"));
   TunerOptions options_{.worker_program = DefaultWorkerProgram().replace_filename("test_worker"),
                         .lease_directory = folder_ / "leases",
+                        .ignore_noise = true,
                         .run_timeout_seconds = 0.4};
 };
 

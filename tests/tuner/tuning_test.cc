@@ -115,6 +115,63 @@ TEST(Judge, AsksForAMarginAboveTheNoise) {
   EXPECT_EQ(winner({100, 100, 100, 100, 100}, {101, 10, 101, 101, 101}), 0);
 }
 
+TEST(Judge, OnANoisyMachineAsksForAGainBeyondTheNoise) {
+  const auto winner = [](std::vector<double> holder, std::vector<double> challenger, double noise) {
+    const std::vector<Finalist> finalists = {{.times = holder}, {.times = challenger}};
+    return Judge(finalists, 1, noise) - finalists.data();
+  };
+  EXPECT_EQ(winner({180, 180, 180}, {100, 100, 100}, 0.5), 1);
+  EXPECT_EQ(winner({180, 180, 180}, {100, 100, 100}, 1.0), 0);
+  // The holder's one undisturbed run shows that there is little to gain.
+  EXPECT_EQ(winner({180, 103, 180, 180, 180, 180, 180}, std::vector(7, 100.0), 0.5), 0);
+}
+
+TEST_F(Tuning, ANoisyVerdictIsMarkedAndTunedAgainButDisplacesNoQuietOne) {
+  const auto tune = [&](bool jitter, const TuneOptions& options) {
+    jitter ? setenv("HONE_TEST_JITTER", "1", 1) : unsetenv("HONE_TEST_JITTER");
+    options_.ignore_noise = !jitter;
+    return Must(Tune(options));
+  };
+  const auto stored = [&] {
+    return *Must(store_->Find(SubjectOf(problem_, device_).key))->Winner(CurrentOn(device_));
+  };
+  EXPECT_TRUE(tune(true, {Scripted(1), true}).noisy);
+  EXPECT_TRUE(stored().noisy);
+
+  EXPECT_FALSE(tune(false, {Scripted(1), true}).already_done);
+  EXPECT_FALSE(stored().noisy);
+
+  tune(false, {Scripted(100)});
+  const db::Verdict quiet = stored();
+  EXPECT_TRUE(tune(true, {Scripted(1)}).noisy);
+  EXPECT_EQ(stored(), quiet);
+}
+
+TEST_F(Tuning, ForceForgetsTheTrialsAndTheWinnersAdvantage) {
+  Must(Tune({Scripted(100)}));
+  Budget budget = Scripted(4);
+  budget.force = true;
+  EXPECT_EQ(Must(Tune({budget, true})).trials, 4);
+  EXPECT_EQ(Trials().size(), 4);
+  EXPECT_TRUE(Must(Tune({Scripted(4), true})).already_done);
+}
+
+TEST_F(Tuning, AFailureThatTheMachineMayHaveCausedIsTriedAgain) {
+  const Config best = Parsed(kBest);
+  db::Trial failure = {.at = absl::Now(),
+                       .config = best.ToString(),
+                       .stamp = StampOf(problem_, best, device_),
+                       .outcome = db::Outcome::kBuildFailed};
+  EXPECT_FALSE(failure.Lapsed());
+  failure.at -= absl::Hours(2);
+  EXPECT_TRUE(failure.Lapsed());
+  EXPECT_FALSE((db::Trial{.at = failure.at, .outcome = db::Outcome::kWrong}.Lapsed()));
+
+  failure.imported = true;
+  Must(store_->Record(SubjectOf(problem_, device_), failure));
+  EXPECT_EQ(Must(Tune({Scripted(100)})).trials, 100);
+}
+
 TEST(FinalRounds, NobodyLeavesBeforeASlowerFinalist) {
   const Finalist leader = {.times = {100, 100, 100}}, steady = {.times = {150, 150, 150}},
                  noisy = {.times = {90, 250, 400}}, far = {.times = {300, 300, 300}};

@@ -113,6 +113,13 @@ TEST_F(Yielding, TurnsExcludeEachOtherOnOnePieceOfHardware) {
     EXPECT_TRUE(
         gets_turn({.id = "opencl:1", .backend = Backend::kOpenCl, .is_gpu = true}, kExclusive));
   }
+  // Each process may number the cards differently.
+  const DeviceInfo card = {.id = "opencl:1", .is_gpu = true, .location = "a"};
+  const auto card_lease = Must(Lease::Open(options_.lease_directory, card));
+  const Descriptor card_turn = Must(card_lease->TakeTurn(kExclusive, {}));
+  EXPECT_FALSE(gets_turn({.id = "opencl:0", .is_gpu = true, .location = "a"}, kExclusive));
+  EXPECT_TRUE(gets_turn({.id = "opencl:1", .is_gpu = true, .location = "b"}, kExclusive));
+
   const Descriptor turn = Must(lease->TakeTurn(kShared, {}));
   EXPECT_TRUE(gets_turn(device_, kShared));
   EXPECT_FALSE(gets_turn(device_, kExclusive));

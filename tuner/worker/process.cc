@@ -12,7 +12,6 @@
 #include <condition_variable>
 #include <csignal>
 #include <cstring>
-#include <fstream>
 #include <optional>
 #include <utility>
 
@@ -31,20 +30,6 @@ void SetPriority(pid_t pid, Priority priority) {
   const sched_param unused = {};
   if (priority == Priority::kLow) setpriority(PRIO_PROCESS, pid, getpriority(PRIO_PROCESS, 0) + 5);
   if (priority == Priority::kIdle) sched_setscheduler(pid, SCHED_IDLE, &unused);
-}
-
-// The longest that any of the process's threads has been ready to run but without a core.
-double StarvedSeconds(pid_t pid) {
-  double longest = 0;
-  std::error_code error;
-  std::filesystem::directory_iterator task(absl::StrCat("/proc/", pid, "/task"), error);
-  for (; !error && task != end(task); task.increment(error)) {
-    double running_ns = 0;
-    double waiting_ns = 0;
-    std::ifstream(task->path() / "schedstat") >> running_ns >> waiting_ns;
-    longest = std::max(longest, waiting_ns / 1e9);
-  }
-  return longest;
 }
 
 }  // namespace
@@ -142,8 +127,8 @@ absl::StatusOr<Reply> Process::Await(double seconds, const Cancelled& cancelled)
     HONE_RETURN_IF_ERROR(Cancellation(cancelled));
     if (paused_ || (launch_.yields_to && launch_.yields_to->serving())) continue;
     charged += kTickMs / 1e3;
-    if (!starved_before) starved_before = StarvedSeconds(pid_);
-    if (charged > seconds && charged - (StarvedSeconds(pid_) - *starved_before) > seconds) {
+    if (!starved_before) starved_before = run_queue().longest_wait;
+    if (charged > seconds && charged - (run_queue().longest_wait - *starved_before) > seconds) {
       return absl::DeadlineExceededError(absl::StrFormat("it gave no answer in %.3g s", seconds));
     }
   }

@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "base/descriptor.h"
 #include "tuner/lease.h"
+#include "tuner/noise.h"
 #include "tuner/worker/protocol.h"
 
 namespace hone::worker {
@@ -46,6 +47,7 @@ class Process {
   // is of no more use.
   absl::StatusOr<Reply> Call(const Request& request, double seconds, const Cancelled& cancelled);
 
+  RunQueue run_queue() const { return RunQueue::Of(pid_); }
   bool paused() const { return paused_; }
 
   // Over the pauses that have ended.

@@ -15,19 +15,19 @@ namespace {
 // Both ends come from one build, so they agree on this layout. Only the used text is sent.
 struct Packet {
   int32_t code;
-  double number;
+  double first, second;
   char text[2000];
 };
 
 struct Message {
   int32_t code = 0;
-  double number = 0;
-  std::string text;
+  Answer body;
 };
 
 bool Send(int socket, const Message& message) {
-  Packet packet{message.code, message.number};
-  const size_t size = offsetof(Packet, text) + message.text.copy(packet.text, sizeof(packet.text));
+  Packet packet{message.code, message.body.first, message.body.second};
+  const size_t size =
+      offsetof(Packet, text) + message.body.text.copy(packet.text, sizeof(packet.text));
   return TEMP_FAILURE_RETRY(send(socket, &packet, size, MSG_NOSIGNAL)) >= 0;
 }
 
@@ -36,35 +36,37 @@ std::optional<Message> Receive(int socket) {
   Packet packet;
   const ssize_t size = TEMP_FAILURE_RETRY(recv(socket, &packet, sizeof(packet), 0));
   if (size < kHeader) return std::nullopt;
-  return Message{packet.code, packet.number, std::string(packet.text, size - kHeader)};
+  return Message{packet.code,
+                 {packet.first, packet.second, std::string(packet.text, size - kHeader)}};
 }
 
 }  // namespace
 
 bool SendRequest(int socket, const Request& request) {
-  return Send(socket, {request.verb, static_cast<double>(request.calls), request.text});
+  return Send(socket, {request.verb, {static_cast<double>(request.calls), 0, request.text}});
 }
 
 bool SendReply(int socket, const Reply& reply) {
+  if (reply.ok()) return Send(socket, {0, *reply});
   // A driver's build log may hold any bytes.
   std::string text(reply.status().message());
   std::ranges::replace_if(
       text, [](char c) { return !absl::ascii_isprint(c) && c != '\n'; }, '?');
-  return Send(socket, {static_cast<int32_t>(reply.status().code()), reply.value_or(0), text});
+  return Send(socket, {static_cast<int32_t>(reply.status().code()), {.text = text}});
 }
 
 std::optional<Request> ReceiveRequest(int socket) {
   const std::optional<Message> message = Receive(socket);
   if (!message) return std::nullopt;
-  return Request{static_cast<Request::Verb>(message->code), message->text,
-                 static_cast<int64_t>(message->number)};
+  return Request{static_cast<Request::Verb>(message->code), message->body.text,
+                 static_cast<int64_t>(message->body.first)};
 }
 
 std::optional<Reply> ReceiveReply(int socket) {
   const std::optional<Message> message = Receive(socket);
   if (!message) return std::nullopt;
-  if (message->code == 0) return Reply(message->number);
-  return Reply(absl::Status(static_cast<absl::StatusCode>(message->code), message->text));
+  if (message->code == 0) return Reply(message->body);
+  return Reply(absl::Status(static_cast<absl::StatusCode>(message->code), message->body.text));
 }
 
 }  // namespace hone::worker

@@ -19,19 +19,26 @@ inline constexpr int kKeptPlans = 16;
 
 struct Request {
   enum Verb : int32_t {
-    kOpen,    // text: a problem. Drops everything about the one before
-    kLoad,    // makes the data for kVerify, and with calls > 0 for kTime too
-    kBuild,   // text: a config, as in the next two
-    kVerify,  // replies with the time of one run
-    kTime,    // replies with the mean time of `calls` calls
+    kProbe,     // replies with the device's local memory, and its features as text
+    kSelfTest,  // as Device::SelfTest
+    kLimits,    // text: a dtype. Replies with bytes a second, and then flops
+    kOpen,      // text: a problem. Drops everything about the one before
+    kLoad,      // makes the data for kVerify, and with calls > 0 for kTime too
+    kBuild,     // text: a config, as in the next two
+    kVerify,    // replies with the microseconds of one run
+    kTime,      // replies with their mean over `calls` calls, and then Stopwatch::waited_us
   };
   Verb verb = kOpen;
   std::string text;
   int64_t calls = 0;
 };
 
-// Microseconds where the verb has a time.
-using Reply = absl::StatusOr<double>;
+struct Answer {
+  double first = 0;
+  double second = 0;
+  std::string text;
+};
+using Reply = absl::StatusOr<Answer>;
 
 // False, or nothing, once the other side is gone. An error's message arrives as short ASCII.
 bool SendRequest(int socket, const Request& request);

@@ -14,6 +14,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "base/lru_cache.h"
 #include "base/status.h"
 #include "kernels/core/catalog.h"
@@ -31,27 +32,30 @@ class Workload {
  public:
   Workload(Problem problem, Device& device) : problem_(std::move(problem)), device_(device) {}
 
-  Reply Answer(const Request& request) {
+  absl::Status Do(const Request& request, Answer& answer) {
     if (request.verb == Request::kLoad) return Load(request.calls > 0);
     HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Plan> plan,
                           plans_.Get(request.text, [&] { return Build(request.text); }));
-    if (request.verb == Request::kBuild) return 0;
-    if (request.verb == Request::kVerify) return verifier_->Check(*plan);
-    if (timed_ != plan) HONE_RETURN_IF_ERROR(stopwatch_->Use(*plan));
-    timed_ = plan;
-    return stopwatch_->Time(request.calls);
+    if (request.verb == Request::kVerify) {
+      HONE_ASSIGN_OR_RETURN(answer.first, verifier_->Check(*plan));
+    } else if (request.verb == Request::kTime) {
+      if (timed_ != plan) HONE_RETURN_IF_ERROR(stopwatch_->Use(*plan));
+      timed_ = plan;
+      HONE_ASSIGN_OR_RETURN(answer.first, stopwatch_->Time(request.calls));
+      answer.second = stopwatch_->waited_us();
+    }
+    return absl::OkStatus();
   }
 
  private:
-  Reply Load(bool for_timing) {
-    try {
-      HONE_ASSIGN_OR_RETURN(verifier_, Verifier::Create(problem_, device_, std::random_device()()));
-      if (!for_timing) return 0;
+  absl::Status Load(bool for_timing) try {
+    HONE_ASSIGN_OR_RETURN(verifier_, Verifier::Create(problem_, device_, std::random_device()()));
+    if (for_timing) {
       HONE_ASSIGN_OR_RETURN(stopwatch_, Stopwatch::Create(problem_, device_));
-      return 0;
-    } catch (const std::bad_alloc&) {
-      return ResourceExhausted("the host has too little memory for its test data");
     }
+    return absl::OkStatus();
+  } catch (const std::bad_alloc&) {
+    return ResourceExhausted("the host has too little memory for its test data");
   }
 
   absl::StatusOr<std::shared_ptr<Plan>> Build(const std::string& text) {
@@ -66,6 +70,27 @@ class Workload {
   std::unique_ptr<Stopwatch> stopwatch_;
   std::shared_ptr<Plan> timed_;
 };
+
+Reply Respond(const Request& request, Device& device, std::optional<Workload>& workload) {
+  Answer answer;
+  if (request.verb <= Request::kOpen) HONE_RETURN_IF_ERROR(device.Wake());
+  if (request.verb == Request::kProbe) {
+    answer.first = device.info().local_memory_bytes;
+    answer.text = absl::StrJoin(device.info().features, " ");
+  } else if (request.verb == Request::kSelfTest) {
+    HONE_RETURN_IF_ERROR(device.SelfTest());
+  } else if (request.verb == Request::kLimits) {
+    HONE_ASSIGN_OR_RETURN(const DType dtype, ParseDType(request.text));
+    HONE_ASSIGN_OR_RETURN(const DeviceLimits limits, device.MeasureLimits(dtype));
+    answer = {limits.bytes_per_second, limits.flops};
+  } else if (request.verb == Request::kOpen) {
+    HONE_ASSIGN_OR_RETURN(Problem problem, ParseProblem(request.text));
+    workload.emplace(std::move(problem), device);
+  } else {
+    HONE_RETURN_IF_ERROR(workload->Do(request, answer));
+  }
+  return answer;
+}
 
 void BecomeExpendable() {
   // SIGKILL ends even a paused or hung process. If the parent is gone already, the greeting fails.
@@ -83,20 +108,17 @@ void BecomeExpendable() {
 
 int Main(int argc, char** argv) {
   if (argc == 3) BecomeExpendable();
-  if (argc != 3 || !SendReply(kSocket, 0.0)) {
+  if (argc != 3 || !SendReply(kSocket, Answer())) {
     std::cerr << "hone-worker runs kernels for hone's tuner, which starts it by itself.\n";
     return 2;
   }
   std::unique_ptr<Device> device;
   std::optional<Workload> workload;
   const auto answer = [&](const Request& request) -> Reply {
-    if (request.verb != Request::kOpen) return workload->Answer(request);
     if (!device) {
       HONE_ASSIGN_OR_RETURN(device, OpenDevice(argv[1], {.program_cache = argv[2]}));
     }
-    HONE_ASSIGN_OR_RETURN(Problem problem, ParseProblem(request.text));
-    workload.emplace(std::move(problem), *device);
-    return 0;
+    return Respond(request, *device, workload);
   };
   while (const std::optional<Request> request = ReceiveRequest(kSocket)) {
     if (!SendReply(kSocket, answer(*request))) break;

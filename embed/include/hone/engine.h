@@ -225,6 +225,8 @@ struct TuneOptions {
 
   // Polled on the calling thread. True ends the call with CANCELLED, and keeps its trials.
   std::function<bool()> cancelled;
+
+  bool force = false;
 };
 
 struct Tuned {
@@ -233,6 +235,7 @@ struct Tuned {
   double kernel_us = 0;
   double default_us = 0;
   int64_t trials = 0;  // run by this call
+  bool noisy = false;  // other work disturbed the timings
 };
 
 // Any number of engines and daemons on one host may share a cache. Calls block. An unknown device

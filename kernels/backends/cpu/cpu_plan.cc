@@ -26,7 +26,7 @@ int64_t Workspace::Floats(const Needs& needs) {
 absl::StatusOr<std::unique_ptr<Plan>> CpuPlan::Attach(std::unique_ptr<CpuPlan> plan,
                                                       Device& device) {
   plan->device_ = &static_cast<CpuDevice&>(device);
-  HONE_RETURN_IF_ERROR(plan->device_->Reserve(plan->needs()));
+  HONE_RETURN_IF_ERROR(plan->RunAll({}).status());
   return plan;
 }
 

@@ -50,6 +50,7 @@ class CpuPlan : public Plan {
   }
 
   absl::StatusOr<double> RunAll(absl::Span<const Operands> calls) final;
+  int64_t scratch_bytes(bool /*prepared*/) const final { return 4 * Workspace::Floats(needs()); }
 
   // The microkernels that a call uses and the sizes of its loops. Plans of one problem that do the
   // same work have equal fingerprints, which is how a parameter with no effect is caught.

@@ -46,7 +46,7 @@ HWY_INLINE hn::Vec<Tag> Exp2OfParts(Tag d, hn::Vec<Tag> rounded, hn::Vec<Tag> r)
 
 // 2^t for t <= 0. Exactly 1 at 0, exactly 0 below -126.5, and NaN for NaN.
 template <class Tag>
-HWY_INLINE hn::Vec<Tag> Exp2(Tag d, hn::Vec<Tag> t) {
+HWY_INLINE hn::Vec<Tag> PowerOfTwo(Tag d, hn::Vec<Tag> t) {
   const auto rounder = hn::Set(d, kExponentRounder);
   t = AtLeast(hn::Set(d, -127.0f), t);
   const auto rounded = hn::Add(t, rounder);

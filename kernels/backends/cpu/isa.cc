@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "absl/strings/ascii.h"
 #include "hwy/targets.h"
 
 namespace hone::cpu {
@@ -15,14 +16,10 @@ struct Target {
 };
 
 constexpr Target kTargets[] = {
-    {Isa::kAvx3Bf16, "avx3_bf16", HWY_AVX3},
-    {Isa::kAvx3, "avx3", HWY_AVX3},
-    {Isa::kAvx2, "avx2", HWY_AVX2},
-    {Isa::kSse4, "sse4", HWY_SSE4},
-    {Isa::kSve2, "sve2", HWY_SVE2},
-    {Isa::kSve, "sve", HWY_SVE},
+    {Isa::kAvx3Bf16, "avx3_bf16", HWY_AVX3}, {Isa::kAvx3, "avx3", HWY_AVX3},
+    {Isa::kAvx2, "avx2", HWY_AVX2},          {Isa::kSse4, "sse4", HWY_SSE4},
+    {Isa::kSve2, "sve2", HWY_SVE2},          {Isa::kSve, "sve", HWY_SVE},
     {Isa::kNeon, "neon", HWY_NEON},
-    {Isa::kScalar, HWY_BASELINE_SCALAR == HWY_SCALAR ? "scalar" : "emu128", HWY_BASELINE_SCALAR},
 };
 
 bool HasBf16DotProducts() {
@@ -43,11 +40,14 @@ std::vector<std::string> UsableIsas() {
       names.push_back(target.name);
     }
   }
+  const std::string baseline = absl::AsciiStrToLower(hwy::TargetName(HWY_STATIC_TARGET));
+  if (std::ranges::count(names, baseline) == 0) names.push_back(baseline);
   return names;
 }
 
 Isa IsaNamed(const std::string& name) {
-  return std::ranges::find_if(kTargets, [&](const Target& t) { return name == t.name; })->isa;
+  const Target* found = std::ranges::find(kTargets, name, &Target::name);
+  return found == std::end(kTargets) ? Isa::kBaseline : found->isa;
 }
 
 }  // namespace hone::cpu

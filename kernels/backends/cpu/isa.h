@@ -9,8 +9,9 @@
 
 namespace hone::cpu {
 
-// Highway's targets, best first. kAvx3Bf16 is kAvx3 with bf16 dot products.
-enum class Isa { kAvx3Bf16, kAvx3, kAvx2, kSse4, kSve2, kSve, kNeon, kScalar };
+// Highway's targets, best first. kAvx3Bf16 is kAvx3 with bf16 dot products. kBaseline is whatever
+// the compiler may always use, whose name depends on Highway's version: scalar, sse2 and so on.
+enum class Isa { kAvx3Bf16, kAvx3, kAvx2, kSse4, kSve2, kSve, kNeon, kBaseline };
 
 // The names of those that this build and this processor share, best first.
 std::vector<std::string> UsableIsas();
@@ -25,6 +26,6 @@ Isa IsaNamed(const std::string& name);
   (std::array<decltype(&HWY_STATIC_DISPATCH(function)), 8>{                            \
       HWY_CHOOSE_AVX3(function), HWY_CHOOSE_AVX3(function), HWY_CHOOSE_AVX2(function), \
       HWY_CHOOSE_SSE4(function), HWY_CHOOSE_SVE2(function), HWY_CHOOSE_SVE(function),  \
-      HWY_CHOOSE_NEON(function), HWY_CHOOSE_FALLBACK(function)}[static_cast<int>(isa)])
+      HWY_CHOOSE_NEON(function), &HWY_STATIC_DISPATCH(function)}[static_cast<int>(isa)])
 
 #endif  // HONE_KERNELS_BACKENDS_CPU_ISA_H_

@@ -21,9 +21,13 @@ namespace hone::opencl {
 
 // Words of DeviceInfo::features.
 inline constexpr char kSubGroups[] = "sub-groups";
-inline constexpr char kPtx[] = "ptx";      // inline PTX: shuffles and fences
-inline constexpr char kMma[] = "mma";      // also cp.async, ldmatrix and mma.sync
-inline constexpr char kWgmma[] = "wgmma";  // also Hopper's warpgroup instructions
+inline constexpr char kOpenClC2[] = "opencl-c-2";  // sub-groups need kBuildOptions2
+inline constexpr char kPtx[] = "ptx";              // inline PTX: shuffles and fences
+inline constexpr char kMma[] = "mma";              // also cp.async, ldmatrix and mma.sync
+inline constexpr char kWgmma[] = "wgmma";          // also Hopper's warpgroup instructions
+
+inline constexpr char kBuildOptions[] = "-cl-std=CL1.2 -w";
+inline constexpr char kBuildOptions2[] = "-cl-std=CL2.0 -cl-uniform-work-group-size -w";
 
 // Scratch for sums and statistics stays under this, whatever the problem.
 inline constexpr int64_t kMaxPartialBytes = 32 << 20;
@@ -81,6 +85,7 @@ struct Recipe {
   Argument Index(std::string name, int64_t value) const;
 
   bool wide_index = false;
+  const char* build_options = kBuildOptions;
   std::string definitions;
   std::string body;
   std::map<Memory, int64_t> scratch_bytes;
@@ -92,9 +97,6 @@ absl::StatusOr<std::unique_ptr<Plan>> MakeRecipePlan(Recipe recipe, Device& devi
 
 // More than any tile reaches past an edge of its operand.
 inline constexpr double kOverhang = 1024;
-
-// Build options of every program.
-inline constexpr char kBuildOptions[] = "-cl-std=CL1.2 -w";
 
 // Replacements to make in the program's binary, which is then built again; usually none. NVIDIA's
 // compiler cannot target sm_90a, so a source comments out the instructions that need it with

@@ -17,6 +17,10 @@ class RecipeFamily : public Family {
 
   absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem& problem, const Config& config,
                                                  Device& device) const final;
+  std::string Program(const Problem& problem, const Config& config,
+                      const DeviceInfo& device) const final {
+    return RecipeFor(problem, config, device).Source();
+  }
   absl::StatusOr<SourceFiles> Emit(const Problem& problem, const Config& config,
                                    const DeviceInfo& device) const final;
 

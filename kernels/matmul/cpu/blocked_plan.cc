@@ -105,7 +105,7 @@ absl::StatusOr<std::unique_ptr<Buffer>> BlockedPlan::Prepare(const Operands& ope
   if (made.layout.empty()) return std::unique_ptr<Buffer>();
   HONE_ASSIGN_OR_RETURN(auto prepared, device().Allocate(made.bytes));
   const int64_t panel_stride = Words(p.k) * by_.nr;
-  device().Use(needs(), [&](const Workspace& workspace) {
+  const auto pack = [&](const Workspace& workspace) {
     workspace.For(p.b_matrices * column_parts_, [&](int64_t item, int) {
       const int64_t matrix = item / column_parts_;
       const Range columns = Range{0, p.n}.Part(item % column_parts_, column_parts_, by_.nr);
@@ -114,7 +114,8 @@ absl::StatusOr<std::unique_ptr<Buffer>> BlockedPlan::Prepare(const Operands& ope
       pack_.panels(BlockOfB(b, columns, {0, p.k}), by_.nr,
                    to + columns.begin / by_.nr * panel_stride, panel_stride);
     });
-  });
+  };
+  HONE_RETURN_IF_ERROR(device().Use(needs(), pack).status());
   return prepared;
 }
 

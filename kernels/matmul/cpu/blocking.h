@@ -34,7 +34,7 @@ struct Blocking {
   // Reads `isa`, `tile`, `mc`, `nc`, `kc`, `prefetch`, `threads` and `split`.
   static Blocking From(const Config& config);
 
-  Isa isa = Isa::kScalar;
+  Isa isa = Isa::kBaseline;
   int64_t mr = 0;       // rows of a tile
   int64_t vectors = 0;  // across a tile
   int64_t nr = 0;       // columns of a tile

@@ -12,7 +12,7 @@ namespace hone::cpu::HWY_NAMESPACE {
 namespace {
 
 // e^-|x|, which cannot overflow.
-HWY_INLINE V Decay(V x) { return Exp2(D(), hn::Mul(hn::Abs(x), Splat(-kLog2E))); }
+HWY_INLINE V Decay(V x) { return PowerOfTwo(D(), hn::Mul(hn::Abs(x), Splat(-kLog2E))); }
 
 // e^-|x| - 1, accurate near 0.
 HWY_INLINE V DecayMinusOne(V x) {

@@ -28,7 +28,7 @@ HWY_INLINE Vector Distance(Tag d, const SoftmaxConstants& c, Vector x, Vector ma
 
 template <class Tag, class Vector>
 HWY_INLINE Vector Exponential(Tag d, const SoftmaxConstants& c, Vector distance) {
-  return Exp2(d, hn::Mul(distance, hn::Set(d, c.rate)));
+  return PowerOfTwo(d, hn::Mul(distance, hn::Set(d, c.rate)));
 }
 
 // What the last pass needs of a row's sum: its logarithm for the log form, else its reciprocal.

@@ -27,6 +27,8 @@ Recipe RowRecipe(const Problem& problem, const DeviceInfo& device, const Teams& 
   recipe.Define("GRID", teams.grid).Define("ROWS", teams.rows);
   recipe.Define("ALIGNED", SoftmaxOf(problem).width % teams.vector == 0);
   recipe.Define("REDUCE_" + absl::AsciiStrToUpper(teams.reduce), 1).Append(kRowSource);
+  if (teams.reduce == "subgroup" && device.features.contains(kOpenClC2))
+    recipe.build_options = kBuildOptions2;
   return recipe;
 }
 

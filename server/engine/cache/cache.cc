@@ -80,13 +80,13 @@ absl::StatusOr<db::Entry> Cache::Locate(const EntryRef& ref) {
   if (!ref.problem) return context_.store->Get(ref.id);
   HONE_ASSIGN_OR_RETURN(const ManagedDevice* managed,
                         chooser_.PickDevice(*ref.problem, ref.device));
-  HONE_ASSIGN_OR_RETURN(auto entry, context_.store->Find(managed->KeyOf(*ref.problem)));
+  HONE_ASSIGN_OR_RETURN(auto entries, context_.EntriesOf(*ref.problem, *managed));
   // Under "auto", an entry on any other device is what the user means.
   for (const auto& other : context_.devices.all()) {
-    if (entry || !IsAuto(ref.device)) break;
-    HONE_ASSIGN_OR_RETURN(entry, context_.store->Find(other->KeyOf(*ref.problem)));
+    if (!entries.empty() || !IsAuto(ref.device)) break;
+    HONE_ASSIGN_OR_RETURN(entries, context_.EntriesOf(*ref.problem, *other));
   }
-  if (entry) return *std::move(entry);
+  if (!entries.empty()) return std::move(entries[0]);
   return NotFound("the cache has no entry for ", FormatProblem(*ref.problem), " on ",
                   managed->info().id, "; tune it first");
 }
@@ -137,7 +137,10 @@ absl::StatusOr<CacheEntry> Cache::Pin(const EntryRef& ref, absl::string_view giv
     HONE_ASSIGN_OR_RETURN(
         const ManagedDevice* managed,
         chooser_.PickDevice(*ref.problem, ref.device, given.substr(0, given.find(':'))));
-    entry.subject = SubjectOf(*ref.problem, managed->info());
+    HONE_ASSIGN_OR_RETURN(const auto entries, context_.EntriesOf(*ref.problem, *managed));
+    // A second pin would hide the first, which would serve again after `unpin`.
+    const bool has_pin = !entries.empty() && entries[0].pin;
+    entry.subject = has_pin ? entries[0].subject : SubjectOf(*ref.problem, managed->info());
   } else {
     HONE_ASSIGN_OR_RETURN(entry, Locate(ref));
   }
@@ -198,18 +201,22 @@ absl::StatusOr<int64_t> Cache::Prune(const PruneRequest& request) {
 }
 
 absl::StatusOr<MissList> Cache::Misses(const CacheFilter& filter, bool all) {
-  misses_.Flush();
+  misses_.FlushUnlessBusy();
   HONE_ASSIGN_OR_RETURN(const db::Filter matching, StoreFilter(context_, filter));
   HONE_ASSIGN_OR_RETURN(const std::vector<db::Miss> misses,
                         db::ListMisses(*context_.store, matching));
   MissList list;
   std::vector<SweepRow> rows;
   for (const auto& [subject, requests, last_at] : misses) {
-    HONE_ASSIGN_OR_RETURN(const std::optional<db::Entry> entry, context_.store->Find(subject.key));
+    HONE_ASSIGN_OR_RETURN(std::optional<db::Entry> entry, context_.store->Find(subject.key));
     HONE_ASSIGN_OR_RETURN(Problem problem, ParseProblem(subject.problem));
-    if (entry && !all && TunedStateOf(context_, checker_, problem, *entry).tuned()) continue;
     const ManagedDevice* managed = context_.devices.WithModel(subject.key.model);
-    const std::string device = managed ? managed->info().id : "";
+    if (managed) {
+      HONE_ASSIGN_OR_RETURN(auto entries, context_.EntriesOf(problem, *managed));
+      if (!entries.empty()) entry = std::move(entries[0]);
+    }
+    if (entry && !all && TunedStateOf(context_, checker_, problem, *entry).tuned()) continue;
+    const std::string device = managed ? managed->unprobed().id : "";
     list.misses.push_back({device, subject.device_name, subject.problem, requests, last_at});
     rows.push_back({std::move(problem),
                     absl::StrCat(requests, requests == 1 ? " request" : " requests"),

@@ -54,6 +54,8 @@ struct CacheEntry {
   bool stale = false;
   bool pinned = false;
   absl::Time tuned_at;  // or pinned, if it never was tuned
+  bool noisy = false;
+  std::string name;  // of its row in a sweep file
 };
 
 struct CachePage {

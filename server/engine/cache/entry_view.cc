@@ -98,12 +98,13 @@ db::IsCurrent CurrentFor(const EngineContext& context, const db::Entry& entry) {
 absl::StatusOr<CacheEntry> Describe(const EngineContext& context, const db::Entry& entry) {
   const ManagedDevice* managed = context.devices.WithModel(entry.subject.key.model);
   CacheEntry view = {.id = entry.id,
-                     .device = managed ? managed->info().id : "",
+                     .device = managed ? managed->unprobed().id : "",
                      .device_name = entry.subject.device_name,
                      .device_model = entry.subject.key.model,
                      .problem = entry.subject.problem,
                      .pinned = entry.pin.has_value(),
-                     .tuned_at = entry.pin ? entry.pin->at : absl::UnixEpoch()};
+                     .tuned_at = entry.pin ? entry.pin->at : absl::UnixEpoch(),
+                     .name = entry.subject.name};
   const db::IsCurrent is_current = CurrentFor(context, entry);
   if (const db::Verdict* winner = entry.Winner(is_current)) {
     view.config = winner->config;
@@ -113,6 +114,7 @@ absl::StatusOr<CacheEntry> Describe(const EngineContext& context, const db::Entr
     view.driver = winner->stamp.driver;
     view.stale = !is_current(winner->config, winner->stamp);
     view.tuned_at = winner->at;
+    view.noisy = winner->noisy;
   }
   if (!entry.pin || entry.pin->config == view.config) return view;
   view.config = entry.pin->config;
@@ -150,12 +152,15 @@ absl::StatusOr<db::Filter> StoreFilter(const EngineContext& context, const Cache
   db::Filter result = {.op = absl::AsciiStrToLower(filter.op),
                        .dtype = absl::AsciiStrToLower(filter.dtype)};
   if (!result.op.empty()) HONE_RETURN_IF_ERROR(FindOperator(result.op).status());
-  if (!result.dtype.empty()) HONE_RETURN_IF_ERROR(ParseDType(result.dtype).status());
+  if (!result.dtype.empty()) {
+    HONE_ASSIGN_OR_RETURN(const DType dtype, ParseDType(result.dtype));
+    result.dtype = std::string(NameOf(dtype));
+  }
   if (IsAuto(filter.device)) return result;
 
   const absl::StatusOr<ManagedDevice*> local = context.devices.Find(filter.device);
   if (local.ok()) {
-    result.models = {(*local)->model};
+    result.models = (*local)->models;
     return result;
   }
   HONE_ASSIGN_OR_RETURN(result.models, context.store->Models());

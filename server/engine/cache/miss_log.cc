@@ -23,7 +23,8 @@ MissLog::~MissLog() { Flush(); }
 
 bool MissLog::Add(const Problem& problem, const ManagedDevice& managed, bool tune) {
   if (context_.options.read_only) return false;
-  tune = tune && context_.options.long_lived &&
+  // A worker on an exclusive device would keep requests out.
+  tune = tune && context_.options.long_lived && !managed.info().exclusive &&
          context_.CheckSize(problem, managed, EngineContext::Use::kMeasure).ok();
   const Batch::key_type key = {managed.info().id, problem.key().ToString()};
 
@@ -31,8 +32,9 @@ bool MissLog::Add(const Problem& problem, const ManagedDevice& managed, bool tun
   if (!pending_.contains(key)) {
     if (std::ssize(pending_) >= context_.options.limits.misses) return false;
     pending_[key].miss.subject = SubjectOf(problem, managed.info());
-    added_.notify_one();
+    if (pending_.size() == 1) changed_.notify_all();
   }
+  ++added_;
   Pending& pending = pending_[key];
   ++pending.miss.requests;
   pending.miss.last_at = absl::Now();
@@ -42,25 +44,33 @@ bool MissLog::Add(const Problem& problem, const ManagedDevice& managed, bool tun
 
 void MissLog::SaveInBatches(std::stop_token stop) {
   std::unique_lock lock(mutex_);
-  while (added_.wait(lock, stop, [&] { return !pending_.empty(); }) && !stop.stop_requested()) {
+  while (changed_.wait(lock, stop, [&] { return !pending_.empty(); }) && !stop.stop_requested()) {
     lock.unlock();
     Flush();
     lock.lock();
-    added_.wait_for(lock, stop, kBatchInterval, [] { return false; });
+    changed_.wait_for(lock, stop, kBatchInterval, [&] { return awaited_ > saved_; });
   }
 }
 
 void MissLog::Flush() {
   const std::lock_guard flushing(flush_mutex_);
-  Batch batch;
-  {
-    const std::lock_guard lock(mutex_);
-    batch.swap(pending_);
-  }
-  if (batch.empty()) return;
-  if (const absl::Status saved = Save(batch); !saved.ok()) {
+  std::unique_lock lock(mutex_);
+  const Batch batch = std::exchange(pending_, {});
+  const int64_t added = added_;
+  lock.unlock();
+  if (const absl::Status saved = batch.empty() ? absl::OkStatus() : Save(batch); !saved.ok()) {
     spdlog::warn("{} misses were not recorded: {}", batch.size(), std::string(saved.message()));
   }
+  lock.lock();
+  saved_ = added;
+  changed_.notify_all();
+}
+
+void MissLog::FlushUnlessBusy() {
+  std::unique_lock lock(mutex_);
+  const int64_t awaited = awaited_ = added_;
+  changed_.notify_all();
+  changed_.wait_for(lock, kBatchInterval, [&] { return saved_ >= awaited; });
 }
 
 absl::Status MissLog::Save(const Batch& batch) {

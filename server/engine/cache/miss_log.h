@@ -28,6 +28,9 @@ class MissLog {
   // Returns once every earlier miss is in the cache, and its job is queued.
   void Flush();
 
+  // The same, but gives up after a second, as when a large import holds the cache.
+  void FlushUnlessBusy();
+
  private:
   struct Pending {
     db::Miss miss;
@@ -42,8 +45,11 @@ class MissLog {
   Scheduler& scheduler_;
   std::mutex flush_mutex_;
   std::mutex mutex_;
-  std::condition_variable_any added_;
+  std::condition_variable_any changed_;
   Batch pending_;
+  int64_t added_ = 0;  // misses ever, as are the next two
+  int64_t awaited_ = 0;
+  int64_t saved_ = 0;
   std::jthread saver_;
 };
 

@@ -14,7 +14,8 @@ absl::StatusOr<db::Peak> MeasurePeak(EngineContext& context, ManagedDevice& mana
   auto& [peak, measured_at] = managed.peaks[dtype];
   if (absl::Now() - measured_at > absl::Minutes(10)) {
     const Lease::Hold hold = managed.lease->Serve();
-    HONE_ASSIGN_OR_RETURN(const DeviceLimits limits, managed.device->MeasureLimits(dtype));
+    HONE_ASSIGN_OR_RETURN(const DeviceLimits limits,
+                          context.NewTuner(managed)->MeasureLimits(dtype));
     peak = {managed.model, std::string(NameOf(dtype)), limits.bytes_per_second, limits.flops};
     measured_at = absl::Now();
   }

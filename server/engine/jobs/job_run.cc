@@ -3,10 +3,12 @@
 #include <spdlog/spdlog.h>
 
 #include <map>
+#include <set>
 
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "base/utf8.h"
+#include "base/words.h"
 #include "db/connection.h"
 #include "db/job_queue.h"
 #include "kernels/core/catalog.h"
@@ -55,6 +57,9 @@ class JobRun {
       HONE_RETURN_IF_ERROR(queue_.SaveTask(job_.id, i, task));
       cost_done_ += costs[i];
     }
+    // The cache may be read on another machine, whose report needs this one's limits.
+    tuners_.clear();
+    for (const auto& [managed, dtype] : swept_) EnsurePeak(context_, *managed, dtype).IgnoreError();
     return Finish(tasks);
   }
 
@@ -70,12 +75,12 @@ class JobRun {
     return Work{std::move(problem), managed, std::move(budget)};
   }
 
-  // The current winner's budget, if there is such a winner.
+  // The current winner's budget, if there is such a winner and it is not noisy.
   std::optional<Budget> BudgetSpent(const Work& work) const {
     const auto entry = context_.store->Find(work.managed->KeyOf(work.problem));
     const db::IsCurrent& is_current = work.managed->is_current;
     const db::Verdict* winner = entry.ok() && *entry ? (*entry)->Winner(is_current) : nullptr;
-    if (!winner || !is_current(winner->config, winner->stamp)) return std::nullopt;
+    if (!winner || winner->noisy || !is_current(winner->config, winner->stamp)) return std::nullopt;
     return Budget::Parse(winner->budget);
   }
 
@@ -96,9 +101,8 @@ class JobRun {
       return absl::OkStatus();
     }
     const bool is_sweep = job_.kind == db::JobKind::kSweep;
-    TunerOptions how = context_.options.tuner;
-    how.background = !is_sweep;
-    Tuner& tuner = tuners_.try_emplace(work.managed, work.managed->info(), how).first->second;
+    std::unique_ptr<Tuner>& tuner = tuners_[work.managed];
+    if (!tuner) tuner = context_.NewTuner(*work.managed, /*background=*/!is_sweep);
 
     // A miss needs a winner, not a better one than a user has tuned since.
     const std::optional<Budget> spent = is_sweep ? std::nullopt : BudgetSpent(work);
@@ -109,17 +113,19 @@ class JobRun {
         .progress = [&](const TuneProgress& p) { Report(task, cost * p.fraction).IgnoreError(); },
         .cancelled = [&] { return Interrupted(); }};
     HONE_ASSIGN_OR_RETURN(const TuneResult result,
-                          tuner.Tune(work.problem, *context_.store, options));
+                          tuner->Tune(work.problem, *context_.store, options));
     task.state = result.already_done ? db::TaskState::kAlreadyTuned : db::TaskState::kTuned;
     task.config = result.config.ToString();
     task.kernel_us = result.kernel_us;
     task.default_us = result.default_us;
     task.trials = result.trials;
+    task.noisy = result.noisy;
+    if (!task.name.empty())
+      HONE_RETURN_IF_ERROR(context_.store->SetName(work.managed->KeyOf(work.problem), task.name));
     if (result.already_done) return absl::OkStatus();
-    spdlog::info("job {}: tuned {} on {}: {:.3g} us", job_.id, task.problem, task.device,
-                 task.kernel_us);
-    // The cache may be read on another machine, whose report needs this one's limits.
-    if (is_sweep) EnsurePeak(context_, *work.managed, PeakDType(work.problem)).IgnoreError();
+    spdlog::info("job {}: tuned {} on {}: {}{}", job_.id, task.problem, task.device,
+                 FormatMicroseconds(task.kernel_us), task.noisy ? ", noisy" : "");
+    if (is_sweep) swept_.emplace(work.managed, PeakDType(work.problem));
     return absl::OkStatus();
   }
 
@@ -160,7 +166,8 @@ class JobRun {
   db::JobQueue queue_;
   const db::Job& job_;
   const Cancelled& yield_;
-  std::map<ManagedDevice*, Tuner> tuners_;
+  std::map<ManagedDevice*, std::unique_ptr<Tuner>> tuners_;
+  std::set<std::pair<ManagedDevice*, DType>> swept_;
 
   const absl::Time started_ = absl::Now();
   absl::Time polled_ = started_;

@@ -96,23 +96,23 @@ absl::StatusOr<std::vector<db::Task>> Jobs::Check(const SweepRequest& request) {
   for (const PlacedRow& placed : rows) {
     db::Task& task = tasks.emplace_back(TaskOf(placed));
     const ManagedDevice& managed = *placed.managed;
-    HONE_ASSIGN_OR_RETURN(const auto entry,
-                          context_.store->Find(managed.KeyOf(placed.row.problem)));
+    HONE_ASSIGN_OR_RETURN(const auto entries, context_.EntriesOf(placed.row.problem, managed));
     if (placed.row.problem.empty()) task.state = db::TaskState::kEmpty;
-    if (placed.row.problem.empty() || !entry) continue;
-    const TunedState state = TunedStateOf(context_, checker_, placed.row.problem, *entry);
+    if (placed.row.problem.empty() || entries.empty()) continue;
+    const TunedState state = TunedStateOf(context_, checker_, placed.row.problem, entries[0]);
     if (state.tuned()) task.state = db::TaskState::kAlreadyTuned;
     task.config = state.config;
     task.error = state.why_not;
     if (!state.verdict) continue;
     task.kernel_us = state.verdict->kernel_us;
     task.default_us = state.verdict->default_us;
+    task.noisy = state.verdict->noisy;
   }
   return tasks;
 }
 
 absl::StatusOr<std::vector<db::Job>> Jobs::List(int limit) {
-  misses_.Flush();
+  misses_.FlushUnlessBusy();
   return db::JobQueue(*context_.store).List(std::max(limit, 1));
 }
 
@@ -132,15 +132,21 @@ absl::StatusOr<JobDetails> Jobs::Get(int64_t id) {
 }
 
 absl::StatusOr<JobDetails> Jobs::Watch(int64_t id,
-                                       const std::function<void(const db::Job&)>& update,
+                                       const std::function<void(const JobDetails&)>& update,
                                        const Cancelled& cancelled) {
   // Otherwise a job whose daemon has gone would be watched for ever.
   if (!context_.options.long_lived) scheduler_.Adopt(id);
   const db::JobQueue queue(*context_.store);
   for (std::optional<db::Job> last;; absl::SleepFor(kWatchInterval)) {
     HONE_ASSIGN_OR_RETURN(db::Job job, queue.Get(id));
-    if (update && (!last || last->state != job.state || last->updated_at != job.updated_at))
-      update(job);
+    if (update && (!last || last->state != job.state || last->updated_at != job.updated_at)) {
+      JobDetails news = {job};
+      if (!last || last->tasks_done != job.tasks_done) {
+        const int64_t told = last ? last->tasks_done : job.tasks_done;
+        HONE_ASSIGN_OR_RETURN(news.tasks, queue.Tasks(id, told, job.tasks_done - told));
+      }
+      update(news);
+    }
     if (job.finished()) return Get(id);
     HONE_RETURN_IF_ERROR(context_.Interruption(cancelled));
     HONE_RETURN_IF_ERROR(scheduler_.Trouble(id));

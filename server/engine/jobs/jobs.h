@@ -57,9 +57,9 @@ class Jobs {
 
   absl::StatusOr<JobDetails> Get(int64_t id);
 
-  // Calls `update` at once and after each change, and returns the finished job. Cancelling the
-  // watch leaves the job running.
-  absl::StatusOr<JobDetails> Watch(int64_t id, const std::function<void(const db::Job&)>& update,
+  // Calls `update` at once and after each change, with the tasks that have ended since the last.
+  // Returns the finished job. Cancelling the watch leaves the job running.
+  absl::StatusOr<JobDetails> Watch(int64_t id, const std::function<void(const JobDetails&)>& update,
                                    const Cancelled& cancelled);
 
   // Its trials are kept. FAILED_PRECONDITION if it is done or failed.

@@ -91,7 +91,7 @@ void Scheduler::Work(ManagedDevice& managed) {
     bool found = false;
     const absl::Status ran = RunNext(managed, found);
     if (!ran.ok())
-      spdlog::error("jobs on {} must wait: {}", managed.info().id, std::string(ran.message()));
+      spdlog::error("jobs on {} must wait: {}", managed.unprobed().id, std::string(ran.message()));
     lock.lock();
     if (!ran.ok()) {
       woken_.wait_for(lock, kRetryInterval,

@@ -12,18 +12,25 @@ namespace {
 // Whole pages are charged, so that the quota also bounds the number of tiny tensors.
 constexpr int64_t kChargeStep = 4096;
 
+// Nearly every call needs less, and so runs however full the quota is.
+constexpr int64_t kFreeScratchBytes = 64 << 20;
+
 // Configs for a short and for a long A often pack B differently.
 constexpr int64_t kLayoutsOfOneSource = 4;
 
 // A fresh buffer costs page faults or a driver call, which can take longer than the kernel.
 constexpr int64_t kMostSpares = 64;
 int64_t MostSpareBytes(const DeviceInfo& device) {
+  if (device.exclusive) return -1;  // any buffer would keep workers out
   return std::min(device.memory_bytes / 64, int64_t{1} << 30);
 }
 
 }  // namespace
 
-DeviceMemory::~DeviceMemory() { packed_.clear(); }
+DeviceMemory::~DeviceMemory() {
+  packed_.clear();
+  scratch_ = nullptr;
+}
 
 void DeviceMemory::Refund::operator()(DeviceMemory* memory) const {
   const std::lock_guard lock(memory->mutex_);
@@ -53,10 +60,33 @@ bool DeviceMemory::FitsWithoutPacked(int64_t bytes) const {
 absl::StatusOr<DeviceMemory::Charge> DeviceMemory::Take(int64_t bytes) {
   do {
     if (Charge charge = TryTake(bytes)) return charge;
-  } while (FitsWithoutPacked(bytes) && EvictPacked(nullptr, 0));
-  return ResourceExhausted(device_.info().id, " cannot keep ", bytes, " more bytes: it keeps ",
+  } while (FreeScratch() || (FitsWithoutPacked(bytes) && EvictPacked(nullptr, 0)));
+  return ResourceExhausted(device_.unprobed().id, " cannot keep ", bytes, " more bytes: it keeps ",
                            usage().bytes,
                            ", and the limit on resident memory (--max-resident-bytes) is ", limit_);
+}
+
+absl::Status DeviceMemory::ChargeScratch(int64_t bytes) {
+  if ((bytes -= kFreeScratchBytes) <= 0) return absl::OkStatus();
+  std::unique_lock lock(mutex_);
+  if (scratch_ && scratch_.get_deleter().bytes >= bytes) return absl::OkStatus();
+  lock.unlock();
+  FreeScratch();
+  absl::StatusOr<Charge> charge = Take(bytes);
+  if (!charge.ok())
+    return ResourceExhausted("the kernel's scratch memory: ", charge.status().message());
+  lock.lock();
+  scratch_.swap(*charge);
+  lock.unlock();
+  return absl::OkStatus();
+}
+
+bool DeviceMemory::FreeScratch() {
+  std::unique_lock lock(mutex_);
+  const Charge ended = std::move(scratch_);
+  lock.unlock();
+  if (ended) device_.FreeScratch();
+  return ended != nullptr;
 }
 
 std::unique_ptr<Buffer> DeviceMemory::TakeSpare(int64_t bytes) {
@@ -70,7 +100,7 @@ std::unique_ptr<Buffer> DeviceMemory::TakeSpare(int64_t bytes) {
 }
 
 void DeviceMemory::Recycle(std::unique_ptr<Buffer> buffer) {
-  const int64_t most_bytes = MostSpareBytes(device_.info());
+  const int64_t most_bytes = MostSpareBytes(device_.unprobed());
   if (buffer->size() > most_bytes || buffer->lost()) return;
   std::list<std::unique_ptr<Buffer>> freed_after_unlocking;
   const std::lock_guard lock(mutex_);
@@ -82,6 +112,7 @@ void DeviceMemory::Recycle(std::unique_ptr<Buffer> buffer) {
 }
 
 void DeviceMemory::Trim() {
+  FreeScratch();
   std::list<std::unique_ptr<Buffer>> freed_after_unlocking;
   const std::lock_guard lock(mutex_);
   freed_after_unlocking.swap(spares_);

@@ -40,6 +40,10 @@ class DeviceMemory {
   // quota it is RESOURCE_EXHAUSTED.
   absl::StatusOr<Charge> Take(int64_t bytes);
 
+  // Counts the device's scratch against the quota, as far as a call's `bytes` of it pass an
+  // allowance. The charge lasts until Trim frees the scratch, or it has to make way.
+  absl::Status ChargeScratch(int64_t bytes);
+
   // Holds anything, such as another client's old data. It is not counted against the quota.
   absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes);
 
@@ -50,7 +54,8 @@ class DeviceMemory {
       absl::FunctionRef<absl::StatusOr<std::unique_ptr<Buffer>>()> pack);
   void ForgetPacked(const Buffer& source);
 
-  // Gives the buffers that wait for another use back to the device.
+  // Gives the buffers that wait for another use, and any scratch that is charged, back to the
+  // device.
   void Trim();
 
  private:
@@ -63,6 +68,7 @@ class DeviceMemory {
 
   // Null if it does not fit as things stand.
   Charge TryTake(int64_t bytes);
+  bool FreeScratch();
   bool FitsWithoutPacked(int64_t bytes) const;
   // Drops the least recently used copy of `source`, or of anything if that is null, provided that
   // there are more than `keep`.
@@ -77,6 +83,7 @@ class DeviceMemory {
   int64_t used_ = 0;
   int64_t uses_ = 0;
   PackedCopies packed_;
+  Charge scratch_;
   std::list<std::unique_ptr<Buffer>> spares_;  // latest first
   int64_t spare_bytes_ = 0;
 };

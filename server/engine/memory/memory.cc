@@ -37,8 +37,8 @@ int64_t MostRegions() {
 Memory::Memory(const EngineContext& context) : context_(context) {
   const int64_t limit = context.options.limits.resident_bytes;
   for (const auto& managed : context.devices.all()) {
-    devices_.try_emplace(managed->info().id, *managed->device,
-                         limit > 0 ? limit : managed->info().memory_bytes / 5 * 4);
+    devices_.try_emplace(managed->unprobed().id, *managed->device,
+                         limit > 0 ? limit : managed->unprobed().memory_bytes / 5 * 4);
   }
 }
 

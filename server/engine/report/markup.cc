@@ -170,8 +170,11 @@ std::string Rate(double per_second, absl::string_view unit) {
 std::string ProgressChart(const ProblemReport& problem) {
   const auto [fastest, slowest] = FastestAndSlowest(problem);
   if (!std::isnormal(fastest * slowest)) return "";
-  const double default_us = problem.entry.default_us;
-  const double top = std::min(std::max(slowest, default_us), kMaxRange * fastest);
+  // Its own trial, since the entry's figure is from later rounds, when the machine may be faster.
+  const auto own =
+      std::ranges::find(problem.trials, problem.entry.default_config, &db::Trial::config);
+  const double default_us = own == problem.trials.end() ? 0 : own->kernel_us;
+  const double top = std::min(slowest, kMaxRange * fastest);
   const Axes axes = {static_cast<double>(problem.trials.size()), fastest / 1.12, top * 1.05};
 
   std::string svg = axes.Draw(), line;

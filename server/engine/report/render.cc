@@ -19,12 +19,14 @@ using report::Time;
 using Problems = absl::Span<const ProblemReport>;
 
 std::string Title(const CacheEntry& entry) {
-  return Escape(absl::StrReplaceAll(entry.problem, {{" --shape", ""}}));
+  return Escape(absl::StrCat(entry.name, entry.name.empty() ? "" : ": ",
+                             absl::StrReplaceAll(entry.problem, {{" --shape", ""}})));
 }
 
 std::string Tags(const CacheEntry& entry) {
   return absl::StrCat(entry.pinned ? "<span class=tag>pinned</span>" : "",
-                      entry.stale ? "<span class='tag stale'>stale</span>" : "");
+                      entry.stale ? "<span class='tag stale'>stale</span>" : "",
+                      entry.noisy ? "<span class='tag stale'>noisy</span>" : "");
 }
 
 std::string Figure(absl::string_view value, absl::string_view meaning) {
@@ -80,7 +82,7 @@ std::string Table(Problems problems) {
       "limit</thead>\n";
   for (const ProblemReport& problem : problems) {
     const CacheEntry& entry = problem.entry;
-    const double share = problem.ShareOfLimit();
+    const double share = std::min(problem.ShareOfLimit(), 1.0);
     absl::StrAppend(
         &html, "<tr><td>",
         problem.trials.empty() ? Title(entry)
@@ -91,8 +93,8 @@ std::string Table(Problems problems) {
   }
   return html +
          "</table></div><p class=note>A problem's limit is the device's arithmetic (FLOP/s) or its "
-         "main memory (B/s), whichever binds it first. A tensor that fits in a processor's cache "
-         "can pass 100%.</p>\n";
+         "main memory (B/s), whichever binds it first. One that fits in a processor's cache "
+         "can outrun main memory, and then counts as reaching the limit.</p>\n";
 }
 
 std::string Article(const ProblemReport& problem) {

@@ -24,7 +24,8 @@ struct Decision {
   ManagedDevice* managed = nullptr;
   Config config;
   Choice choice;
-  bool checked = true;  // or trusted
+  bool checked = true;               // or needs no check
+  std::optional<Config> challenger;  // a neighbour's config that has yet to race this default
 };
 
 // Decisions are remembered until the cache changes, so that a repeated request reads no file.
@@ -54,13 +55,13 @@ class Chooser {
 
   std::string DecisionKey(const Problem& problem, const Request& request);
   absl::StatusOr<Decision> Consult(const Problem& problem, const Request& request);
-  std::optional<Decision> FromOwnEntry(const Problem& problem, ManagedDevice& managed);
-  // Among problems of the same kind as `like`, which has the same sizes.
-  std::optional<Decision> FromNeighbours(const Problem& problem, const Problem& like,
-                                         ManagedDevice& managed);
+  absl::StatusOr<Decision> OnDevice(const Problem& problem, ManagedDevice& managed);
+  std::optional<Decision> FromOwnEntries(const Problem& problem, ManagedDevice& managed);
   absl::StatusOr<Decision> FromDefaults(const Problem& problem, ManagedDevice& managed);
   std::optional<Decision> IfUsable(const Problem& problem, ManagedDevice& managed,
                                    absl::string_view config, Origin origin, const db::Entry& entry);
+  Decision DecisionFor(const Problem& problem, ManagedDevice& managed, Config config,
+                       Origin origin);
 
   EngineContext& context_;
   ConfigChecker& checker_;

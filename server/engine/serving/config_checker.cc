@@ -1,6 +1,8 @@
 #include "server/engine/serving/config_checker.h"
 
+#include "absl/time/clock.h"
 #include "base/status.h"
+#include "kernels/core/catalog.h"
 #include "tuner/cache_keys.h"
 #include "tuner/trial_runner.h"
 
@@ -11,60 +13,123 @@ std::string CheckName(const db::Key& key, const Config& config) {
   return absl::StrCat(key.Id(), config.ToString());
 }
 
-absl::Status StatusOf(const db::Trial& trial, const db::Key& key) {
+// Empty if no driver compiles the config.
+std::string ProgramName(const Problem& problem, const ManagedDevice& managed,
+                        const Config& config) {
+  const std::string program =
+      FindFamily(problem.op(), config.family())->Program(problem, config, managed.info());
+  return program.empty() ? "" : CheckName({managed.model, program}, config);
+}
+
+absl::Status StatusOf(const db::Trial& trial) {
   if (trial.outcome == db::Outcome::kOk) return absl::OkStatus();
   return FailedPrecondition("the config ", trial.config, " failed on this problem: ", trial.reason,
-                            ". To try it again, delete the cache entry ", key.Id());
+                            ". To try it again, tune the problem with --force");
 }
 
 }  // namespace
+
+std::optional<db::Trial> ConfigChecker::LastTrial(const Problem& problem,
+                                                  const ManagedDevice& managed,
+                                                  const Config& config) {
+  const db::Key key = managed.KeyOf(problem);
+  std::optional<db::Trial> trial =
+      context_.store->LocalTrial(key, config.ToString(), StampOf(problem, config, managed.info()))
+          .value_or(std::nullopt);
+  const auto kept = unsaved_.Find(CheckName(key, config));
+  if (kept && (!trial || trial->at < kept->at)) trial = *kept;
+  return trial && !trial->Lapsed() ? trial : std::nullopt;
+}
 
 std::optional<absl::Status> ConfigChecker::Standing(const Problem& problem,
                                                     const ManagedDevice& managed,
                                                     const Config& config) {
   if (problem.empty()) return absl::OkStatus();
-  const db::Key key = managed.KeyOf(problem);
-  if (const auto kept = unsaved_.Find(CheckName(key, config))) return StatusOf(*kept, key);
-  const auto trial =
-      context_.store->LocalTrial(key, config.ToString(), StampOf(problem, config, managed.info()));
-  if (trial.ok() && *trial) return StatusOf(**trial, key);
-  return std::nullopt;
+  const std::optional<db::Trial> trial = LastTrial(problem, managed, config);
+  return trial ? std::optional(StatusOf(*trial)) : std::nullopt;
 }
 
-bool ConfigChecker::HasPassed(const Problem& problem, const ManagedDevice& managed,
-                              const Config& config) {
-  return passed_.Find(CheckName({managed.model, problem.key().kind}, config)) != nullptr;
+std::optional<double> ConfigChecker::Speedup(const Problem& problem, const ManagedDevice& managed,
+                                             const Config& config) {
+  const std::optional<db::Trial> trial = LastTrial(problem, managed, config);
+  return trial && trial->speedup > 0 ? std::optional(trial->speedup) : std::nullopt;
+}
+
+bool ConfigChecker::IsCleared(const Problem& problem, const ManagedDevice& managed,
+                              const Config& config, bool is_default) {
+  if (problem.empty()) return true;
+  if (doubted_.Find(CheckName(managed.KeyOf(problem), config))) return false;
+  const auto has_standing = [&] { return Standing(problem, managed, config).has_value(); };
+  const std::string program = ProgramName(problem, managed, config);
+  if (program.empty() || rehearsed_.Find(program)) return is_default || has_standing();
+  // A GPU's programs are kept by hone, with a checksum. A CPU driver's cache may have been damaged.
+  return managed.info().is_gpu && has_standing();
+}
+
+void ConfigChecker::Doubt(const Problem& problem, const ManagedDevice& managed,
+                          const Config& config) {
+  doubted_.Put(CheckName(managed.KeyOf(problem), config), true);
+  ++news_;
 }
 
 absl::Status ConfigChecker::Check(const Problem& problem, ManagedDevice& managed,
-                                  const Config& config, const Cancelled& cancelled) {
-  if (auto known = Standing(problem, managed, config)) return *known;
-  HONE_RETURN_IF_ERROR(context_.CheckSize(problem, managed, EngineContext::Use::kMeasure));
+                                  const Config& config, const Cancelled& cancelled,
+                                  bool is_default) {
   const std::string task = CheckName(managed.KeyOf(problem), config);
-  return workers_.InTurn(managed, problem, task, cancelled, [&] {
-    if (auto known = Standing(problem, managed, config)) return *known;
+  const auto run = [&] {
+    const std::optional<absl::Status> standing = Standing(problem, managed, config);
+    if (standing && !standing->ok()) return *standing;
+    if (IsCleared(problem, managed, config, is_default)) return absl::OkStatus();
+
+    absl::Status passed = context_.CheckSize(problem, managed, EngineContext::Use::kMeasure);
     const auto verify = [&](Tuner& tuner) { return tuner.Verify(problem, config, cancelled); };
-    const absl::Status passed = workers_.Run(managed, problem, verify);
-    if (!passed.ok() && !absl::IsFailedPrecondition(passed)) return passed;
-    return Remember(problem, managed, config, passed);
-  });
+    if (passed.ok()) passed = workers_.Run(managed, problem, verify);
+    if (FaultOf(passed)) return Remember(problem, managed, config, passed);
+    const bool is_waived = (is_default || standing) && !IsDriverFault(passed) &&
+                           !WasKilled(passed) && !absl::IsCancelled(passed);
+    if (!passed.ok() && !is_waived) return passed;
+
+    doubted_.Forget(task);
+    rehearsed_.Put(ProgramName(problem, managed, config), true);
+    const bool is_news = passed.ok() && !standing && (!is_default || managed.info().is_gpu);
+    return is_news ? Remember(problem, managed, config, passed) : absl::OkStatus();
+  };
+  return workers_.InTurn(managed, problem, task, cancelled, run);
+}
+
+absl::Status ConfigChecker::Race(const Problem& problem, ManagedDevice& managed,
+                                 const Config& config, const Cancelled& cancelled, Tuner* tuner) {
+  HONE_RETURN_IF_ERROR(context_.CheckSize(problem, managed, EngineContext::Use::kMeasure));
+  absl::StatusOr<double> speedup;
+  const auto race = [&](Tuner& t) {
+    return (speedup = t.Race(problem, config, cancelled)).status();
+  };
+  const auto race_in_pool = [&] { return workers_.Run(managed, problem, race); };
+  const absl::Status raced =
+      tuner ? race(*tuner) : workers_.InTurn(managed, problem, "timing", cancelled, race_in_pool);
+  if (!raced.ok() && !FaultOf(raced)) return raced;
+  if (raced.ok()) rehearsed_.Put(ProgramName(problem, managed, config), true);
+  return Remember(problem, managed, config, raced, speedup.value_or(0));
 }
 
 absl::Status ConfigChecker::Remember(const Problem& problem, const ManagedDevice& managed,
-                                     const Config& config, const absl::Status& passed) {
-  const db::Trial trial = {
-      .config = config.ToString(),
-      .stamp = StampOf(problem, config, managed.info()),
-      .purpose = db::Purpose::kCheck,
-      .outcome = passed.ok() ? db::Outcome::kOk : FaultOf(passed).value_or(db::Outcome::kWrong),
-      .reason = std::string(passed.message())};
+                                     const Config& config, const absl::Status& passed,
+                                     double speedup) {
+  const db::Trial trial = {.at = absl::Now(),
+                           .config = config.ToString(),
+                           .stamp = StampOf(problem, config, managed.info()),
+                           .purpose = db::Purpose::kCheck,
+                           .outcome = FaultOf(passed).value_or(db::Outcome::kOk),
+                           .reason = std::string(passed.message()),
+                           .speedup = speedup};
   const db::Subject subject = SubjectOf(problem, managed.info());
-  if (!context_.store->Record(subject, trial).ok() || !Standing(problem, managed, config)) {
+  // A request does not wait for the end of an import.
+  if (!context_.store->Record(subject, trial, absl::Seconds(1)).ok() ||
+      !Standing(problem, managed, config)) {
     unsaved_.Put(CheckName(subject.key, config), trial);
   }
-  if (!passed.ok()) ++failures_;
-  if (passed.ok()) passed_.Put(CheckName({managed.model, problem.key().kind}, config), trial);
-  return StatusOf(trial, subject.key);
+  news_ += !passed.ok() || speedup > 0;
+  return StatusOf(trial);
 }
 
 absl::StatusOr<double> ConfigChecker::Time(const Problem& problem, ManagedDevice& managed,

@@ -18,40 +18,58 @@ namespace hone {
 // Safe from any thread.
 class ConfigChecker {
  public:
-  explicit ConfigChecker(EngineContext& context)
-      : context_(context), workers_(context), unsaved_(kRemembered), passed_(kRemembered) {}
+  explicit ConfigChecker(EngineContext& context) : context_(context), workers_(context) {}
 
   // What is known of the config on this machine under today's stamp: nothing, that it passed, or
   // FAILED_PRECONDITION that says how it failed.
   std::optional<absl::Status> Standing(const Problem& problem, const ManagedDevice& managed,
                                        const Config& config);
 
-  // Whether Check has lately passed the config on any problem of the same kind.
-  bool HasPassed(const Problem& problem, const ManagedDevice& managed, const Config& config);
+  // Whether a config that has not failed may run here with no Check. A default needs no standing,
+  // but a worker must still be the first to compile and run its program.
+  bool IsCleared(const Problem& problem, const ManagedDevice& managed, const Config& config,
+                 bool is_default);
 
-  // Its standing, after running it if it has none. Other codes mean that it could not be run.
+  // Its standing, after running it unless it is cleared. Other codes mean that it could not be run.
+  // A default, or a config that has passed before, is cleared if no worker can take it.
   absl::Status Check(const Problem& problem, ManagedDevice& managed, const Config& config,
-                     const Cancelled& cancelled);
+                     const Cancelled& cancelled, bool is_default = false);
+
+  // Makes a config that failed in this process pass a Check again.
+  void Doubt(const Problem& problem, const ManagedDevice& managed, const Config& config);
+
+  // What Tuner::Race gave for it, if it has been raced here under today's stamp.
+  std::optional<double> Speedup(const Problem& problem, const ManagedDevice& managed,
+                                const Config& config);
+
+  // Races it against the default, with the given tuner or else in a worker of the pool.
+  absl::Status Race(const Problem& problem, ManagedDevice& managed, const Config& config,
+                    const Cancelled& cancelled, Tuner* tuner = nullptr);
 
   // Verifies and times it in a worker. Only a wrong result changes its standing.
   absl::StatusOr<double> Time(const Problem& problem, ManagedDevice& managed, const Config& config,
                               const Cancelled& cancelled);
 
-  // How many configs this object has seen fail. What was chosen before the last may be void.
-  int64_t failures() const { return failures_; }
+  // How many failures, doubts and races this object has seen. An earlier choice may be void.
+  int64_t news() const { return news_; }
 
  private:
   static constexpr int kRemembered = 10'000;
 
+  // The latest trial that counts.
+  std::optional<db::Trial> LastTrial(const Problem& problem, const ManagedDevice& managed,
+                                     const Config& config);
+
   // Records a check, and returns the standing that it gives.
   absl::Status Remember(const Problem& problem, const ManagedDevice& managed, const Config& config,
-                        const absl::Status& passed);
+                        const absl::Status& passed, double speedup = 0);
 
   EngineContext& context_;
   WorkerPool workers_;
-  LruCache<db::Trial> unsaved_;  // checks that a read-only, full or damaged cache could not take
-  LruCache<db::Trial> passed_;   // by kind, without the sizes
-  std::atomic<int64_t> failures_ = 0;
+  LruCache<db::Trial> unsaved_{kRemembered};  // checks that the cache could not take
+  LruCache<bool> rehearsed_{kRemembered};     // by program
+  LruCache<bool> doubted_{kRemembered};
+  std::atomic<int64_t> news_ = 0;
 };
 
 }  // namespace hone

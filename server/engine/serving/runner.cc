@@ -41,16 +41,23 @@ absl::StatusOr<double> Runner::RunPlan(const Problem& problem, const Decision& d
     made->preparation = made->plan->preparation();
     return made;
   };
-  HONE_ASSIGN_OR_RETURN(const std::shared_ptr<KeptPlan> kept, plans_.Get(key, make));
-
-  absl::StatusOr<std::shared_ptr<const Buffer>> packed = nullptr;
-  if (constant != nullptr && !kept->preparation.layout.empty()) {
-    packed = constant->PackedFor(*kept->plan, kept->preparation, operands);
-  }
-  if (packed.ok()) operands.prepared = packed->get();
-  absl::StatusOr<double> time = packed.ok() ? kept->plan->Run(operands) : packed.status();
+  const auto run = [&]() -> absl::StatusOr<double> {
+    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<KeptPlan> kept, plans_.Get(key, make));
+    std::shared_ptr<const Buffer> packed;
+    if (constant != nullptr && !kept->preparation.layout.empty()) {
+      HONE_ASSIGN_OR_RETURN(packed, constant->PackedFor(*kept->plan, kept->preparation, operands));
+    }
+    operands.prepared = packed.get();
+    HONE_RETURN_IF_ERROR(memory_.Of(decision.choice.device)
+                             .ChargeScratch(kept->plan->scratch_bytes(packed != nullptr)));
+    return kept->plan->Run(operands);
+  };
+  absl::StatusOr<double> time = run();
   // The plan may belong to a context that the error has ended.
   if (!time.ok()) plans_.Forget(key);
+  // A worker finds out whether the config is at fault, and so whether the next call needs another.
+  if (absl::IsInternal(time.status()) || absl::IsAborted(time.status()))
+    checker_.Doubt(problem, *decision.managed, decision.config);
   return time;
 }
 

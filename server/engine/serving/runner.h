@@ -20,8 +20,11 @@ namespace hone {
 // Safe from any thread.
 class Runner {
  public:
-  Runner(EngineContext& context, Memory& memory)
-      : context_(context), memory_(memory), plans_(context.options.limits.plans) {}
+  Runner(EngineContext& context, Memory& memory, ConfigChecker& checker)
+      : context_(context),
+        memory_(memory),
+        checker_(checker),
+        plans_(context.options.limits.plans) {}
 
   // Pre-empts tuning while it works. Every step has passed CheckSources, and has a decision for the
   // device that holds its operands. Sets each step's time in `result`, and what is kept.
@@ -46,6 +49,7 @@ class Runner {
 
   EngineContext& context_;
   Memory& memory_;
+  ConfigChecker& checker_;
   LruCache<KeptPlan> plans_;
 };
 

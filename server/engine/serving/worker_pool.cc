@@ -27,7 +27,7 @@ WorkerPool::WorkerPool(const EngineContext& context)
 absl::Status WorkerPool::InTurn(const ManagedDevice& managed, const Problem& problem,
                                 std::string task, const Cancelled& cancelled,
                                 absl::FunctionRef<absl::Status()> body) {
-  if (TakesMuchMemory(problem, managed)) task = "a large problem";
+  if (TakesMuchMemory(problem, managed) || managed.info().exclusive) task = "the whole device";
   for (;;) {
     HONE_RETURN_IF_ERROR(Cancellation(cancelled));
     std::unique_lock lock(mutex_);
@@ -49,10 +49,11 @@ absl::Status WorkerPool::Run(const ManagedDevice& managed, const Problem& proble
   absl::Status status = tuner ? use(*tuner) : Unavailable("no worker is kept");
   // A kept worker may have been killed meanwhile: it is the first to go when memory runs out.
   if (!status.ok() && !absl::IsFailedPrecondition(status) && !absl::IsCancelled(status)) {
-    tuner = std::make_unique<Tuner>(managed.info(), context_.options.tuner);
+    tuner = context_.NewTuner(managed);
     status = use(*tuner);
   }
-  if (status.ok() && !TakesMuchMemory(problem, managed)) Keep(managed, std::move(tuner));
+  if (status.ok() && !TakesMuchMemory(problem, managed) && !managed.info().exclusive)
+    Keep(managed, std::move(tuner));
   return status;
 }
 

@@ -191,6 +191,25 @@ TEST_F(Access, ACertificateAloneHasEveryRoleAndOtherwiseTheTokenDecides) {
   EXPECT_TRUE(Fails(1, "devices --tls-ca ca.pem --token-file t", "--tls-cert"));
 }
 
+TEST_F(Access, AnExpiredCertificateIsNamedByBothSides) {
+  Certify("ca");
+  const auto expire = [&](const std::string& name) {
+    const std::string sign = "/usr/bin/openssl x509 -days 0 -CA ca.pem -CAkey ca.key -in ";
+    Certify(name);
+    EXPECT_EQ(Start(sign + name + ".pem -out old-" + name + ".pem")->Wait().code, 0);
+  };
+  expire("server");
+  expire("client");
+  auto daemon = StartOnTcp("--tls-cert old-server.pem --tls-key server.key");
+  EXPECT_TRUE(Fails(1, "devices --tls-ca ca.pem", "certificate has expired"));
+  EXPECT_TRUE(Holds(daemon->err(), "old-server.pem: its certificate expired at"));
+
+  Certify("server", "ca");
+  daemon = StartOnTcp(std::string(kServerTls) + "--tls-client-ca ca.pem");
+  EXPECT_TRUE(Fails(1, "devices --tls-ca ca.pem --tls-cert old-client.pem --tls-key client.key",
+                    "old-client.pem: its certificate expired at"));
+}
+
 TEST_F(Access, AWrongTlsFileIsNamed) {
   CertifyAll();
   const std::pair<std::string, std::string> bad[] = {

@@ -52,7 +52,7 @@ TEST_F(DeviceFaults, AFaultCostsOneRequestAndThatDevicesTensors) {
   EXPECT_TRUE(Refused(Multiply(Product(2)), kAborted, "opencl:0 has lost its context"));
   Mend("kernel-fault");
   for (const double alpha : {3, 4, 2}) EXPECT_EQ(Multiply(Product(alpha)), absl::OkStatus());
-  EXPECT_EQ(CountOf(scratch_.Read("opencl-calls"), "context, with 0 old buffers"), 2);
+  EXPECT_EQ(CountOf(scratch_.Read("opencl-calls"), "honed: context, with 0 old buffers"), 2);
 
   v1::ExecuteRequest request = Product(2);
   *request.mutable_inputs(0) = lost;
@@ -126,7 +126,7 @@ TEST_F(DeviceFaults, AnOrdinaryErrorCostsOnlyItsRequest) {
     Mend(fault);
   }
   EXPECT_EQ(Multiply(request), absl::OkStatus());
-  EXPECT_EQ(CountOf(scratch_.Read("opencl-calls"), "context"), 1);
+  EXPECT_EQ(CountOf(scratch_.Read("opencl-calls"), "honed: context"), 1);
 }
 
 TEST_F(DeviceFaults, AKilledCheckDoesNotCondemnItsConfig) {
@@ -149,14 +149,19 @@ TEST_F(DeviceFaults, EveryDaemonOnACacheDropsAConfigThatFailed) {
   const std::string config = client.Execute(Product(1)).value().config();
 
   const auto second = StartDaemon("--cache cache.db", "second");
-  Inject("wrong-results");
-  EXPECT_TRUE(Fails(1, "bench matmul --shape 4x4x4 --device opencl:0", "wrong result"));
+  const std::string bench = "bench matmul --shape 4x4x4 --device opencl:0 --config " + config;
+  scratch_.Write("wrong-results", "__kernel");
+  EXPECT_TRUE(Fails(1, bench, "its driver or its machine is at fault"));
+  EXPECT_EQ(client.Execute(Product(1)).value().config(), config);
+  scratch_.Write("wrong-results", "GROUP_M");
+  EXPECT_TRUE(Fails(1, bench, "failed on this problem: wrong result"));
   Mend("wrong-results");
   EXPECT_NE(client.Execute(Product(1)).value().config(), config);
 }
 
 TEST_F(DeviceFaults, AHungDriverDoesNotOutlastTheDrain) {
   const auto daemon = StartDaemon("--drain-seconds 0");
+  ASSERT_EQ(Multiply(Product(1)), absl::OkStatus());
   Inject("hung-launch");
   auto hung = std::async(std::launch::async, [&] { return Multiply(Product(1)); });
   EXPECT_EQ(AwaitHang(), daemon->pid());

@@ -12,7 +12,8 @@ std::unique_ptr<Process> Operations::StartOnTcp(const std::string& options,
   Eventually([&] { return !daemon->running() || Holds(daemon->err(), "listening on"); });
   const std::string log = daemon->err();
   EXPECT_TRUE(daemon->running()) << log;
-  server_ = "localhost:" + std::to_string(std::atoi(&log[log.rfind(':') + 1]));
+  const size_t port = log.rfind(':', log.find('\n', log.find("listening on"))) + 1;
+  server_ = "localhost:" + std::to_string(std::atoi(&log[port]));
   return daemon;
 }
 

@@ -31,7 +31,7 @@ TEST_F(Limits, TensorBytesAndRankBindEveryKindOfWork) {
                              {1, "matmul", "33x33x1", "--max-tensor-bytes"},
                              {2, "softmax", "1x1x1x2", "--max-rank"}};
   for (const auto& [code, op, shape, flag] : excesses) {
-    for (const std::string command : {"run -o y.npy", "tune", "bench", "explain"}) {
+    for (const std::string command : {"run -o y.npy", "tune", "bench", "explain", "configs"}) {
       EXPECT_TRUE(Fails(code, command + " " + op + " --shape " + shape, flag));
     }
     scratch_.Write("s.csv", "op,shape\nsoftmax,8\n" + op + "," + shape + "\n");
@@ -57,6 +57,15 @@ TEST_F(Limits, TensorBytesAndRankBindEveryKindOfWork) {
   EXPECT_TRUE(Refused(client.ExecuteChain(chain).status(), kInvalidArgument, "--max-rank"));
   EXPECT_TRUE(Refused(client.Upload(session, tensor).status(), kInvalidArgument, "--max-rank"));
   EXPECT_EQ(Ask("jobs")["jobs"].size(), 0);
+}
+
+TEST_F(Limits, LargeScratchCountsAgainstResidentMemory) {
+  environment_.clear();
+  // It holds the larger B once, but this family packs a copy.
+  const auto daemon = StartDaemon("--max-resident-bytes 68MiB");
+  const std::string run = "run matmul -o y.npy --tune never --device opencl:0 --config reshaped ";
+  Text(run + "--shape 4x64x64");
+  EXPECT_TRUE(Fails(1, run + "--shape 4x4200x4200", "scratch memory"));
 }
 
 TEST_F(Limits, ResidentMemoryAndSessionsComeBackWhenFreed) {

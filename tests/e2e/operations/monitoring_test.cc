@@ -59,7 +59,7 @@ TEST_F(Monitoring, ACallersTextStaysOnItsLineOfTheLog) {
   request.set_device(device);
   auto daemon = StartDaemon();
   ASSERT_FALSE(Connect().Execute(request).ok());
-  EXPECT_TRUE(Holds(daemon->Stop(SIGTERM).err, "'\"}\\n{} \\x1b %s Größe'"));
+  EXPECT_TRUE(Holds(daemon->Stop(SIGTERM).err, "'\"}\\n{} \\u001b %s Größe'"));
   EXPECT_FALSE(Holds(daemon->err(), "metrics"));
 
   daemon = StartDaemon("--log-format json --log-level debug --cache caf\xE9.db");

@@ -78,6 +78,21 @@ TEST_F(Host, ReadsTheModelAndItsDataCaches) {
   EXPECT_EQ(info.last_level_cache_bytes, 30 << 20);
 }
 
+TEST_F(Host, GenerationsThatShareANameAreDifferentModels) {
+  const auto describe = [&](const std::string& family, const std::string& cache) {
+    Put("proc/cpuinfo", "model name\t: AMD EPYC\ncpu family\t: " + family + "\nmodel\t\t: 1\n");
+    Put("sys/devices/system/cpu/cpu0/cache/index0/type", "Data");
+    Put("sys/devices/system/cpu/cpu0/cache/index0/level", "1");
+    Put("sys/devices/system/cpu/cpu0/cache/index0/size", cache);
+    return DescribeHost(root_);
+  };
+  const DeviceInfo one = describe("25", "32K");
+  for (const DeviceInfo& other : {describe("26", "32K"), describe("25", "48K")}) {
+    EXPECT_NE(other.Model(), one.Model());
+    EXPECT_EQ(other.ReleasedModel(), one.ReleasedModel());
+  }
+}
+
 TEST(Buffers, SlicesShareBytesAndRangesAreChecked) {
   const auto device = OpenDevice("cpu", {}).value();
   const auto buffer = device->Allocate(8192).value();

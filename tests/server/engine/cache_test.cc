@@ -5,6 +5,7 @@
 #include "absl/strings/str_replace.h"
 #include "db/job_queue.h"
 #include "kernels/core/catalog.h"
+#include "server/engine/report/markup.h"
 #include "server/engine/report/report.h"
 #include "tests/server/engine/fixture.h"
 #include "tuner/cache_keys.h"
@@ -266,6 +267,15 @@ TEST(ReportTest, ShowsSpeedupShareAndEffects) {
   EXPECT_FALSE(absl::StrContains(html, "<figcaption>b<"));
   problem.bytes = 8e5;
   EXPECT_DOUBLE_EQ(problem.ShareOfLimit(), 0.8);
+  problem.bytes = 1.06e6;
+  EXPECT_TRUE(absl::StrContains(RenderReport({.problems = {problem}}), "<span>100%</span>"));
+
+  // The default's line is at its own trial, whatever the final rounds measured.
+  problem.entry.default_config = "f:a=1,b=1";
+  const std::string chart = report::ProgressChart(problem);
+  problem.entry.default_us = 50;
+  EXPECT_EQ(report::ProgressChart(problem), chart);
+  EXPECT_TRUE(absl::StrContains(chart, "default"));
 }
 
 }  // namespace

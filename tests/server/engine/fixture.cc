@@ -5,6 +5,7 @@
 #include "kernels/core/catalog.h"
 #include "kernels/core/problem_text.h"
 #include "tests/server/engine/wrong_family.h"
+#include "tests/tuner/injected_families.h"
 #include "tuner/cache_keys.h"
 
 namespace hone {
@@ -21,6 +22,8 @@ bool Eventually(const std::function<bool()>& holds) {
 
 EngineTest::EngineTest() {
   RegisterWrongFamily();
+  [[maybe_unused]] static const bool registered = (RegisterInjectedFamilies(), true);
+  options_.tuner.ignore_noise = true;
   options_.tuner.worker_program.replace_filename("engine_test_worker");
   options_.cache_file = folder_ / "cache.db";
   options_.tuner.lease_directory = folder_ / "leases";
@@ -73,7 +76,8 @@ std::string EngineTest::OtherConfig(absl::string_view text, int which) {
 std::string EngineTest::Plant(absl::string_view problem, Made made) {
   if (made.config.empty()) made.config = OtherConfig(problem);
   const DeviceInfo device = InfoOf(made.device);
-  const db::Subject subject = SubjectOf(Parse(problem), device);
+  db::Subject subject = SubjectOf(Parse(problem), device);
+  if (made.by_first_release) subject.key.model = device.ReleasedModel();
   db::Stamp stamp = StampOf(Parse(problem), Must(Config::Parse(made.config)), device);
   if (!made.driver.empty()) stamp.driver = made.driver;
   Must(store().Record(subject, {.config = made.config,
@@ -85,7 +89,8 @@ std::string EngineTest::Plant(absl::string_view problem, Made made) {
                          .stamp = stamp,
                          .kernel_us = made.kernel_us,
                          .default_us = 20,
-                         .budget = Budget().ToString()},
+                         .budget = Budget().ToString(),
+                         .noisy = made.noisy},
                         CurrentOn(device)));
   // Explain always looks at the cache afresh.
   Must(engine().Explain(Parse(problem), {}));

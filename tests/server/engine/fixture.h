@@ -42,11 +42,13 @@ class EngineTest : public testing::Test {
 
   // Writes the result of a tuning that never ran.
   struct Made {
-    std::string config;    // empty for OtherConfig
-    std::string driver;    // empty for today's
-    bool ran_here = true;  // or else it was imported
-    double kernel_us = 10;
+    std::string config;     // empty for OtherConfig
+    std::string driver;     // empty for today's
+    bool ran_here = true;   // or else it was imported
+    double kernel_us = 10;  // beside the default's 20
     std::string device = "cpu";
+    bool noisy = false;
+    bool by_first_release = false;  // under its name for the hardware
   };
   std::string Plant(absl::string_view problem, Made made);
 

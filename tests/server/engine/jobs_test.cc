@@ -46,8 +46,8 @@ TEST_F(JobsTest, ASweepTunesEachEntryOnceAndIsSkippedNextTime) {
   EXPECT_EQ(States(Must(jobs().Check(Sweep(kFile)))),
             (std::vector{kPending, kPending, kEmpty, kPending}));
   double fraction = 0;
-  const auto never_back = [&](const db::Job& job) {
-    EXPECT_GE(job.progress.fraction, std::exchange(fraction, job.progress.fraction));
+  const auto never_back = [&](const JobDetails& news) {
+    EXPECT_GE(news.job.progress.fraction, std::exchange(fraction, news.job.progress.fraction));
   };
   const JobDetails first = Must(jobs().Watch(Must(jobs().Sweep(Sweep(kFile))), never_back, {}));
   EXPECT_EQ(fraction, 1);

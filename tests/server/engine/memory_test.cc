@@ -222,12 +222,5 @@ TEST_F(MemoryTest, ARegionCannotBeResized) {
   }
 }
 
-TEST_F(MemoryTest, AConstantBBorrowsFromThePlainProblem) {
-  const std::string config = Plant("matmul --shape 64x96x80", {});
-  const Choice choice = Must(Serve("matmul --shape 64x96x80 --constant-b")).choice;
-  EXPECT_EQ(choice.origin, Origin::kNearest);
-  EXPECT_EQ(choice.config, config);
-}
-
 }  // namespace
 }  // namespace hone

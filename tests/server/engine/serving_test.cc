@@ -65,33 +65,18 @@ TEST_F(ServingTest, SeesAnotherEnginesTuning) {
   EXPECT_TRUE(Eventually([&] { return OriginOf(kSoftmax) == Origin::kTuned; }));
 }
 
-TEST_F(ServingTest, AMissTakesTheNearestValidConfigWithNoWorker) {
-  options_.tuner.worker_program = folder_ / "absent";
-  Plant("softmax --shape 64x201", {.config = "gone:a=1"});
-  const std::string near = Plant("softmax --shape 128x200", {.config = OtherConfig(kSoftmax, 1)});
-  Plant("softmax --shape 64x400", {.config = OtherConfig(kSoftmax, 2)});
-  const Choice choice = Must(Serve(kSoftmax)).choice;
-  EXPECT_EQ(choice.origin, Origin::kNearest);
-  EXPECT_EQ(choice.config, near);
-  EXPECT_EQ(OriginOf("softmax --shape 64x200 --log"), Origin::kDefault);
-}
+TEST_F(ServingTest, WhatTheFirstReleaseStoredForThisHardwareServes) {
+  const std::string config = Plant(kSoftmax, {.by_first_release = true});
+  EXPECT_EQ(Must(Serve(kSoftmax)).choice.config, config);
+  EXPECT_EQ(Must(engine().cache().List({.filter = {.device = "cpu"}})).entries.size(), 1);
 
-TEST_F(ServingTest, ANeighbourFarInSizeLosesToTheDefault) {
-  const auto origin = [&](absl::string_view op, absl::string_view shape) {
-    return Must(engine().Explain(Parse(absl::StrCat(op, " --shape ", shape)), kOnCpu)).origin;
-  };
-  // The config of a small problem is valid for all of these, so that only distance decides.
-  Plant("softmax --shape 64x1000", {.config = OtherConfig("softmax --shape 1x200")});
-  for (const char* shape : {"8x1000", "512x1000", "64x8000", "256x250"}) {
-    EXPECT_EQ(origin("softmax", shape), Origin::kNearest) << shape;
-  }
-  for (const char* shape : {"1x3", "7x1000", "513x1000", "256x4000", "7x9000"}) {
-    EXPECT_EQ(origin("softmax", shape), Origin::kDefault) << shape;
-  }
-  Plant("matmul --shape 200x200x200", {});
-  EXPECT_EQ(origin("matmul", "400x400x400"), Origin::kNearest);
-  EXPECT_EQ(origin("matmul", "401x400x400"), Origin::kDefault);
-  EXPECT_EQ(origin("matmul", "1800x200x100"), Origin::kDefault);
+  db::Subject released = SubjectOf(Parse(kSoftmax), InfoOf("cpu"));
+  released.key.model = InfoOf("cpu").ReleasedModel();
+  Must(store().SetPin(released, config));
+  EXPECT_EQ(Tune(kSoftmax).pinned_config, config);
+  EXPECT_EQ(OriginOf(kSoftmax), Origin::kPinned);
+  Must(engine().cache().Unpin(Ref(kSoftmax)));
+  EXPECT_EQ(OriginOf(kSoftmax), Origin::kTuned);
 }
 
 TEST_F(ServingTest, ForcedStaleAndImportedConfigsPassAWorkerOnce) {
@@ -109,14 +94,6 @@ TEST_F(ServingTest, ForcedStaleAndImportedConfigsPassAWorkerOnce) {
   for (const int width : {300, 400, 500}) {
     EXPECT_EQ(TrialsOf(absl::StrCat("softmax --shape 8x", width), Purpose::kCheck).size(), 1);
   }
-}
-
-TEST_F(ServingTest, AnImportedNeighbourPassesAWorkerOnce) {
-  Plant(kSoftmax, {.ran_here = false});
-  EXPECT_EQ(OriginOf("softmax --shape 65x200"), Origin::kNearest);
-  EXPECT_EQ(OriginOf("softmax --shape 66x200"), Origin::kNearest);
-  EXPECT_EQ(TrialsOf("softmax --shape 65x200", Purpose::kCheck).size(), 1);
-  EXPECT_EQ(TrialsOf("softmax --shape 66x200", Purpose::kCheck).size(), 0);
 }
 
 TEST_F(ServingTest, AConfigThatFailsInTheWorkerNeverServes) {
@@ -263,7 +240,7 @@ TEST_F(ServingTest, ShutdownEndsTuningButNotServing) {
   Must(Serve(kSoftmax));
 }
 
-TEST(MemoTest, KeepsTheMostRecentlyUsedAndNoError) {
+TEST(LruCacheTest, KeepsTheMostRecentlyUsedAndNoError) {
   LruCache<int> memo(2);
   int made = 0;
   const auto make = [&] { return std::make_shared<int>(++made); };
@@ -275,7 +252,7 @@ TEST(MemoTest, KeepsTheMostRecentlyUsedAndNoError) {
   EXPECT_EQ(*Must(memo.Get("d", make)), 4);
 }
 
-TEST(MemoTest, ASlowValueBlocksOnlyItsOwnKey) {
+TEST(LruCacheTest, ASlowValueBlocksOnlyItsOwnKey) {
   LruCache<int> memo(4);
   std::promise<void> started, release;
   auto slow = std::async(std::launch::async, [&] {

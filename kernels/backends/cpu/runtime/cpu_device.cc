@@ -37,7 +37,13 @@ absl::StatusOr<std::unique_ptr<Buffer>> CpuDevice::Allocate(int64_t bytes) {
   return std::make_unique<HostBuffer>(static_cast<std::byte*>(data), bytes);
 }
 
-absl::Status CpuDevice::Reserve(const Needs& needs) {
+void CpuDevice::FreeScratch() {
+  std::lock_guard lock(mutex_);
+  scratch_ = nullptr;
+}
+
+absl::StatusOr<double> CpuDevice::Use(const Needs& needs,
+                                      absl::FunctionRef<void(const Workspace&)> work) {
   // Whole huge pages, so that a packed block maps to the sets of the L2 cache evenly.
   const int64_t bytes = RoundUp(std::max<int64_t>(Workspace::Floats(needs), 1) * 4, kHugePage);
   std::lock_guard lock(mutex_);
@@ -45,11 +51,6 @@ absl::Status CpuDevice::Reserve(const Needs& needs) {
     HONE_ASSIGN_OR_RETURN(scratch_, Allocate(bytes));
   }
   pool_.Grow(needs.threads);
-  return absl::OkStatus();
-}
-
-double CpuDevice::Use(const Needs& needs, absl::FunctionRef<void(const Workspace&)> work) {
-  std::lock_guard lock(mutex_);
   const Workspace workspace(pool_, reinterpret_cast<float*>(scratch_->host_data()), needs);
   const auto start = std::chrono::steady_clock::now();
   work(workspace);
@@ -62,7 +63,6 @@ absl::StatusOr<DeviceLimits> CpuDevice::MeasureLimits(DType dtype) {
   constexpr int64_t kSteps = 1 << 20;
   const Needs needs = {.threads = info_.compute_units};
   const int64_t pieces = std::clamp<int64_t>(2 * info_.last_level_cache_bytes / kPiece, 64, 256);
-  HONE_RETURN_IF_ERROR(Reserve(needs));
   HONE_ASSIGN_OR_RETURN(const auto from, Allocate(pieces * kPiece));
   HONE_ASSIGN_OR_RETURN(const auto to, Allocate(pieces * kPiece));
   std::fill_n(from->host_data(), from->size(), std::byte{1});
@@ -70,7 +70,8 @@ absl::StatusOr<DeviceLimits> CpuDevice::MeasureLimits(DType dtype) {
   const auto best_seconds = [&](int64_t items, ThreadPool::Body body) {
     double best = 1e30;
     for (int round = 0; round < 30; ++round) {
-      best = std::min(best, Use(needs, [&](const Workspace& w) { w.For(items, body); }));
+      best = std::min(best,
+                      Use(needs, [&](const Workspace& w) { w.For(items, body); }).value_or(best));
     }
     return best * 1e-6;
   };

@@ -28,11 +28,11 @@ class CpuDevice final : public Device {
   absl::StatusOr<std::unique_ptr<Buffer>> Allocate(int64_t bytes) override;
   absl::StatusOr<DeviceLimits> MeasureLimits(DType dtype) override;
 
-  // Starts threads and grows the scratch, so that Use does neither.
-  absl::Status Reserve(const Needs& needs);
+  void FreeScratch() override;
 
-  // Runs `work` alone on the device, and returns its time in microseconds. `needs` were reserved.
-  double Use(const Needs& needs, absl::FunctionRef<void(const Workspace&)> work);
+  // Runs `work` alone on the device, and returns its time in microseconds. That leaves out starting
+  // threads and growing the scratch, which only the first use with these `needs` does.
+  absl::StatusOr<double> Use(const Needs& needs, absl::FunctionRef<void(const Workspace&)> work);
 
  private:
   const DeviceInfo info_;

@@ -102,6 +102,12 @@ void ReadModel(const path& root, DeviceInfo& info) {
   // Arm kernels give numbers where x86 ones give names.
   info.vendor = fields.contains("vendor_id") ? fields["vendor_id"] : fields["CPU implementer"];
   info.name = fields.contains("CPU part") ? "Arm part " + fields["CPU part"] : fields["model name"];
+  // Clouds give processors of many generations one name.
+  info.generation = absl::StrCat(
+      fields.contains("CPU part") ? "variant " + fields["CPU variant"]
+                                  : "family " + fields["cpu family"] + " model " + fields["model"],
+      " cache ", info.l1_bytes >> 10, "K/", info.l2_bytes >> 10, "K/",
+      info.last_level_cache_bytes >> 10, "K");
 }
 
 }  // namespace

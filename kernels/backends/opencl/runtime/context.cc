@@ -4,15 +4,15 @@
 
 namespace hone::opencl {
 
-absl::StatusOr<std::shared_ptr<Context>> Context::Create(
-    const cl::Device& device, const std::filesystem::path& program_cache) {
+absl::StatusOr<std::shared_ptr<Context>> Context::Create(const cl::Device& device,
+                                                         const DeviceOptions& options) {
   cl_int error;
   const cl::Context handle(device, nullptr, nullptr, nullptr, &error);
   HONE_RETURN_IF_ERROR(StatusOf(error, "creating a context"));
   cl::CommandQueue queue(handle, device, CL_QUEUE_PROFILING_ENABLE, &error);
   HONE_RETURN_IF_ERROR(StatusOf(error, "creating a queue"));
 
-  std::shared_ptr<Context> context(new Context(device, handle, std::move(queue), program_cache));
+  std::shared_ptr<Context> context(new Context(device, handle, std::move(queue), options));
   HONE_ASSIGN_OR_RETURN(context->touched_, context->NewBuffer(sizeof(cl_int)));
   HONE_RETURN_IF_ERROR(context->Touch());
   return context;

@@ -4,7 +4,6 @@
 #define HONE_KERNELS_BACKENDS_OPENCL_RUNTIME_CONTEXT_H_
 
 #include <atomic>
-#include <filesystem>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -51,9 +50,8 @@ class Context : public std::enable_shared_from_this<Context> {
     T* value_;
   };
 
-  // An empty `program_cache` keeps nothing on disk.
-  static absl::StatusOr<std::shared_ptr<Context>> Create(
-      const cl::Device& device, const std::filesystem::path& program_cache);
+  static absl::StatusOr<std::shared_ptr<Context>> Create(const cl::Device& device,
+                                                         const DeviceOptions& options);
 
   // In order, with profiling.
   const cl::CommandQueue& queue() const { return queue_; }
@@ -86,8 +84,8 @@ class Context : public std::enable_shared_from_this<Context> {
   };
 
   Context(const cl::Device& device, const cl::Context& context, cl::CommandQueue queue,
-          const std::filesystem::path& program_cache)
-      : context_(context), queue_(std::move(queue)), programs_(context, device, program_cache) {}
+          const DeviceOptions& options)
+      : context_(context), queue_(std::move(queue)), programs_(context, device, options) {}
 
   absl::Status Touch();
   void Drop(const void* value);

@@ -11,7 +11,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "kernels/backends/opencl/runtime/description.h"
 #include "kernels/backends/opencl/runtime/opencl_device.h"
+#include "kernels/backends/opencl/runtime/pocl.h"
 
 namespace hone::opencl {
 namespace {
@@ -34,8 +36,10 @@ std::vector<cl::Device> ListDevices(std::vector<std::string>& notes) {
     std::vector<cl::Device> devices;
     platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
     if (devices.empty()) {
-      notes.push_back(absl::StrCat("the OpenCL driver '", platform.getInfo<CL_PLATFORM_NAME>(),
-                                   "' has no device"));
+      const std::string name = platform.getInfo<CL_PLATFORM_NAME>();
+      const absl::Status cause = IsPocl(name) ? CheckPoclFolder() : absl::OkStatus();
+      notes.push_back(absl::StrCat("the OpenCL driver '", name, "' has no device",
+                                   cause.ok() ? "" : ": ", cause.message()));
     }
     all.insert(all.end(), devices.begin(), devices.end());
   }
@@ -44,6 +48,15 @@ std::vector<cl::Device> ListDevices(std::vector<std::string>& notes) {
 }
 
 std::string IdOf(size_t index) { return absl::StrCat("opencl:", index); }
+
+absl::StatusOr<std::unique_ptr<Device>> MakeDevice(const cl::Device& device, size_t index,
+                                                   const DeviceOptions& options,
+                                                   const DeviceInfo& host) {
+  HONE_ASSIGN_OR_RETURN(DeviceInfo info, Describe(device));
+  info.id = IdOf(index);
+  if (!info.is_gpu) info.generation = host.generation;
+  return std::make_unique<OpenClDevice>(device, std::move(info), options);
+}
 
 struct GpuDriver {
   const char* vendor;
@@ -97,11 +110,11 @@ void ExplainMissingDrivers(std::vector<std::string>& notes) {
 
 }  // namespace
 
-Discovery DiscoverDevices(const DeviceOptions& options) {
+Discovery DiscoverDevices(const DeviceOptions& options, const DeviceInfo& host) {
   Discovery found;
   const std::vector<cl::Device> devices = ListDevices(found.notes);
   for (size_t i = 0; i < devices.size(); ++i) {
-    if (auto opened = OpenClDevice::Open(devices[i], IdOf(i), options); opened.ok()) {
+    if (auto opened = MakeDevice(devices[i], i, options, host); opened.ok()) {
       found.devices.push_back(*std::move(opened));
     } else {
       found.notes.push_back(absl::StrCat(IdOf(i), " (", devices[i].getInfo<CL_DEVICE_NAME>(),
@@ -113,12 +126,13 @@ Discovery DiscoverDevices(const DeviceOptions& options) {
 }
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(absl::string_view id,
-                                                   const DeviceOptions& options) {
+                                                   const DeviceOptions& options,
+                                                   const DeviceInfo& host) {
   std::vector<std::string> notes;
   const std::vector<cl::Device> devices = ListDevices(notes);
   std::string ids = "cpu";
   for (size_t i = 0; i < devices.size(); ++i) {
-    if (IdOf(i) == id) return OpenClDevice::Open(devices[i], IdOf(i), options);
+    if (IdOf(i) == id) return MakeDevice(devices[i], i, options, host);
     absl::StrAppend(&ids, ", ", IdOf(i));
   }
   return NotFound("there is no device '", id, "'; choose from ", ids);

@@ -9,10 +9,12 @@
 
 namespace hone::opencl {
 
-Discovery DiscoverDevices(const DeviceOptions& options);
+// `host` describes the cores that a driver for CPUs runs on.
+Discovery DiscoverDevices(const DeviceOptions& options, const DeviceInfo& host);
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(absl::string_view id,
-                                                   const DeviceOptions& options);
+                                                   const DeviceOptions& options,
+                                                   const DeviceInfo& host);
 
 }  // namespace hone::opencl
 

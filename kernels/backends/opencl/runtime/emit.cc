@@ -70,7 +70,7 @@ absl::StatusOr<SourceFiles> RecipeFamily::Emit(const Problem& problem, const Con
                {"problem", FormatProblem(problem)},
                {"config", config.ToString()},
                {"source", "kernel.cl"},
-               {"build_options", kBuildOptions},
+               {"build_options", recipe.build_options},
                {"binary_edits", Json::array()},
                {"buffers", BuffersJson(problem, recipe)},
                {"launches", Json::array()}};

@@ -11,7 +11,10 @@ class OpenClBuffer final : public Buffer {
  public:
   // OpenCL has no empty buffers, so `memory` is null when `size` is 0.
   OpenClBuffer(OpenClDevice& device, Context& context, cl::Buffer memory, int64_t size)
-      : device_(device), memory_(context, std::move(memory)), size_(size) {}
+      : device_(device), memory_(context, std::move(memory)), size_(size) {
+    ++device_.buffers();
+  }
+  ~OpenClBuffer() override { --device_.buffers(); }
 
   absl::StatusOr<cl::Buffer> In(const Context& context) const {
     if (const cl::Buffer* memory = memory_.In(context)) return *memory;
@@ -73,7 +76,7 @@ class OpenClBuffer final : public Buffer {
       HONE_ASSIGN_OR_RETURN(const cl::Program program, context.programs().Get(kCompareSource));
       cl::KernelFunctor<cl::Buffer, cl_long, cl::Buffer, cl_long, cl_long, cl::Buffer> compare(
           program, "compare");
-      const DeviceInfo& info = device_.info();
+      const DeviceInfo& info = device_.unprobed();
       const int64_t group = info.is_gpu ? std::min<int64_t>(256, info.max_work_group) : 1;
       const int64_t groups = info.compute_units * 8;
 
@@ -109,7 +112,7 @@ class OpenClBuffer final : public Buffer {
 
  private:
   absl::Status Loss() const {
-    return DataLoss("the tensor was lost when ", device_.info().id, " failed; send it again");
+    return DataLoss("the tensor was lost when ", device_.unprobed().id, " failed; send it again");
   }
 
   absl::Status Use(absl::FunctionRef<absl::Status(Context&, cl::Buffer& memory)> work) const {

@@ -3,8 +3,8 @@
 #ifndef HONE_KERNELS_BACKENDS_OPENCL_RUNTIME_OPENCL_DEVICE_H_
 #define HONE_KERNELS_BACKENDS_OPENCL_RUNTIME_OPENCL_DEVICE_H_
 
+#include <atomic>
 #include <chrono>
-#include <filesystem>
 #include <memory>
 #include <mutex>
 
@@ -16,14 +16,25 @@ namespace hone::opencl {
 
 class OpenClDevice final : public Device {
  public:
-  // Creates the context and probes the device's features.
-  static absl::StatusOr<std::unique_ptr<Device>> Open(const cl::Device& device, std::string id,
-                                                      const DeviceOptions& options);
+  // The context is made when it is first needed.
+  OpenClDevice(cl::Device device, DeviceInfo unprobed, DeviceOptions options)
+      : device_(std::move(device)), unprobed_(std::move(unprobed)), options_(std::move(options)) {}
 
-  const DeviceInfo& info() const override { return info_; }
+  const DeviceInfo& info() const override;
+  const DeviceInfo& unprobed() const override { return unprobed_; }
   absl::StatusOr<std::unique_ptr<Buffer>> Allocate(int64_t bytes) override;
   absl::StatusOr<DeviceLimits> MeasureLimits(DType dtype) override;
   bool IsDown() override;
+  absl::Status Wake() override { return CurrentContext().status(); }
+  void Vacate() override;
+  absl::Status SelfTest() override;
+  void FreeScratch() override;
+
+  // The most items that one work group of the kernel can have.
+  int64_t MostItems(const cl::Kernel& kernel) const;
+
+  // How many buffers it has, which those count themselves.
+  std::atomic<int64_t>& buffers() { return buffers_; }
 
   // RESOURCE_EXHAUSTED if no buffer can be so large.
   absl::Status CheckBufferSize(int64_t bytes) const;
@@ -33,21 +44,24 @@ class OpenClDevice final : public Device {
   absl::Status Use(absl::FunctionRef<absl::Status(Context&)> work);
 
  private:
-  OpenClDevice(const cl::Device& device, const DeviceOptions& options);
-
-  // Adds to info_.features each capability whose probe builds, runs and gives the right answer.
-  // Raises info_.local_memory_bytes where kernels can declare more than the driver reports. With
-  // HONE_PORTABLE set in the environment, tries nothing that is particular to a vendor.
-  void ProbeFeatures(absl::string_view extensions);
+  // Each capability whose probe builds, runs and gives the right answer, and the local memory that
+  // kernels can declare, which may be more than the driver reports. With HONE_PORTABLE set in the
+  // environment, tries nothing that is particular to a vendor. The answer is kept with the
+  // programs.
+  DeviceInfo Probed();
 
   absl::StatusOr<std::shared_ptr<Context>> CurrentContext();
 
   const cl::Device device_;
-  DeviceInfo info_;
-  const std::filesystem::path program_cache_;
+  const DeviceInfo unprobed_;
+  const DeviceOptions options_;
+  mutable std::once_flag probing_;
+  mutable DeviceInfo info_;
+  std::atomic<int64_t> buffers_ = 0;
 
   std::mutex mutex_;
-  std::shared_ptr<Context> context_;                  // null from a loss until the next use
+  std::shared_ptr<Context> context_;  // null until the next use
+  bool lost_ = false;                 // the last context was, and there is no new one
   std::chrono::steady_clock::time_point refused_at_;  // when the driver last gave no context
 };
 

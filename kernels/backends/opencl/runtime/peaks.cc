@@ -29,9 +29,9 @@ absl::StatusOr<double> BestSeconds(Device& device, absl::string_view source, Lau
 }  // namespace
 
 absl::StatusOr<DeviceLimits> OpenClDevice::MeasureLimits(DType dtype) {
-  const int64_t group = std::min<int64_t>(128, info_.max_work_group);
+  const int64_t group = std::min<int64_t>(128, info().max_work_group);
   const int64_t bytes =
-      std::min<int64_t>(info_.is_gpu ? 512 << 20 : 128 << 20, info_.max_buffer_bytes);
+      std::min<int64_t>(info().is_gpu ? 512 << 20 : 128 << 20, info().max_buffer_bytes);
   HONE_ASSIGN_OR_RETURN(const auto from, Allocate(bytes));
   HONE_ASSIGN_OR_RETURN(const auto to, Allocate(bytes));
   HONE_RETURN_IF_ERROR(from->Fill(0, bytes, std::byte{0x3c}));
@@ -48,14 +48,16 @@ absl::StatusOr<DeviceLimits> OpenClDevice::MeasureLimits(DType dtype) {
     double flops_an_item;  // in one round
   };
   Unit unit = {kPeaksSource, "multiply_add", 2 * 64};
-  if (dtype != DType::kF32 && info_.features.contains(kWgmma)) {
+  if (dtype != DType::kF32 && info().features.contains(kWgmma)) {
     unit = {kPeakWgmmaSource, "multiply_wgmma", 8 * 2.0 * 64 * 64 * 16 / 128};
-  } else if (dtype != DType::kF32 && info_.features.contains(kMma)) {
+  } else if (dtype != DType::kF32 && info().features.contains(kMma)) {
     unit = {kPeaksSource, "multiply_mma", 8 * 2.0 * 16 * 8 * 16 / 32};
   }
   constexpr int kRounds = 1000;
-  const Launch arithmetic = {
-      unit.kernel, {{"rounds", kRounds}, {"to", Memory::kOutput}}, info_.compute_units * 32, group};
+  const Launch arithmetic = {unit.kernel,
+                             {{"rounds", kRounds}, {"to", Memory::kOutput}},
+                             info().compute_units * 32,
+                             group};
   HONE_ASSIGN_OR_RETURN(const double seconds,
                         BestSeconds(*this, unit.source, arithmetic, operands));
   return DeviceLimits{.bytes_per_second = 32.0 * copy.groups * group / copy_seconds,

@@ -6,7 +6,9 @@
 
 __kernel void probe(__global uchar* right) {
   const uint item = get_local_id(0);
-#if PROBE_SUB_GROUPS
+#if PROBE_NOTHING
+  right[item] = 1;
+#elif PROBE_SUB_GROUPS
   right[item] = sub_group_reduce_add(1.0f) == get_sub_group_size();
 #elif PROBE_PTX
   uint neighbour;

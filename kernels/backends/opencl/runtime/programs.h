@@ -8,29 +8,34 @@
 
 #include "absl/status/statusor.h"
 #include "base/lru_cache.h"
+#include "kernels/backends/opencl/recipe.h"
 #include "kernels/backends/opencl/runtime/api.h"
+#include "kernels/discovery.h"
 
 namespace hone::opencl {
 
 // Safe from any thread. A slow build holds up only those who want the same program.
 class Programs {
  public:
-  // An empty `folder` keeps nothing on disk.
-  Programs(cl::Context context, cl::Device device, std::filesystem::path folder)
-      : context_(std::move(context)), device_(std::move(device)), folder_(std::move(folder)) {}
+  Programs(cl::Context context, cl::Device device, const DeviceOptions& options);
 
-  // A failed build's status holds the compiler's log.
-  absl::StatusOr<cl::Program> Get(const std::string& source);
+  // A failed build's status holds the compiler's log. UNAVAILABLE if the disk is at fault.
+  absl::StatusOr<cl::Program> Get(const std::string& source,
+                                  const std::string& options = kBuildOptions);
 
  private:
-  absl::StatusOr<cl::Program> LoadOrBuild(const std::string& source) const;
-  absl::StatusOr<cl::Program> FromBinary(const std::string& binary) const;
-  absl::StatusOr<cl::Program> Build(cl::Program program) const;
+  absl::StatusOr<cl::Program> LoadOrBuild(const std::string& source,
+                                          const std::string& options) const;
+  absl::StatusOr<cl::Program> FromBinary(const std::string& binary,
+                                         const std::string& options) const;
+  absl::StatusOr<cl::Program> Build(cl::Program program, std::string options) const;
 
   const cl::Context context_;
   const cl::Device device_;
-  const std::filesystem::path folder_;
-  LruCache<cl::Program> recent_{64};  // by source
+  const bool is_pocl_;
+  const std::filesystem::path folder_;  // empty keeps nothing on disk
+  const std::filesystem::path salt_file_;
+  LruCache<cl::Program> recent_{64};  // by options and source
 };
 
 }  // namespace hone::opencl

@@ -152,7 +152,7 @@ class RecipePlan : public Plan {
     }
     absl::StatusOr<double> total;
     HONE_RETURN_IF_ERROR(Launching([&](Launcher& launcher) {
-      const bool bursts = device_.info().is_gpu && calls.size() > 1;
+      const bool bursts = device_.unprobed().is_gpu && calls.size() > 1;
       total = bursts ? launcher.RunInBursts(calls) : launcher.Run(calls);
       return total.status();
     }));
@@ -173,6 +173,12 @@ class RecipePlan : public Plan {
 
   Preparation preparation() const override { return preparation_; }
 
+  int64_t scratch_bytes(bool prepared) const override {
+    int64_t total = prepared ? -preparation_.bytes : 0;
+    for (const auto& [memory, bytes] : recipe_.scratch_bytes) total += bytes;
+    return total;
+  }
+
  private:
   using KeptKernels = Context::Kept<Kernels>;
 
@@ -180,12 +186,17 @@ class RecipePlan : public Plan {
   absl::StatusOr<std::shared_ptr<const KeptKernels>> KernelsIn(Context& context) {
     const std::lock_guard lock(mutex_);
     if (kernels_ && kernels_->In(context)) return kernels_;
-    HONE_ASSIGN_OR_RETURN(const cl::Program program, context.programs().Get(recipe_.Source()));
+    HONE_ASSIGN_OR_RETURN(const cl::Program program,
+                          context.programs().Get(recipe_.Source(), recipe_.build_options));
     Kernels kernels;
     for (const Launch& launch : recipe_.launches) {
       cl_int error;
       kernels.emplace_back(program, launch.kernel.c_str(), &error);
       HONE_RETURN_IF_ERROR(StatusOf(error, "creating the kernel " + launch.kernel));
+      if (const int64_t most = device_.MostItems(kernels.back()); launch.group_size > most) {
+        return Internal("the kernel ", launch.kernel, " needs work groups of ", launch.group_size,
+                        " items, and as built it can have ", most);
+      }
     }
     return kernels_ = std::make_shared<const KeptKernels>(context, std::move(kernels));
   }
