@@ -32,19 +32,43 @@ std::vector<std::string> ColumnNames() {
   return names;
 }
 
+// The operator that has a size of this name, or null.
+const Operator* OwnerOfSize(const std::string& column) {
+  for (const Operator& op : AllOperators()) {
+    if (std::ranges::count(op.size_names, column) > 0) return &op;
+  }
+  return nullptr;
+}
+
 // Other unknown columns are refused: a misspelt option would silently change every problem.
 bool IsForNotes(absl::string_view column) {
-  return std::ranges::any_of(std::array{"#", "note", "comment", "remark", "description"},
-                             [&](const char* start) { return absl::StartsWith(column, start); });
+  return std::ranges::any_of(
+      std::array{"#", "note", "comment", "remark", "description", "unnamed:"},
+      [&](const char* start) { return absl::StartsWith(column, start); });
 }
 
 struct Header {
   int64_t line = 0;
   char delimiter = ',';
   std::vector<std::string> columns;
+
+  // The operator that has a column here for each of its sizes, or null.
+  const Operator* SizedOperator() const {
+    const auto is_here = [&](const auto& name) { return std::ranges::count(columns, name) > 0; };
+    for (const Operator& op : AllOperators()) {
+      if (!op.size_names.empty() && std::ranges::all_of(op.size_names, is_here)) return &op;
+    }
+    return nullptr;
+  }
+
+  // pandas writes its row numbers first, under no heading.
+  bool IsIgnored(size_t i) const {
+    return IsForNotes(columns[i]) || (i == 0 && columns[0].empty());
+  }
 };
 
-// The first line that has a cell "op", under any delimiter. What lies above it is a title.
+// The first line that has a cell "op", or an operator's sizes, under any delimiter. What lies above
+// it is a title.
 std::optional<Header> FindHeader(absl::Span<const absl::string_view> lines) {
   for (int i = 0; i < lines.size() && i < kMaxTitleLines; ++i) {
     for (const char delimiter : {',', ';', '\t', '|'}) {
@@ -52,7 +76,8 @@ std::optional<Header> FindHeader(absl::Span<const absl::string_view> lines) {
       const absl::Status read = ReadCsv({&lines[i], 1}, i + 1, delimiter, [&](CsvRecord& record) {
         for (const std::string& cell : record.cells) header.columns.push_back(ColumnName(cell));
       });
-      if (read.ok() && std::ranges::count(header.columns, "op") > 0) return header;
+      if (read.ok() && (std::ranges::count(header.columns, "op") > 0 || header.SizedOperator()))
+        return header;
     }
   }
   return std::nullopt;
@@ -69,7 +94,7 @@ class RowReader {
     for (size_t i = 0; i < header_.columns.size(); ++i) {
       const std::string& name = header_.columns[i];
       if (name.empty() || IsForNotes(name)) continue;
-      if (std::ranges::count(known, name) == 0) {
+      if (std::ranges::count(known, name) == 0 && !OwnerOfSize(name)) {
         Fault(header_.line, i,
               absl::StrCat("unknown column; the columns are ", absl::StrJoin(known, ", "),
                            ". Start a heading with # to have its column ignored"));
@@ -84,15 +109,18 @@ class RowReader {
     for (std::string& cell : record.cells) cell = TrimCell(cell);
     if (IsFiller(record.cells) || !CheckWidth(record)) return;
 
-    const size_t op_column = *ColumnOf("op");
-    const auto op = FindOperator(
-        op_column < record.cells.size() ? absl::AsciiStrToLower(record.cells[op_column]) : "");
+    record.cells.resize(header_.columns.size());
+    const std::optional<size_t> op_column = ColumnOf("op");
+    const auto op = FindOperator(op_column ? absl::AsciiStrToLower(record.cells[*op_column])
+                                           : header_.SizedOperator()->name);
     if (!op.ok()) return Fault(record.line, op_column, op.status().message());
     ProblemOptions options;
+    if (!op_column) options.emplace_back("op", (*op)->name);
+    if (!ReadSizes(record, **op, options)) return;
     std::string name, device;
     for (size_t i = 0; i < record.cells.size(); ++i) {
       const std::string& cell = record.cells[i];
-      if (cell.empty() || IsForNotes(header_.columns[i])) continue;
+      if (cell.empty() || header_.IsIgnored(i)) continue;
       const std::string& column = header_.columns[i];
       const Attribute* attribute = FindAttribute(**op, column);
       if (column == "name") {
@@ -138,6 +166,29 @@ class RowReader {
     return found - header_.columns.begin();
   }
 
+  // Takes the operator's sizes out of the record, and makes a shape of them.
+  bool ReadSizes(CsvRecord& record, const Operator& op, ProblemOptions& options) {
+    const auto is_given = [&](const std::string& name) {
+      return ColumnOf(name) && !record.cells[*ColumnOf(name)].empty();
+    };
+    if (std::ranges::none_of(op.size_names, is_given)) return true;
+    std::vector<std::string> sizes;
+    for (const std::string& name : op.size_names) {
+      const std::string cell =
+          is_given(name) ? std::exchange(record.cells[*ColumnOf(name)], "") : "";
+      const auto size = OptionValue({.type = Attribute::kInteger}, cell, header_.delimiter);
+      if (uint64_t whole; !size.ok() || !absl::SimpleAtoi(*size, &whole)) {
+        Fault(record.line, ColumnOf(name),
+              size.ok() ? absl::StrCat(name, " is '", cell, "', which is not a size")
+                        : std::string(size.status().message()));
+        return false;
+      }
+      sizes.push_back(*size);
+    }
+    options.emplace_back("shape", absl::StrJoin(sizes, "x"));
+    return true;
+  }
+
   // A fault that no single option caused is one of shapes that do not fit.
   static std::string FirstShapeColumn(const ProblemOptions& options) {
     for (const auto& [name, value] : options) {
@@ -170,7 +221,8 @@ class RowReader {
         Fault(record.line, i, absl::StrCat("the cell is longer than ", kMaxCellBytes, " bytes"));
         return false;
       }
-      if (!cells[i].empty() && (i >= header_.columns.size() || header_.columns[i].empty())) {
+      if (!cells[i].empty() &&
+          (i >= header_.columns.size() || (i > 0 && header_.columns[i].empty()))) {
         Fault(record.line, i,
               absl::StrCat("'", cells[i], "' is under no heading. Does a cell with '",
                            std::string(1, header_.delimiter), "' in it lack its quotes?"));
@@ -206,7 +258,9 @@ absl::StatusOr<std::vector<SweepRow>> ReadSweep(absl::string_view text,
                                " MiB for a sweep file; split it"));
   }
   if (absl::StrContains(text, '\0')) {
-    return refuse("it is not UTF-8 text, but perhaps UTF-16 or a workbook; save it as CSV UTF-8");
+    return refuse(
+        "it is not UTF-8 text, but perhaps UTF-16 or a workbook; save it as CSV UTF-8. For an ONNX "
+        "model, use hone-onnx");
   }
   const std::string plain =
       absl::StrReplaceAll(ValidUtf8(text), {{"\ufeff", ""}, {"\r\n", "\n"}, {"\r", "\n"}});

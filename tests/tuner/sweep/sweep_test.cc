@@ -47,6 +47,21 @@ TEST(SweepFileTest, ReadsWhatSpreadsheetsSave) {
   }
 }
 
+TEST(SweepFileTest, ReadsSizesAndDtypesAsOtherToolsWriteThem) {
+  for (const char* file :
+       {"M,N,K,dtype\n128,1024,32,float16\n", ",op,k,n,m,dtype\n0,matmul,32.0,\"1,024\",128,FP16\n",
+        "Unnamed: 0;M;N;K;shape;dtype\n0;;;;128x1024x32;torch.float16\n"}) {
+    EXPECT_EQ(Summary(Read(file)), "matmul --shape 128x1024x32 --dtype f16 []") << file;
+  }
+  const std::pair<const char*, const char*> faults[] = {
+      {"M,N,K\n1,,3\n", "column 2 (n): n is '', which is not a size"},
+      {"M,N,K,shape\n1,2,3,4x5x6\n", "shape"},
+      {"op,M,N,K\nsoftmax,1,2,3\n", "softmax has no option"}};
+  for (const auto& [text, words] : faults) {
+    EXPECT_TRUE(Fails(ReadSweep(text, "s.csv"), kInvalidArgument, words));
+  }
+}
+
 TEST(SweepFileTest, ACountMayHaveAMarkForThousands) {
   for (const std::string batch : {"\"1,200\"", "1.200", "1 200", "1\u202f200"}) {
     EXPECT_EQ(Summary(Read("op,shape,batch\nmatmul,2x3x4," + batch)),
