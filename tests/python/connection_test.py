@@ -49,6 +49,35 @@ def test_a_timeout_covers_calls_and_the_opening_of_a_session(start):
                 call(noise(3))
 
 
+def test_a_forked_process_is_told_why_its_calls_fail(start):
+    daemon = start()
+    program = f"""if True:
+        import os, hone
+        with hone.connect({daemon.address!r}) as client:
+            client.devices()
+        if os.fork() == 0:
+            hone.connect({daemon.address + "-gone"!r}, timeout=30).devices()
+        else:
+            os.wait()"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "RuntimeWarning: this process was forked" in ran.stderr
+    assert "is unavailable: this process was forked" in ran.stderr
+
+
+@pytest.mark.parametrize(
+    "call, words",
+    [
+        (lambda c: c.tune("softmax", shape=[4], trials=0), "^trials is 0"),
+        (lambda c: c.cache.prune(older_than=-1), "^older_than is -1"),
+        (lambda c: c.matmul(noise(3, 4), noise(5, 4)), r"Did you mean transpose_b\?"),
+        (lambda c: c.cache.show("softmax", shape=[4]), "no entry for softmax --shape 4"),
+    ],
+)
+def test_errors_name_keywords_as_python_spells_them(start, call, words):
+    with hone.connect(start().address) as client, pytest.raises(hone.Error, match=words):
+        call(client)
+
+
 @pytest.fixture
 def files(tmp_path):
     """Token files, and a certificate that is its own authority and suits both sides."""
@@ -82,6 +111,20 @@ def test_tls_with_a_client_certificate(start, files):
         assert client.devices()
     with hone.connect(address, tls_ca=cert) as client, pytest.raises(hone.UnavailableError):
         client.devices()
+
+
+def test_an_expired_certificate_is_named(start, files):
+    cert, old, key = files / "cert", files / "old", files / "key"
+    subprocess.run(["openssl", "x509", "-in", cert, "-key", key, "-days", "0", "-out", old])
+    address = start("--tls-cert", old, "--tls-key", key, listen="127.0.0.1:0").address
+    with hone.connect(address, tls_ca=old) as client:
+        with pytest.raises(hone.UnavailableError, match="its certificate is refused: .* expired"):
+            client.devices()
+    options = "--tls-cert", cert, "--tls-key", key, "--tls-client-ca", cert
+    address = start(*options, listen="127.0.0.1:0").address
+    with hone.connect(address, tls_ca=cert, tls_cert=old, tls_key=key) as client:
+        with pytest.raises(hone.UnavailableError, match="old is refused: .* expired"):
+            client.devices()
 
 
 @pytest.mark.parametrize(

@@ -44,12 +44,12 @@ class Daemon:
             self._environment["OCL_ICD_VENDORS"] = str(folder)
         if "--read-only" in options:
             # Such a daemon makes no cache for itself.
-            command = [BIN / "hone", "cache", "list", "--cache", folder / "cache.db"]
+            command = [BIN / "hone", "devices", "--cache", folder / "cache.db"]
             subprocess.run(command, env=self._environment, check=True, capture_output=True)
         self.start()
 
     def start(self) -> None:
-        log = self._folder / "log"
+        log = self.log = self._folder / "log"
         command = [
             self._programs / "honed",
             "--listen",

@@ -295,3 +295,22 @@ def test_a_refused_release_does_not_run_a_call_twice(client, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(client._connection, "ask", refuse_releases)
         assert_close(client.softmax(x, out=x), expected)
+
+
+def test_numpy_warns_before_it_downloads_a_tensor(client):
+    x = integers(3, 3)
+    with pytest.warns(RuntimeWarning, match="matmul downloads"):
+        assert_array_equal(x @ client.upload(x), x @ x)
+
+
+def test_a_handle_that_is_released_twice_leaves_no_error_in_the_log(start):
+    daemon = start()
+    with hone.connect(daemon.address) as client:
+        tensor = client.upload(noise(3))
+        garbage = tensor._lease.session.garbage
+        handle = tensor._lease.id
+        tensor.release()
+        garbage.add(handle)
+        garbage.release()
+        assert not garbage.ids
+    assert "NOT_FOUND" not in daemon.log.read_text()

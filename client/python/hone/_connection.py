@@ -4,6 +4,7 @@ import codecs
 import ipaddress
 import os
 import re
+import warnings
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -12,10 +13,11 @@ from urllib.parse import quote
 
 import grpc
 
+from hone import _tls
 from hone._errors import Error, InvalidArgumentError, error_of
 from hone._protocol import Message, encoded, message_class
 
-FilePath = str | os.PathLike[str]
+FilePath = _tls.FilePath
 
 _OPTIONS = (
     ("grpc.max_receive_message_length", -1),
@@ -27,7 +29,15 @@ _OPTIONS = (
 
 # The daemon spells options as the command line does. Its own limits start with --max.
 _OPTION = re.compile(
-    r"(?<= )--(?:dtype (?P<dtype>\w+)$|(?!max-)(?P<name>[a-z][\w-]*)(?P<verb> (?:is|needs)\b)?)"
+    r"(?<!\S)--(?:dtype (?P<dtype>\w+)$"
+    r"|(?!max-)(?P<name>[a-z][\w-]*)(?P<verb> (?:is|needs)\b|\?)?)"
+)
+# Other errors may quote a problem, whose text stays as the cache has it.
+_ADVICE = {"--force": "force=True", "--token-file": "token_file=", "--tune now": "tune='now'"}
+
+_FORKED = (
+    "this process was forked from one that had called a daemon, and gRPC does not survive fork; "
+    "start processes with multiprocessing's 'spawn' or 'forkserver'"
 )
 
 
@@ -47,6 +57,12 @@ def _as_keyword(option: re.Match[str]) -> str:
     if option["dtype"]:
         return f"dtype='{option['dtype']}'"
     return option["name"].replace("-", "_") + (option["verb"] or "=")
+
+
+def _in_python_words(code: str, cause: str) -> str:
+    if code == "INVALID_ARGUMENT":
+        return re.sub(r"(?<= [a-z])-shape\b", "_shape", _OPTION.sub(_as_keyword, cause))
+    return re.sub("|".join(_ADVICE), lambda option: _ADVICE[option[0]], cause)
 
 
 def _is_loopback(host: str) -> bool:
@@ -83,6 +99,8 @@ def _token(path: FilePath) -> str:
 class Connection:
     """Safe from any thread. It dials at the first call, and again after the daemon was away."""
 
+    _first_caller = 0  # the process that started gRPC's threads
+
     def __init__(
         self,
         address: str,
@@ -105,6 +123,7 @@ class Connection:
                 f"'{address}' is not an address; write HOST:PORT or unix:PATH"
             )
         self._options = (*_OPTIONS, ("grpc.enable_http_proxy", int(not is_local)))
+        self._tls_files = tls_files
         self._credentials = _credentials(*tls_files)
         self._metadata = None
         if token_file is not None:
@@ -133,6 +152,11 @@ class Connection:
 
     def _method(self, name: str, kind: str) -> Any:
         self._check_open()
+        if Connection._first_caller != os.getpid():
+            if Connection._first_caller:
+                # The call may also hang, so an error would be too late to say it.
+                warnings.warn(_FORKED, RuntimeWarning, stacklevel=1)
+            Connection._first_caller = Connection._first_caller or os.getpid()
         methods = self._methods
         if name not in methods:
             methods[name] = getattr(self._channel, kind)(f"/hone.v1.Hone/{name}")
@@ -184,11 +208,14 @@ class Connection:
         code, cause = error.code().name, error.details() or ""
         if code == "DEADLINE_EXCEEDED" and self.timeout is not None:
             return self.late()
-        if code == "INVALID_ARGUMENT":
-            cause = re.sub(r"(?<= [a-z])-shape\b", "_shape", _OPTION.sub(_as_keyword, cause))
+        cause = _in_python_words(code, cause)
         if code == "UNIMPLEMENTED":
             cause = f"honed at {self.address} is older than this client; upgrade it"
         if code == "UNAVAILABLE":
+            if Connection._first_caller != os.getpid():
+                cause = f"{_FORKED} ({cause})"
+            elif self._credentials is not None and "Failed to connect to remote host" not in cause:
+                cause = _tls.certificate_fault(self.address, *self._tls_files) + cause
             cause = f"honed at {self.address} is unavailable: {cause}"
             # The old channel would refuse calls until its back-off ended, daemon or no daemon.
             if not self._closed:

@@ -28,6 +28,7 @@ STORED: dict[str, np.dtype[Any]] = {
 RETURNED = {**STORED, "bf16": STORED["f32"]}
 
 _FLOATS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
+_OTHER_NAMES = {"fp32": "f32", "fp16": "f16", "bfloat16": "bf16"}
 _NARROW = {"uint8": "qasymm8", "int8": "qasymm8_signed", "int16": "qs16", "bool": "bool"}
 
 
@@ -40,6 +41,8 @@ def dtype_named(dtype: DTypeLike) -> str:
     """Takes hone's name for a dtype, or a NumPy float type that has one."""
     if isinstance(dtype, str) and dtype in STORED:
         return dtype
+    if isinstance(dtype, str) and dtype in _OTHER_NAMES:
+        return _OTHER_NAMES[dtype]
     try:
         return _FLOATS[np.dtype(dtype).name]
     except (KeyError, TypeError):

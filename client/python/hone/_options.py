@@ -16,6 +16,7 @@ class BudgetOptions(TypedDict, total=False):
     family: str | Iterable[str] | None
     search: str | None
     seed: int | None
+    force: bool | None
 
 
 class Placement(TypedDict, total=False):

@@ -153,6 +153,7 @@ class TuneResult:
     failures: int
     entry_id: str
     pinned_config: str
+    noisy: bool = False
 
 
 @dataclass(frozen=True)
@@ -189,6 +190,7 @@ class Task:
     default_us: float
     trials: int
     error: str
+    noisy: bool = False
 
 
 @dataclass(frozen=True)
@@ -216,6 +218,8 @@ class Entry:
     stale: bool
     pinned: bool
     tuned_at: datetime | None
+    noisy: bool = False
+    name: str = ""
 
 
 @dataclass(frozen=True)

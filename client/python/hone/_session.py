@@ -1,6 +1,5 @@
 """A session on the daemon, which owns this client's resident tensors and shared memory."""
 
-import contextlib
 import queue
 import threading
 import time
@@ -11,7 +10,7 @@ from typing import Any
 import grpc
 
 from hone._connection import Connection
-from hone._errors import Error, NotFoundError, UnavailableError
+from hone._errors import Error, UnavailableError
 from hone._protocol import encoded, message, message_class
 
 # How long a dropped handle waits for a call to carry it, before it gets a call of its own.
@@ -40,8 +39,7 @@ class Garbage:
 
     def release(self) -> None:
         if ids := self.ids.copy():
-            with contextlib.suppress(NotFoundError):
-                self._connection.ask("Release", handles=[id_.decode() for id_ in ids])
+            self._connection.ask("Release", handles=[x.decode() for x in ids], allow_missing=True)
             self.ids -= ids
 
     def collect(self) -> Iterator[bytes]:

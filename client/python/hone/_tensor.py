@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -100,6 +101,18 @@ class Tensor:
             raise InvalidArgumentError("a resident tensor becomes an array only by a copy")
         array = self.download()
         return array if dtype is None else array.astype(dtype, copy=False)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(x, Tensor) for x in options.get("out", ())):
+            return NotImplemented
+        warnings.warn(
+            f"NumPy's {ufunc.__name__} downloads {self!r} and computes on the host; pass it to "
+            "the client's operators instead, or call download()",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+        arrays = (x.download() if isinstance(x, Tensor) else x for x in inputs)
+        return getattr(ufunc, method)(*arrays, **options)
 
     def __enter__(self) -> Tensor:
         return self

@@ -86,6 +86,11 @@ def _combinations(
     return [dict(zip(sizes, picks, strict=True)) for picks in itertools.product(*sizes.values())]
 
 
+def _note(text: str) -> None:
+    """A model's names may hold control characters, which must not reach a terminal."""
+    print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text), file=sys.stderr)
+
+
 def _write(arguments: argparse.Namespace) -> None:
     model, sweep = _load(arguments.model), Sweep(arguments.dtype)
     combinations = _combinations(model, arguments.dim)
@@ -101,7 +106,7 @@ def _write(arguments: argparse.Namespace) -> None:
     except (LookupError, ValueError, TypeError, ArithmeticError) as error:
         raise _BadInput(f"{arguments.model} is not a valid model: {error!r}") from error
     for reason, labels in sweep.skipped.items():
-        print(f"skipped {summary(labels)}: {reason}", file=sys.stderr)
+        _note(f"skipped {summary(labels)}: {reason}")
     if not sweep.rows:
         raise _BadInput(f"{arguments.model} gives no problem to tune")
     if arguments.output is None:
@@ -112,13 +117,13 @@ def _write(arguments: argparse.Namespace) -> None:
         except OSError as error:
             raise _BadInput(f"cannot write {arguments.output}: {error.strerror}") from None
     nodes = {label for labels in sweep.rows.values() for label in labels}
-    print(f"problems: {len(sweep.rows)}, from nodes: {len(nodes)}", file=sys.stderr)
+    _note(f"problems: {len(sweep.rows)}, from nodes: {len(nodes)}")
 
 
 def run(words: list[str]) -> int:
     try:
         _write(_parser().parse_args(words))
     except _BadInput as error:
-        print(f"hone-onnx: {error}", file=sys.stderr)
+        _note(f"hone-onnx: {error}")
         return 2
     return 0
