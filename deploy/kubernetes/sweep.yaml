@@ -9,6 +9,8 @@ spec:
   completions: 4 # the same as SHARDS
   parallelism: 4
   backoffLimit: 8
+  # A replacement must not start before the stopped pod has written its export.
+  podReplacementPolicy: Failed
   template:
     spec:
       restartPolicy: Never
@@ -21,6 +23,19 @@ spec:
         runAsGroup: 7711
         fsGroup: 7711
         seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        # fsGroup does not reach most volumes that many nodes share, such as NFS.
+        - name: own-results
+          image: hone:0.1.0
+          command: [sh, -c, "chown 7711:7711 /results || true"]
+          securityContext:
+            runAsNonRoot: false
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL], add: [CHOWN]}
+          volumeMounts:
+            - {name: results, mountPath: /results}
       containers:
         - name: sweep
           image: hone:0.1.0
@@ -34,6 +49,7 @@ spec:
             - -euc
             - |
               result=$RESULTS/shard-$JOB_COMPLETION_INDEX.json
+              [[ -w $RESULTS ]] || { echo "user 7711 cannot write $RESULTS" >&2 && exit 1; }
               if [[ -e $result ]]; then hone cache import "$result"; fi
               hone sweep "$SHAPES" --shard "$JOB_COMPLETION_INDEX/$SHARDS" $OPTIONS &
               sweep=$!

@@ -45,6 +45,9 @@ def validate() -> None:
     for manifest in manifests():
         for version in KUBERNETES_VERSIONS:
             kubernetes_validate.validate(manifest, version, strict=True)
+        if manifest["kind"] == "Job":
+            # Otherwise a replacement may start before the pod that it resumes has exported.
+            assert manifest["spec"]["podReplacementPolicy"] == "Failed"
         print(f"{manifest['kind']} {manifest['metadata']['name']} is valid")
     for pod in pods():
         mounted = {mount["name"] for each in containers(pod) for mount in each["volumeMounts"]}
