@@ -51,6 +51,10 @@ absl::StatusOr<int64_t> Inspect(const fs::path& file, Mode mode) {
 absl::Status PartFromForeignLog(const fs::path& file, Access access) {
   const LogNote note(file, LogNote::Use::kRead);
   if (!HasLog(file) || note.Matches().value_or(true)) return absl::OkStatus();
+  if (std::error_code absent;
+      access == Access::kReadOnly && fs::file_size(file.string() + "-wal", absent) == 0) {
+    return absl::OkStatus();
+  }
   // Nothing is moved for the sake of a file that will be refused.
   HONE_RETURN_IF_ERROR(Inspect(file, Mode::kImmutable).status());
   if (access == Access::kReadWrite) return note.SetLogAside();
@@ -133,6 +137,7 @@ CacheFile::~CacheFile() {
   idle_readers_.clear();
   if (!writer_) return;
   if (damaged_ || Replaced()) {
+    Rescue();
     sqlite3_db_config(writer_->handle(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
   } else {
     ChangeFile([&] { writer_ = nullptr; });
@@ -148,8 +153,7 @@ CacheFile::State CacheFile::StateOf(const char* suffix) const {
 bool CacheFile::Replaced() {
   const std::lock_guard lock(state_mutex_);
   const State now = StateOf("");
-  // A writer goes on with a log that was deleted, since nothing else can save what it holds.
-  const bool same_log = writer_ || StateOf("-wal").inode == log_inode_;
+  const bool same_log = StateOf("-wal").inode == log_inode_;
   if (replaced_ || (now == seen_ && same_log)) return replaced_;
   bool by_hone = now.inode == seen_.inode && same_log && !frozen();
   if (by_hone) {
@@ -157,8 +161,23 @@ bool CacheFile::Replaced() {
     if (note.busy()) return false;
     by_hone = note.Matches().value_or(writer_ != nullptr);
   }
-  seen_ = now;
+  if (by_hone) seen_ = now;
   return replaced_ = !by_hone;
+}
+
+void CacheFile::Rescue() {
+  const std::lock_guard lock(writer_mutex_);
+  if (!writer_ || damaged_ || std::exchange(rescued_, true)) return;
+  const auto save = [&](int mode) {
+    sqlite3_wal_checkpoint_v2(writer_->handle(), nullptr, mode, nullptr, nullptr);
+  };
+  // The connection reaches both files under any name, or none.
+  if (const State now = StateOf(""); now.inode != seen_.inode) {
+    save(SQLITE_CHECKPOINT_PASSIVE);
+  } else if (StateOf("-wal").bytes == 0 &&
+             (now == seen_ || LogNote(file_, LogNote::Use::kRead).Matches().value_or(false))) {
+    ChangeFile([&] { save(SQLITE_CHECKPOINT_TRUNCATE); });
+  }
 }
 
 void CacheFile::ChangeFile(absl::FunctionRef<void()> write) const {
@@ -202,13 +221,21 @@ absl::Status CacheFile::Write(Body body, absl::Duration patience) {
   const std::unique_lock lock(writer_mutex_, absl::ToChronoTime(absl::Now() + patience));
   if (!lock) return PassingFault(Aborted("the cache ", file_.string(), " is busy"));
   sqlite3_busy_timeout(writer_->handle(), static_cast<int>(absl::ToInt64Milliseconds(patience)));
-  return NoteDamage(
-      writer_->Transaction(Connection::Lock::kWrite, [&](Connection& connection) -> absl::Status {
-        HONE_ASSIGN_OR_RETURN(const auto version, connection.Int("PRAGMA user_version"));
-        if (version <= std::ssize(AllMigrations())) return body(connection);
-        return FailedPrecondition("cannot save to the cache ", file_.string(),
-                                  ": a newer hone has migrated it");
-      }));
+  const auto save = [&](Connection& connection) -> absl::Status {
+    HONE_ASSIGN_OR_RETURN(const auto version, connection.Int("PRAGMA user_version"));
+    if (version > std::ssize(AllMigrations())) {
+      return FailedPrecondition("cannot save to the cache ", file_.string(),
+                                ": a newer hone has migrated it");
+    }
+    if (!has_written_)
+      HONE_RETURN_IF_ERROR(connection.Script("UPDATE generation SET writers = writers + 1"));
+    return body(connection);
+  };
+  HONE_RETURN_IF_ERROR(NoteDamage(writer_->Transaction(Connection::Lock::kWrite, save)));
+  // A copy from before this log began must not pass for the file that the log belongs to.
+  if (!std::exchange(has_written_, true) && !Replaced())
+    ChangeFile([&] { sqlite3_wal_checkpoint(writer_->handle(), nullptr); });
+  return absl::OkStatus();
 }
 
 absl::Status CacheFile::Read(Body body) {

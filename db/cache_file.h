@@ -36,6 +36,9 @@ class CacheFile {
   // Usually costs a system call or two.
   bool Replaced();
 
+  // Once it is Replaced: if only the file's name or its log has gone, saves the log into the file.
+  void Rescue();
+
   // Whether it is read without locks, so that a read holds only if it is not Replaced afterwards.
   bool frozen() const { return read_mode_ == Connection::Mode::kImmutable; }
 
@@ -70,6 +73,8 @@ class CacheFile {
 
   std::timed_mutex writer_mutex_;
   std::unique_ptr<Connection> writer_;  // null if read-only
+  bool has_written_ = false;
+  bool rescued_ = false;
 
   std::mutex readers_mutex_;
   std::vector<std::unique_ptr<Connection>> idle_readers_;

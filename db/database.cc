@@ -53,6 +53,7 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
 absl::StatusOr<std::shared_ptr<CacheFile>> Database::Current() {
   const std::lock_guard lock(mutex_);
   if (current_.ok() ? !(*current_)->Replaced() : absl::Now() < retry_at_) return current_;
+  if (current_.ok()) (*current_)->Rescue();
   current_ = nullptr;
   AwaitEndOfWriting(file_);
   current_ = CacheFile::Open(file_, access_);

@@ -146,7 +146,10 @@ absl::StatusOr<Job> JobQueue::Get(int64_t id) const {
   HONE_ASSIGN_OR_RETURN(std::vector<Job> jobs, database_.Read([&](Connection& c) {
     return ReadJobs(c, "WHERE id = ?", id);
   }));
-  if (jobs.empty()) return NotFound("there is no job ", id);
+  if (jobs.empty()) {
+    return NotFound("there is no job ", id,
+                    database_.replacements() > 0 ? "; the cache was deleted or replaced" : "");
+  }
   MarkRunning(absl::MakeSpan(jobs));
   return jobs[0];
 }

@@ -12,7 +12,8 @@
 namespace hone::db {
 namespace {
 
-// The start of the file has the root of every table, and the counter that each verdict advances.
+// The start of the file has the root of every table, and counters that each writer and each verdict
+// advance.
 std::string HashOfStart(const std::string& cache) {
   constexpr int kHashedBytes = 1 << 20;
   std::error_code absent;
@@ -59,7 +60,8 @@ absl::Status LogNote::SetLogAside() const {
     fsync(Descriptor(open(copy.c_str(), O_RDONLY | O_CLOEXEC)).get());
     fs::rename(copy, cache_, error);
   }
-  if (!error) fs::rename(log, orphan, error);
+  const bool is_empty = fs::file_size(log, absent) == 0;
+  if (!error) is_empty ? void(fs::remove(log, error)) : fs::rename(log, orphan, error);
   if (error) {
     fs::remove(copy, absent);
     return FailedPrecondition("its log ", log,
@@ -67,6 +69,7 @@ absl::Status LogNote::SetLogAside() const {
   }
   fs::remove(cache_ + "-shm", absent);
   fs::remove(cache_ + "-base", absent);
+  if (is_empty) return absl::OkStatus();
   spdlog::warn("the cache {} was deleted or replaced, so its old log is set aside as {}", cache_,
                orphan);
   return absl::OkStatus();

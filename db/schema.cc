@@ -117,6 +117,7 @@ CREATE TABLE tasks (
   PRIMARY KEY (job, position));
 )sql",
                                        R"sql(
+ALTER TABLE generation ADD COLUMN writers INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE entries ADD COLUMN name TEXT NOT NULL DEFAULT '';
 ALTER TABLE trials ADD COLUMN noisy INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE trials ADD COLUMN speedup REAL NOT NULL DEFAULT 0;

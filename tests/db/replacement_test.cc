@@ -62,6 +62,33 @@ TEST_F(ReplacementTest, AnEarlierCopyOfTheSameCacheIsRestoredAsItWas) {
   EXPECT_EQ(Count(file_), 50);
 }
 
+TEST_F(ReplacementTest, ACopyFromJustBeforeTheLogBeganIsRestoredAsItWas) {
+  Restore();
+  AddAndDie(0, 3);
+  Restore();
+  EXPECT_EQ(Count(file_), 50);
+}
+
+TEST_F(ReplacementTest, AnOpenCacheThatIsRenamedOrLosesItsLogStaysWhole) {
+  const auto store = Must(Store::Open(file_));
+  Add(*store, 0, 2);
+  fs::remove(file_ + "-wal");
+  Add(*store, 2, 1);
+  fs::copy(folder_ / "live", folder_ / "after-a-kill");
+  EXPECT_EQ(Count(folder_ / "after-a-kill/cache.db"), 3);
+
+  fs::rename(file_, folder_ / "moved.db");
+  EXPECT_EQ(Count(*store), 0);
+  EXPECT_EQ(Count(folder_ / "moved.db"), 3);
+}
+
+TEST_F(ReplacementTest, AnEmptyLogKeepsNoReaderOut) {
+  AddAndDie(0, 1);
+  Restore();
+  fs::resize_file(file_ + "-wal", 0);
+  EXPECT_EQ(Count(*Must(Store::Open(file_, Access::kReadOnly))), 50);
+}
+
 TEST_F(ReplacementTest, AKilledCacheKeepsItsLogWhenTouchedOrCopiedWithItsFolder) {
   Restore();
   AddAndDie(0, 3);
