@@ -19,10 +19,9 @@ absl::StatusOr<TrialHistory> TrialHistory::Read(const Problem& problem, const De
     spaces.push_back(family->SpaceFor(problem, device));
   }
   const db::IsCurrent is_current = CurrentOn(device);
-  const auto usable = [&](const std::string& text,
-                          const db::Stamp& stamp) -> std::optional<Config> {
+  const auto usable = [&](const std::string& text) -> std::optional<Config> {
     const auto config = Config::Parse(text);
-    if (!config.ok() || !is_current(text, stamp)) return std::nullopt;
+    if (!config.ok()) return std::nullopt;
     const auto space = std::ranges::find(spaces, config->family(), &Space::family);
     if (space == spaces.end() || !space->Check(*config).ok()) return std::nullopt;
     return space->Nearest(*config);  // itself, with its settings in the space's order
@@ -31,16 +30,21 @@ absl::StatusOr<TrialHistory> TrialHistory::Read(const Problem& problem, const De
   TrialHistory history(problem, device, store);
   HONE_ASSIGN_OR_RETURN(const std::vector<db::Trial> trials, store.Trials(history.subject_.key));
   for (const db::Trial& trial : trials) {
-    if (trial.noisy || trial.Lapsed()) continue;
-    if (const auto config = usable(trial.config, trial.stamp)) history.Note(*config, trial);
+    if (trial.noisy || trial.Lapsed() || !is_current(trial.config, trial.stamp)) continue;
+    if (const auto config = usable(trial.config)) history.Note(*config, trial);
   }
-  HONE_ASSIGN_OR_RETURN(const std::optional<db::Entry> entry, store.Find(history.subject_.key));
-  if (const db::Verdict* verdict = entry ? entry->Winner(is_current) : nullptr) {
-    const auto config = usable(verdict->config, verdict->stamp);
-    if (config && !verdict->noisy && !history.Failed(*config)) {
-      history.verdict_ = *verdict;
-      history.incumbent_ = config;
-    }
+  db::Key key = history.subject_.key;
+  HONE_ASSIGN_OR_RETURN(std::optional<db::Entry> entry, store.Find(key));
+  const bool is_own = entry && !entry->verdicts.empty();
+  if (!is_own) {
+    key.model = device.ReleasedModel();
+    HONE_ASSIGN_OR_RETURN(entry, store.Find(key));
+  }
+  const db::Verdict* verdict = entry ? entry->Winner(is_current) : nullptr;
+  const auto config = verdict && !verdict->noisy ? usable(verdict->config) : std::nullopt;
+  if (config && !history.Failed(*config)) {
+    history.incumbent_ = config;
+    if (is_own && is_current(verdict->config, verdict->stamp)) history.verdict_ = *verdict;
   }
   return history;
 }

@@ -43,7 +43,8 @@ class TrialHistory {
   // Those that passed, the fastest first.
   std::vector<const Result*> Ranking() const;
 
-  // The current verdict when the history was read, unless it is noisy or its config has failed.
+  // The winner that served when the history was read, unless it is noisy or has failed. It has no
+  // verdict here if that is stale, or is under the model that an older hone gave this hardware.
   const std::optional<db::Verdict>& verdict() const { return verdict_; }
   const std::optional<Config>& incumbent() const { return incumbent_; }
 

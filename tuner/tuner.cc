@@ -255,7 +255,7 @@ class Tuning {
 
     // A noisy search may have kept the best configs out of the rounds.
     result_.noisy = noise > kQuietNoise || 2 * noisy_trials_ > result_.trials;
-    if (result_.noisy && winner->config == history_.incumbent()) {
+    if (result_.noisy && history_.verdict() && winner->config == history_.incumbent()) {
       KeepVerdict();
       return absl::OkStatus();
     }

@@ -144,6 +144,16 @@ def test_entries_are_listed_and_served(released, source):
     replay("entries.txt")
 
 
+def test_an_entry_that_is_tuned_again_can_be_unpinned_and_deleted(released):
+    problem = "softmax --shape 3x40 --device cpu"
+    tuned = json.loads(run(f"hone tune {problem} --trials 1 --json"))
+    assert tuned["pinned_config"]
+    run(f"hone cache unpin {tuned['entry_id']}")
+    assert json.loads(run(f"hone explain {problem} --json"))["origin"] == "ORIGIN_TUNED"
+    run(f"hone cache delete {problem}")
+    assert json.loads(run(f"hone explain {problem} --json"))["origin"] == "ORIGIN_DEFAULT"
+
+
 def test_trials_jobs_and_misses_are_listed(released):
     replay("history.txt")
 

@@ -147,6 +147,18 @@ TEST_F(Tuning, ANoisyVerdictIsMarkedAndTunedAgainButDisplacesNoQuietOne) {
   EXPECT_EQ(stored(), quiet);
 }
 
+TEST_F(Tuning, AStaleWinnerUnderTheReleasedModelCompetes) {
+  db::Subject subject = SubjectOf(problem_, device_);
+  subject.key.model = device_.ReleasedModel();
+  Must(store_->Conclude(subject,
+                        {.config = Parsed(kBest).ToString(),
+                         .stamp = {"an older driver", "an older digest"},
+                         .kernel_us = 1,
+                         .default_us = 2},
+                        CurrentOn(device_)));
+  EXPECT_EQ(Must(Tune({Scripted(1)})).config, Parsed(kBest));
+}
+
 TEST_F(Tuning, ForceForgetsTheTrialsAndTheWinnersAdvantage) {
   Must(Tune({Scripted(100)}));
   Budget budget = Scripted(4);

@@ -74,6 +74,17 @@ absl::StatusOr<std::set<std::string>> EntriesThatJobsAwait(db::Store& store) {
   return ids;
 }
 
+// The entries that hold the same problem under the other models of its hardware.
+absl::StatusOr<std::vector<db::Entry>> TwinsOf(const EngineContext& context,
+                                               const db::Entry& entry) {
+  const ManagedDevice* managed = context.devices.WithModel(entry.subject.key.model);
+  const absl::StatusOr<Problem> problem = ParseProblem(entry.subject.problem);
+  if (!managed || !problem.ok()) return std::vector<db::Entry>();
+  HONE_ASSIGN_OR_RETURN(std::vector<db::Entry> entries, context.EntriesOf(*problem, *managed));
+  std::erase_if(entries, [&](const db::Entry& other) { return other.id == entry.id; });
+  return entries;
+}
+
 }  // namespace
 
 absl::StatusOr<db::Entry> Cache::Locate(const EntryRef& ref) {
@@ -167,6 +178,10 @@ absl::StatusOr<CacheEntry> Cache::Pin(const EntryRef& ref, absl::string_view giv
 absl::StatusOr<CacheEntry> Cache::Unpin(const EntryRef& ref) {
   HONE_RETURN_IF_ERROR(context_.CheckWritable());
   HONE_ASSIGN_OR_RETURN(const db::Entry entry, Locate(ref));
+  HONE_ASSIGN_OR_RETURN(const std::vector<db::Entry> twins, TwinsOf(context_, entry));
+  for (const db::Entry& twin : twins) {
+    if (twin.pin) HONE_RETURN_IF_ERROR(SetPin(twin.subject, std::nullopt).status());
+  }
   return SetPin(entry.subject, std::nullopt);
 }
 
@@ -174,7 +189,12 @@ absl::StatusOr<CacheEntry> Cache::Delete(const EntryRef& ref) {
   HONE_RETURN_IF_ERROR(context_.CheckWritable());
   HONE_ASSIGN_OR_RETURN(const db::Entry entry, Locate(ref));
   HONE_ASSIGN_OR_RETURN(CacheEntry view, Describe(context_, entry));
-  HONE_RETURN_IF_ERROR(context_.store->Delete({entry.id}).status());
+  std::vector<std::string> ids = {entry.id};
+  if (ref.problem) {
+    HONE_ASSIGN_OR_RETURN(const std::vector<db::Entry> twins, TwinsOf(context_, entry));
+    for (const db::Entry& twin : twins) ids.push_back(twin.id);
+  }
+  HONE_RETURN_IF_ERROR(context_.store->Delete(ids).status());
   chooser_.Refresh();
   return view;
 }
