@@ -11,8 +11,9 @@
 namespace hone::client {
 
 std::string TlsFault(const v1::Address& daemon, const ClientOptions& options) {
-  for (const std::filesystem::path& file : {options.tls_cert, options.tls_ca}) {
-    std::string fault = v1::DateFault(file, v1::ReadCertificates(file).value_or(""));
+  for (const auto& [file, kind] : {std::pair(options.tls_cert, v1::PemKind::kChain),
+                                   std::pair(options.tls_ca, v1::PemKind::kAuthorities)}) {
+    std::string fault = v1::DateFault(file, v1::ReadCertificates(file).value_or(""), kind);
     if (!fault.empty()) return fault;
   }
   if (daemon.is_unix()) return "";

@@ -2,7 +2,6 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <openssl/x509v3.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -99,7 +98,8 @@ absl::StatusOr<std::string> ReadCertificates(const std::filesystem::path& file) 
   return text;
 }
 
-std::string DateFault(const std::filesystem::path& file, const std::string& certificates) {
+std::string DateFault(const std::filesystem::path& file, const std::string& certificates,
+                      PemKind kind) {
   std::string fault;
   for (size_t at = 0; (at = certificates.find("-----BEGIN CERT", at)) != std::string::npos; ++at) {
     const auto one = ParsePem(certificates.substr(at), PEM_read_bio_X509, X509_free);
@@ -113,7 +113,7 @@ std::string DateFault(const std::filesystem::path& file, const std::string& cert
     fault = absl::StrCat(file.string(), ": its certificate ",
                          early ? "is not valid until " : "expired at ",
                          absl::FormatTime("%Y-%m-%d %H:%M UTC", absl::FromTM(date, utc), utc));
-    if (X509_check_ca(one.get()) == 0) break;
+    if (kind == PemKind::kChain) break;
   }
   ERR_clear_error();
   return fault;

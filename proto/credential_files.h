@@ -35,9 +35,11 @@ absl::StatusOr<TlsIdentity> ReadTlsIdentity(const std::filesystem::path& certifi
 // PEM text, which is empty if the file's name is.
 absl::StatusOr<std::string> ReadCertificates(const std::filesystem::path& file);
 
-// Such as "FILE: its certificate expired at …", if none in the PEM text is valid today, or its
-// first is not and is no authority's. Otherwise empty.
-std::string DateFault(const std::filesystem::path& file, const std::string& certificates);
+// Such as "FILE: its certificate expired at …", unless the first of a chain, or any of several
+// authorities, is valid today. Then it is empty.
+enum class PemKind { kChain, kAuthorities };
+std::string DateFault(const std::filesystem::path& file, const std::string& certificates,
+                      PemKind kind);
 
 }  // namespace hone::v1
 

@@ -124,8 +124,11 @@ absl::Status AwaitEnd(const Descriptor& signals, const Descriptor& client, const
   pollfd ends[] = {{signals.get(), POLLIN}, {client.get(), POLLRDHUP}};
   for (std::string logged; poll(ends, std::size(ends), 0) <= 0;
        poll(ends, std::size(ends), kRoundMilliseconds)) {
-    std::string lapse = v1::DateFault(options.access.tls_cert, access.identity().certificates);
-    if (lapse.empty()) lapse = v1::DateFault(options.access.tls_client_ca, access.client_ca());
+    std::string lapse =
+        v1::DateFault(options.access.tls_cert, access.identity().certificates, v1::PemKind::kChain);
+    if (lapse.empty())
+      lapse = v1::DateFault(options.access.tls_client_ca, access.client_ca(),
+                            v1::PemKind::kAuthorities);
     if (lapse != std::exchange(logged, lapse) && !lapse.empty())
       spdlog::error("{}, so clients cannot connect", lapse);
     malloc_trim(0);

@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
@@ -299,7 +297,7 @@ absl::Status CacheExport(const Session& session) {
   request.set_entry_id(a.entry);
   HONE_ASSIGN_OR_RETURN(const client::ExportedFile file, session.client.ExportCache(request));
   if (paths.empty()) {
-    std::cout << (isatty(STDOUT_FILENO) ? Printable(file.content) : file.content);
+    std::cout << Printable(file.content);
     return absl::OkStatus();
   }
   HONE_RETURN_IF_ERROR(Save(paths[0], file.content));

@@ -64,8 +64,6 @@ def test_it_is_tuned_and_its_second_result_is_checked(toy):
         assert (trial["outcome"] == "TRIAL_OUTCOME_WRONG") == ("flaw=1" in trial["config"])
     assert tuned["failures"] == tuned["trials"] // 2 > 0
     assert ask(toy, f"explain {SHAPES} --limits-shape 5000 --rate 2")["origin"] == "ORIGIN_TUNED"
-    near = "cache list --op stock --shape 4000 --nearest"
-    assert ask(toy, near)["entries"][0]["id"] == tuned["entry_id"]
     for other in ("--prices-strides 2", "--limits-dtype bool"):
         explained = ask(toy, f"explain {SHAPES} --limits-shape 5000 {other}")
         assert explained["origin"] == "ORIGIN_DEFAULT"

@@ -194,9 +194,14 @@ TEST_F(Access, ACertificateAloneHasEveryRoleAndOtherwiseTheTokenDecides) {
 TEST_F(Access, AnExpiredCertificateIsNamedByBothSides) {
   Certify("ca");
   const auto expire = [&](const std::string& name) {
-    const std::string sign = "/usr/bin/openssl x509 -days 0 -CA ca.pem -CAkey ca.key -in ";
-    Certify(name);
-    EXPECT_EQ(Start(sign + name + ".pem -out old-" + name + ".pem")->Wait().code, 0);
+    Certify(name, "ca");
+    for (const std::string& words :
+         {"req -new -subj /CN=old -addext subjectAltName=DNS:localhost -out old.csr -key " + name +
+              ".key",
+          "x509 -req -in old.csr -copy_extensions copy -days 0 -CA ca.pem -CAkey ca.key -out old-" +
+              name + ".pem"}) {
+      EXPECT_EQ(Start("/usr/bin/openssl " + words)->Wait().code, 0);
+    }
   };
   expire("server");
   expire("client");
@@ -204,10 +209,15 @@ TEST_F(Access, AnExpiredCertificateIsNamedByBothSides) {
   EXPECT_TRUE(Fails(1, "devices --tls-ca ca.pem", "certificate has expired"));
   EXPECT_TRUE(Holds(daemon->err(), "old-server.pem: its certificate expired at"));
 
-  Certify("server", "ca");
   daemon = StartOnTcp(std::string(kServerTls) + "--tls-client-ca ca.pem");
   EXPECT_TRUE(Fails(1, "devices --tls-ca ca.pem --tls-cert old-client.pem --tls-key client.key",
                     "old-client.pem: its certificate expired at"));
+
+  // While one authority takes over from another, nothing is wrong.
+  scratch_.Write("both.pem", Start("/bin/cat old-client.pem ca.pem")->Wait().out);
+  daemon = StartOnTcp(std::string(kServerTls) + "--tls-client-ca both.pem");
+  Text(std::string("devices") + kClientTls);
+  EXPECT_FALSE(Holds(daemon->err(), "expired"));
 }
 
 TEST_F(Access, AWrongTlsFileIsNamed) {

@@ -267,6 +267,7 @@ TEST(ReportTest, ShowsSpeedupShareAndEffects) {
   EXPECT_FALSE(absl::StrContains(html, "<figcaption>b<"));
   problem.bytes = 8e5;
   EXPECT_DOUBLE_EQ(problem.ShareOfLimit(), 0.8);
+  EXPECT_EQ(report::Escape("<\x1b"), "&lt;\\u001b");
   problem.bytes = 1.06e6;
   EXPECT_TRUE(absl::StrContains(RenderReport({.problems = {problem}}), "<span>100%</span>"));
 
