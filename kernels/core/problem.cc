@@ -136,7 +136,7 @@ absl::StatusOr<Problem> Problem::Create(ProblemSpec stated) {
   key.kind += operand_words;
 
   identity.reserve(256);
-  AppendBits(&op, identity);
+  AppendBits(reinterpret_cast<uintptr_t>(&op), identity);
   for (size_t i = 0; i < op.attributes.size(); ++i) {
     const AttributeValue& value = spec.values_[i];
     if (const auto* text = std::get_if<std::string>(&value);

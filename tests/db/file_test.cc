@@ -122,9 +122,12 @@ TEST_F(FileTest, DamageUnderAnIntactNoteStopsAllWritingOnceItIsMet) {
   Grow(*Must(Store::Open(file_)));
   Damage();
   IntegrityNote(file_).Renew();  // as if the disk had done it
-  const std::string before = FileText(file_);
+  std::string before;
   {
     const auto store = Must(Store::Open(file_));
+    // A writer's first change goes straight into the file, and later ones wait in the log.
+    Must(store->RecordPeak({"card", "f16", 1, 1}));
+    before = FileText(file_);
     Must(store->RecordPeak({"card", "f32", 1, 1}));
     EXPECT_TRUE(Fails(store->Delete({Sample({1}).key.Id()}), kDataLoss, "malformed"));
     EXPECT_TRUE(Fails(store->RecordPeak({"card", "f32", 2, 2}), kDataLoss, "left as it is"));

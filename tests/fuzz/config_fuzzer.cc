@@ -54,7 +54,7 @@ void CheckConfig(absl::string_view input) {
   const std::string words = FormatProblem(*problem);
   const Problem again = Must(ParseProblem(words), "a problem's own text parses");
   Require(FormatProblem(again) == words && again.key() == problem->key() &&
-              again.outputs()[0].shape == problem->output_shape(),
+              again.outputs()[0].shape == problem->outputs()[0].shape,
           "writing and parsing a problem change nothing", words);
 
   for (const DeviceInfo& device : Devices()) CheckResolution(lines.first, *given, *problem, device);
