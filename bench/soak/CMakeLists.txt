@@ -19,7 +19,9 @@ foreach(target IN LISTS shared_code)
     UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 EXPORT_COMPILE_COMMANDS OFF
     INCLUDE_DIRECTORIES $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>
     COMPILE_DEFINITIONS $<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>)
-  target_compile_options(${target}_tsan PRIVATE -Og -g1 -fsanitize=thread -w)
+  # If Protobuf's headers saw the sanitizer, a map would be larger here than in its own library.
+  target_compile_options(${target}_tsan PRIVATE
+    -Og -g1 -fsanitize=thread -w -U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1)
   add_dependencies(${target}_tsan honed)
   target_sources(honed-tsan PRIVATE $<TARGET_OBJECTS:${target}_tsan>)
 endforeach()
