@@ -67,21 +67,26 @@ HWY_NOINLINE void DotRows(const MatvecOperands& o, int64_t first) {
   }
 }
 
+// Terms are added to each other first, since a running sum is rounded at each step that it takes.
+HWY_INLINE void AddTo(float* sums, V terms) {
+  hn::StoreU(hn::Add(hn::LoadU(D(), sums), terms), D(), sums);
+}
+
 // Stored rows run along the result: each is scaled by one element of the vector and added to it.
 template <DType kType, size_t... kRow, class... Vectors>
 HWY_INLINE void AddScaled(const Stored<kType>* rows, int64_t stride, int64_t length, int64_t ahead,
                           float* out, std::index_sequence<kRow...>, Vectors... factors) {
   int64_t j = 0;
   for (; j + Lanes() <= length; j += Lanes()) {
-    V sum = hn::LoadU(D(), out + j);
+    V sum = hn::Zero(D());
     if (ahead != 0) (PrefetchAt(rows + kRow * stride + j, ahead), ...);
     ((sum = hn::MulAdd(Read<kType>(rows + kRow * stride + j), factors, sum)), ...);
-    hn::StoreU(sum, D(), out + j);
+    AddTo(out + j, sum);
   }
   if (j < length) {
-    V sum = hn::LoadU(D(), out + j);
+    V sum = hn::Zero(D());
     ((sum = hn::MulAdd(ReadUpTo<kType>(rows + kRow * stride + j, length - j), factors, sum)), ...);
-    hn::StoreU(sum, D(), out + j);
+    AddTo(out + j, sum);
   }
 }
 
@@ -97,11 +102,10 @@ HWY_INLINE void AddPatch(const MatvecOperands& o, const float* factors, float* o
                          std::index_sequence<kI...>, Vectors... patch) {
 #pragma GCC unroll 2
   for (int64_t v = 0; v < o.count; ++v, factors += o.vectors_stride, out += o.sums_stride) {
-    V left = hn::LoadU(D(), out);
-    V right = hn::LoadU(D(), out + Lanes());
+    V left = hn::Zero(D()), right = left;
     (AddProduct<kI>(factors, patch, left, right), ...);
-    hn::StoreU(left, D(), out);
-    hn::StoreU(right, D(), out + Lanes());
+    AddTo(out, left);
+    AddTo(out + Lanes(), right);
   }
 }
 

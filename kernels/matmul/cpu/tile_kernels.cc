@@ -7,6 +7,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "kernels/core/shape.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/matmul/cpu/tile_kernels.cc"
 #include "hwy/foreach_target.h"
@@ -231,8 +233,34 @@ HWY_INLINE void Accumulate(const TileOperands& t, std::index_sequence<kI...> all
 }
 
 template <class Product, int kVectors, size_t... kI>
-void Tile(const TileOperands& t) {
+HWY_NOINLINE void Run(const TileOperands& t) {
   Accumulate<Product, kVectors>(t, std::index_sequence<kI...>(), (void(kI), hn::Zero(D()))...);
+}
+
+// A sum's rounding error grows with the root of its length, so a deep tile starts afresh now and
+// then. That keeps it as exact as the BLAS libraries are, however the cache is blocked.
+HWY_NOINLINE void RunInParts(TileKernels::Kernel run, TileOperands t, int64_t width,
+                             int64_t longest) {
+  const int64_t depth = t.depth, step = RoundUp(CeilDiv(depth, CeilDiv(depth, longest)), 4);
+  for (int64_t k = 0; k < depth; k += step) {
+    t.depth = HWY_MIN(step, depth - k);
+    run(t);
+    t.a += t.depth;
+    t.b += t.depth * t.b_stride;
+    t.partial = t.out;
+    t.partial_stride = t.out_stride;
+    if (t.prefetch != 0) t.prefetch += t.depth * t.prefetch_step;
+    if (t.copy != nullptr) t.copy += t.depth * width;
+  }
+}
+
+template <class Product, int kVectors, size_t... kI>
+void Tile(const TileOperands& t) {
+  constexpr TileKernels::Kernel kRun = Run<Product, kVectors, kI...>;
+  // Their product with a single row is more exact than their others.
+  constexpr int64_t kLongest = sizeof...(kI) == kVectors ? 128 : 256;
+  const bool is_deep = std::is_same_v<Product, FloatProduct> && t.depth > kLongest;
+  is_deep ? RunInParts(kRun, t, kVectors * Lanes(), kLongest) : kRun(t);
 }
 
 template <class Product, int kRows, int kVectors, size_t... kI>

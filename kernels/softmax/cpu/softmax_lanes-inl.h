@@ -57,7 +57,7 @@ void SoftmaxOfColumns(const SoftmaxConstants c, const Strip s) {
         const Stored<kType>* from = x + i * s.stride + j;
         PrefetchAt(from, s.prefetch_bytes);
         if (!stream) PrefetchAt(y + i * s.stride + j, kBand * s.stride * sizeof(*y));
-        const V e = Exponential(d, c, Distance(d, c, ReadUpTo<kType>(from, left), max));
+        const V e = Exponential<kType>(d, c, Distance(d, c, ReadUpTo<kType>(from, left), max));
         if (s.kept != nullptr) WriteUpTo<DType::kF32>(e, s.kept + i * s.kept_stride + j, left);
         part = hn::Add(part, e);
       }
@@ -84,7 +84,7 @@ void SoftmaxOfColumns(const SoftmaxConstants c, const Strip s) {
         const V value = ReadUpTo<kType>(x + i * s.stride + j, left);
         const V distance = Distance(d, c, value, hn::LoadU(d, maxima + j));
         result = c.log ? LogProbability<kType>(d, c, distance, normaliser)
-                       : Probability<kType>(d, c, Exponential(d, c, distance), normaliser);
+                       : Probability<kType>(d, c, Exponential<kType>(d, c, distance), normaliser);
       }
       if constexpr (kType == DType::kF32) {
         if (stream) {
@@ -170,7 +170,7 @@ void SoftmaxAcrossRows(const SoftmaxConstants& constants, const RowGroups& group
         PrefetchAt(g.x, at + batch_bytes);
         PrefetchAt(g.y, at);
         const BlockVector distance = hn::Sub(hn::LoadU(d, columns + i * kLanes), max);
-        const BlockVector e = Exponential(d, c, distance);
+        const BlockVector e = Exponential<kType>(d, c, distance);
         hn::StoreU(c.log ? distance : e, d, columns + i * kLanes);
         sum = hn::Add(sum, e);
       }

@@ -69,9 +69,10 @@ void FindMaxima(const SoftmaxConstants& c, const Segments& s) {
 }
 
 // The three ways from a segment's stored values to its exponentials.
+template <DType kType>
 struct Subtracted {
   HWY_INLINE V operator()(V x) const {
-    return Exponential(D(), c, Distance(D(), c, x, Splat(max)));
+    return Exponential<kType>(D(), c, Distance(D(), c, x, Splat(max)));
   }
 
   SoftmaxConstants c;
@@ -89,7 +90,8 @@ struct Shifted {
   HWY_INLINE V operator()(V x) const {
     if constexpr (IsFloat(kType)) x = AtLeast(Splat(floor), x);
     const V rounded = hn::MulAdd(x, Splat(rate), Splat(rounder));
-    return Exp2OfParts(D(), rounded, hn::MulSub(x, Splat(rate), hn::Sub(rounded, Splat(rounder))));
+    return Exp2OfParts<kType>(D(), rounded,
+                              hn::MulSub(x, Splat(rate), hn::Sub(rounded, Splat(rounder))));
   }
 
   float rate;
@@ -162,7 +164,7 @@ HWY_INLINE void Sum(const Source& source, const Segments& s, int64_t segment) {
 
 template <DType kType, int kUnroll>
 HWY_NOINLINE void SumSubtracted(const SoftmaxConstants& c, const Segments& s, int64_t segment) {
-  Sum<kType, kUnroll>(Subtracted{c, s.maxima[segment]}, s, segment);
+  Sum<kType, kUnroll>(Subtracted<kType>{c, s.maxima[segment]}, s, segment);
 }
 
 template <DType kType, int kUnroll>
@@ -269,7 +271,8 @@ void WriteResults(const SoftmaxConstants& c, const Segments& s) {
       WriteSegment<kType, kType>(Scaled<kType, Shifted<kType>>{c, {c, max}, sum}, x, n, y,
                                  s.stream);
     } else {
-      WriteSegment<kType, kType>(Scaled<kType, Subtracted>{c, {c, max}, sum}, x, n, y, s.stream);
+      WriteSegment<kType, kType>(Scaled<kType, Subtracted<kType>>{c, {c, max}, sum}, x, n, y,
+                                 s.stream);
     }
   }
 }

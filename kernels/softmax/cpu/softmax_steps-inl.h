@@ -26,9 +26,9 @@ HWY_INLINE Vector Distance(Tag d, const SoftmaxConstants& c, Vector x, Vector ma
   return hn::MulSub(x, hn::Set(d, c.pre), max);
 }
 
-template <class Tag, class Vector>
+template <DType kType, class Tag, class Vector>
 HWY_INLINE Vector Exponential(Tag d, const SoftmaxConstants& c, Vector distance) {
-  return PowerOfTwo(d, hn::Mul(distance, hn::Set(d, c.rate)));
+  return PowerOfTwo<kType>(d, hn::Mul(distance, hn::Set(d, c.rate)));
 }
 
 // What the last pass needs of a row's sum: its logarithm for the log form, else its reciprocal.
