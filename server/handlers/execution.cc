@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/lru_cache.h"
 #include "base/status.h"
 #include "proto/limits.h"
 #include "server/engine/context.h"
@@ -24,6 +25,29 @@ std::byte* MakeRoom(std::string& data, size_t bytes) {
   }
   data.resize(bytes);
   return reinterpret_cast<std::byte*>(data.data());
+}
+
+// Callers repeat themselves, and working a problem out takes longer than a small kernel.
+absl::StatusOr<Problem> Pose(const v1::Operator& op, absl::Span<const GivenTensor> tensors) {
+  constexpr size_t kLongestKey = 1024;
+  static auto& known = *new LruCache<Problem>(1024);
+  std::string key = op.SerializeAsString();
+  for (const GivenTensor& tensor : tensors) {
+    const auto* dtype = std::get_if<DType>(&tensor.type);
+    const size_t facts[] = {key.size(), tensor.operand.size(), tensor.resident,
+                            dtype ? 1 + static_cast<size_t>(*dtype) : 0};
+    key.append(tensor.operand.data(), tensor.operand.size());
+    key.append(reinterpret_cast<const char*>(tensor.shape.data()), 8 * tensor.shape.size());
+    key.append(reinterpret_cast<const char*>(facts), sizeof facts);
+  }
+  key += static_cast<char>(tensors.size());
+  const bool is_kept = key.size() <= kLongestKey;
+  if (const auto found = is_kept ? known.Find(key) : nullptr) return *found;
+  HONE_ASSIGN_OR_RETURN(ProblemSpec spec, FromProto(op));
+  if (tensors.empty()) return InvalidArgument(spec.op().name, " takes one input or more, not 0");
+  HONE_ASSIGN_OR_RETURN(Problem problem, ProblemOnData(std::move(spec), tensors));
+  if (is_kept) known.Put(key, problem);
+  return problem;
 }
 
 }  // namespace
@@ -66,14 +90,12 @@ absl::StatusOr<absl::Span<std::byte>> Execution::Locate(const v1::SharedBytes& p
 
 absl::Status Execution::AddStep(const v1::Operator& op, const Tensors& inputs,
                                 const std::string& config) {
-  HONE_ASSIGN_OR_RETURN(ProblemSpec spec, FromProto(op));
-  if (inputs.empty()) return InvalidArgument(spec.op().name, " takes one input or more, not 0");
   absl::InlinedVector<GivenTensor, 4> given(inputs.size());
   std::vector<Source> sources(inputs.size());
   for (int i = 0; i < inputs.size(); ++i) {
     HONE_ASSIGN_OR_RETURN(sources[i], Resolve(inputs[i], given[i]));
   }
-  HONE_ASSIGN_OR_RETURN(Problem problem, ProblemOnData(std::move(spec), given));
+  HONE_ASSIGN_OR_RETURN(Problem problem, Pose(op, given));
   for (int i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].has_shared()) continue;
     const TensorSpec& input = problem.inputs()[i];
