@@ -76,8 +76,8 @@ const char* NameOf(Origin origin) { return kOriginNames[static_cast<int>(origin)
 absl::StatusOr<Engine> Engine::Open(const Options& options) {
   EngineOptions inner = {.cache_file = options.cache,
                          .read_only = options.read_only,
-                         .long_lived = options.background_tuning,
-                         .cpu_only = options.cpu_only};
+                         .long_lived = options.background_tuning};
+  inner.tuner.device.opencl = inner.tuner.device.cuda = !options.cpu_only;
   if (const char* named = std::getenv("HONE_CACHE"); named && inner.cache_file.empty()) {
     inner.cache_file = named;
   }

@@ -17,12 +17,19 @@
 namespace hone {
 
 struct DeviceOptions {
-  // Where built OpenCL programs are kept; any number of processes may share it. Empty keeps none.
+  // Where built programs are kept; any number of processes may share it. Empty keeps none.
   std::filesystem::path program_cache;
 
   // Probes a device in another process, since a driver's compiler can crash. If it is empty, or
   // gives nothing, this process probes.
   std::function<std::optional<DeviceInfo>(const DeviceInfo& unprobed)> probe;
+
+  // Which drivers DiscoverDevices may load.
+  bool opencl = true;
+  bool cuda = true;
+
+  // The most threads that `cpu` uses, if it is above 0. By default it is $HONE_THREADS.
+  int cpu_threads = 0;
 };
 
 // A driver may keep built programs in a cache of its own, and crash on one that is damaged. Every
@@ -39,7 +46,7 @@ struct Discovery {
 // Opens none of them.
 Discovery DiscoverDevices(const DeviceOptions& options);
 
-// Finds that device alone; `cpu` loads no OpenCL driver. NOT_FOUND for an unknown id.
+// Finds that device alone; it loads no other back end's driver. NOT_FOUND for an unknown id.
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(absl::string_view id,
                                                    const DeviceOptions& options);
 

@@ -228,6 +228,8 @@ double TrialRunner::WorkSeconds() const {
 
 worker::Launch TrialRunner::MakeLaunch() const {
   worker::Launch launch{options_.worker_program, device_.id, options_.device.program_cache};
+  if (device_.backend == Backend::kCpu)
+    launch.settings = {absl::StrCat("HONE_THREADS=", device_.compute_units)};
   if (!yields()) return launch;
   launch.yields_to = lease_.get();
   launch.pause = !device_.is_gpu;

@@ -1,12 +1,12 @@
 // CLBlast's f32 matmul as it is shipped, on hone's own context and queue.
 
-#include "kernels/backends/opencl/runtime/burst.h"
+#include "kernels/backends/opencl/burst.h"
 // The OpenCL version is chosen above.
 #include <clblast.h>
 
 #include "base/status.h"
 #include "bench/peer.h"
-#include "kernels/backends/opencl/runtime/opencl_device.h"
+#include "kernels/backends/opencl/opencl_device.h"
 #include "kernels/matmul/matmul.h"
 #include "tuner/stopwatch.h"
 

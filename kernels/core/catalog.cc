@@ -11,6 +11,8 @@ namespace {
 class EmptyPlan : public Plan {
  public:
   absl::StatusOr<double> RunAll(absl::Span<const Operands>) override { return 0.0; }
+  absl::Status ReadyToEnqueue() override { return absl::OkStatus(); }
+  absl::Status Enqueue(const Call&) const override { return absl::OkStatus(); }
 };
 
 Config DefaultOf(const Family& family, const Problem& problem, const DeviceInfo& device) {
@@ -50,7 +52,7 @@ absl::StatusOr<const Family*> FamilyFor(absl::string_view name, const Problem& p
     for (const Operator& other : AllOperators()) {
       if (FindFamily(other, name)) fault = "cannot run this problem: it is for " + other.name;
     }
-  } else if (family->backend() != device.backend) {
+  } else if (!family->RunsOn(device.backend)) {
     fault = absl::StrCat("does not run on ", device.id);
   } else if (absl::Status support = family->Supports(problem, device); !support.ok()) {
     fault = absl::StrCat("cannot run this problem: ", support.message());
@@ -64,14 +66,14 @@ absl::StatusOr<const Family*> FamilyFor(absl::string_view name, const Problem& p
 
 bool CanRun(const Problem& problem, const DeviceInfo& device) {
   return std::ranges::any_of(problem.op().families, [&](const FamilyRule& rule) {
-    return rule.family->backend() == device.backend && rule.family->Supports(problem, device).ok();
+    return rule.family->RunsOn(device.backend) && rule.family->Supports(problem, device).ok();
   });
 }
 
 std::vector<const Family*> FamiliesFor(const Problem& problem, const DeviceInfo& device) {
   std::vector<const Family*> usable;
   for (const auto& [family, when] : problem.op().families) {
-    if (family->backend() != device.backend || std::ranges::count(usable, family.get())) continue;
+    if (!family->RunsOn(device.backend) || std::ranges::count(usable, family.get())) continue;
     if (family->Supports(problem, device).ok() && (!when || when(problem, device))) {
       usable.push_back(family.get());
     }

@@ -21,7 +21,8 @@ std::string DeviceInfo::Model() const {
 }
 
 std::string DeviceInfo::ReleasedModel() const {
-  return absl::StrCat(backend == Backend::kCpu ? "cpu" : "opencl", "|", vendor, "|", name, "|",
+  constexpr const char* kBackends[] = {"cpu", "opencl", "cuda"};
+  return absl::StrCat(kBackends[static_cast<int>(backend)], "|", vendor, "|", name, "|",
                       compute_units, "|", isa);
 }
 

@@ -16,7 +16,7 @@
 
 namespace hone {
 
-enum class Backend { kCpu, kOpenCl };
+enum class Backend { kCpu, kOpenCl, kCuda };
 
 struct DeviceInfo {
   // The hardware model, which is the device's part of a cache key.
@@ -24,7 +24,7 @@ struct DeviceInfo {
   // What version 0.1.0 called it, which lacks the `generation`.
   std::string ReleasedModel() const;
 
-  std::string id;  // "cpu", "opencl:0", …
+  std::string id;  // "cpu", "opencl:0", "cuda:0", …
   Backend backend = Backend::kCpu;
   bool is_gpu = false;  // false for every device that runs on the host's cores
   std::string vendor;
@@ -44,9 +44,10 @@ struct DeviceInfo {
 
   std::vector<std::string> isas;  // CPU only: every usable instruction set, best first
 
-  int64_t max_work_group = 0;      // OpenCL only
-  int64_t local_memory_bytes = 0;  // OpenCL only
-  std::set<std::string> features;  // OpenCL only: capabilities that a probe showed to work
+  // For OpenCL and CUDA.
+  int64_t max_work_group = 0;
+  int64_t local_memory_bytes = 0;
+  std::set<std::string> features;  // capabilities that are known to work
 };
 
 // Memory on a device. It must not outlive the device.

@@ -31,7 +31,7 @@ class Family {
   virtual ~Family() = default;
 
   const std::string& name() const { return name_; }
-  Backend backend() const { return backend_; }
+  virtual bool RunsOn(Backend backend) const { return backend == backend_; }
 
   // A hash of what the family builds from (cmake/Digests.cmake). A change makes trials stale.
   virtual std::string Digest() const { return digest_; }
@@ -65,7 +65,7 @@ class Family {
   // What a program without hone needs to run this config.
   virtual absl::StatusOr<SourceFiles> Emit(const Problem& /*problem*/, const Config& /*config*/,
                                            const DeviceInfo& /*device*/) const {
-    return absl::InvalidArgumentError("only OpenCL kernels can be emitted as source");
+    return absl::InvalidArgumentError("only the GPU families' kernels can be emitted as source");
   }
 
  protected:

@@ -51,6 +51,11 @@ constexpr Signature kSignatures[Activation::kKinds] = {
     {"hard_swish", [](Inputs in) { return in.x * std::clamp(in.x + 3, 0.0, 6.0) / 6; }},
     {"gelu", [](Inputs in) { return in.x / 2 * std::erfc(-in.x / std::numbers::sqrt2); }},
     {"swish", [](Inputs in) { return in.x / (1 + std::exp(-in.a * in.x)); }, 0, 1},
+    {"gelu_tanh",
+     [](Inputs in) {
+       const double inner = std::sqrt(2 / std::numbers::pi) * (in.x + 0.044715 * std::pow(in.x, 3));
+       return in.x / (1 + std::exp(-2 * inner));
+     }},
 };
 
 // As PyTorch names them.

@@ -28,8 +28,9 @@ struct Activation {
     kHardSwish,
     kGelu,
     kSwish,
+    kGeluTanh,
   };
-  static constexpr int kKinds = kSwish + 1;
+  static constexpr int kKinds = kGeluTanh + 1;
 
   // Reads NAME[:a[,b]].
   static absl::StatusOr<Activation> Parse(absl::string_view text);

@@ -57,6 +57,7 @@ absl::StatusOr<Definition> DefineMatmul(ProblemSpec& spec, absl::Span<TensorSpec
       {matmul.b_matrices < matmul.batch, "broadcast-b"},
       {matmul.bias != Matmul::Bias::kNone, kBiasWords[static_cast<int>(matmul.bias)]},
       {matmul.activation.kind != Activation::kIdentity, matmul.activation.name()},
+      {matmul.residual.has_value(), "residual"},
       {matmul.tf32, "tf32"},
   };
   for (const auto& [applies, word] : words) {
@@ -71,7 +72,7 @@ absl::StatusOr<Definition> DefineMatmul(ProblemSpec& spec, absl::Span<TensorSpec
 Operator DeclareMatmul() {
   return {
       .name = "matmul",
-      .summary = "activation(alpha * A @ B + beta * bias)",
+      .summary = "activation(alpha * A @ B + beta * bias) + residual",
       .example_shape = "128x3072x768",
       .size_names = {"m", "n", "k"},
       .dtypes = {DType::kF32, DType::kF16, DType::kBf16},
@@ -80,6 +81,9 @@ Operator DeclareMatmul() {
               {"A", "M x K, with any batch before"},
               {.name = "B", .help = "K x N, with any batch before", .may_be_constant = true},
               {.name = "bias", .help = "Added to the product; it broadcasts", .optional = true},
+              {.name = "residual",
+               .help = "Added after the activation; it has the result's shape",
+               .optional = true},
           },
       .results = {"Y"},
       .shorthands =

@@ -5,15 +5,16 @@
 #include "kernels/matmul/matmul.h"
 
 namespace hone {
-namespace opencl {
+namespace gpu {
 std::unique_ptr<Family> MakeNativeMatmul();
 std::unique_ptr<Family> MakeReshapedRhsMatmul();
 std::unique_ptr<Family> MakeReshapedMatmul();
 std::unique_ptr<Family> MakeTiledMatmul();
 std::unique_ptr<Family> MakeStreamMatmul();
+std::unique_ptr<Family> MakeStreamMmaMatmul();
 std::unique_ptr<Family> MakeMmaMatmul();
 std::unique_ptr<Family> MakeWgmmaMatmul();
-}  // namespace opencl
+}  // namespace gpu
 
 namespace cpu {
 std::unique_ptr<Family> MakePackedFamily();
@@ -62,28 +63,29 @@ std::vector<FamilyRule> MatmulFamilies() {
       {matvec},
   };
 #ifdef HONE_OPENCL
-  const Shared native = opencl::MakeNativeMatmul(), stream = opencl::MakeStreamMatmul();
-  const Shared wgmma = opencl::MakeWgmmaMatmul();
+  const Shared native = gpu::MakeNativeMatmul(), stream = gpu::MakeStreamMatmul();
+  const Shared wgmma = gpu::MakeWgmmaMatmul();
   using P = const Problem&;
   using D = const DeviceInfo&;
-  const FamilyRule on_opencl[] = {
+  const FamilyRule on_gpu[] = {
       // On the host's cores, local memory and barriers only cost.
       {native, [](P, D d) { return !d.is_gpu; }},
       // Memory bounds it, and a tile would be mostly padding.
       {stream, [](P p, D) { return MatmulOf(p).vectors() <= 4; }},
       // Tensor cores where there are any. Hopper's take 64 rows at a time.
       {wgmma, [](P p, D) { return MatmulOf(p).m > 48 && MatmulOf(p).n > 16; }},
-      {opencl::MakeMmaMatmul()},
+      {gpu::MakeMmaMatmul()},
+      {gpu::MakeStreamMmaMatmul()},
       // Any GPU with local memory.
-      {opencl::MakeTiledMatmul()},
+      {gpu::MakeTiledMatmul()},
       {wgmma},
       // Any device.
       {native},
-      {opencl::MakeReshapedRhsMatmul()},
-      {opencl::MakeReshapedMatmul()},
+      {gpu::MakeReshapedRhsMatmul()},
+      {gpu::MakeReshapedMatmul()},
       {stream},
   };
-  rules.insert(rules.end(), std::begin(on_opencl), std::end(on_opencl));
+  rules.insert(rules.end(), std::begin(on_gpu), std::end(on_gpu));
 #endif
   return rules;
 }

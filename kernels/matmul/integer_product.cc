@@ -75,7 +75,10 @@ struct Factors {
         offsets(matmul.OffsetsOf(batch_index)),
         a(View(problem.dtype(), inputs[0], offsets.a, matmul.m, matmul.k, matmul.transpose_a)),
         b(View(problem.dtype(), inputs[1], offsets.b, matmul.k, matmul.n, matmul.transpose_b)),
-        bias(matmul.bias == Matmul::Bias::kNone ? nullptr : inputs[2].data()) {}
+        bias(matmul.bias == Matmul::Bias::kNone ? nullptr : inputs[2].data()),
+        residual(matmul.residual ? View(a.dtype, inputs[*matmul.residual], batch_index, matmul.m,
+                                        matmul.n, false)
+                                 : std::optional<Matrix>()) {}
 
   static Matrix View(DType dtype, const Bytes& bytes, int64_t index, int64_t rows, int64_t columns,
                      bool transposed) {
@@ -94,6 +97,7 @@ struct Factors {
   Matrix a;
   Matrix b;
   const std::byte* bias;
+  std::optional<Matrix> residual;
 };
 
 // Sparse enough that a sum of k products has a standard deviation of at most `deviation`.
@@ -116,6 +120,10 @@ std::vector<Bytes> DrawSigns(const Problem& problem, double deviation, std::mt19
 Vector ProjectProduct(const Factors& factors, const Vector& direction) {
   const Matmul& matmul = factors.matmul;
   Vector projections = factors.a * (factors.b * direction);
+  if (factors.residual) {
+    std::ranges::transform(projections, *factors.residual * direction, projections.begin(),
+                           std::plus());
+  }
   if (!factors.bias) return projections;
   uint32_t bias = 0;
   for (int64_t i = 0; i < matmul.m; ++i) {
@@ -179,9 +187,9 @@ void RepeatRows(Bytes& tensor, int64_t rows, int64_t row_bytes, int64_t period) 
 
 // The reference's epilogue on an exact sum, as if it had three terms {sum, c, -c}. The pair stands
 // for the terms that cancelled, which a kernel may have scaled and rounded one by one.
-Expected Epilogue(const Matmul& three_deep, DType dtype, double sum, double bias) {
+Expected Epilogue(const Matmul& three_deep, DType dtype, double sum, double bias, double residual) {
   constexpr double kCancelled = 128;
-  return FinishMatmul(three_deep, dtype, sum, std::abs(sum) + 2 * kCancelled, bias);
+  return FinishMatmul(three_deep, dtype, sum, std::abs(sum) + 2 * kCancelled, bias, residual);
 }
 
 IntegerProduct Repeated(const Problem& problem, std::mt19937_64& random) {
@@ -195,6 +203,7 @@ IntegerProduct Repeated(const Problem& problem, std::mt19937_64& random) {
   if (matmul.bias != Matmul::Bias::kNone) {
     RepeatRows(inputs[2], matmul.m, matmul.bias_row_stride * size, period);
   }
+  if (matmul.residual) RepeatRows(inputs[*matmul.residual], matmul.m, matmul.n * size, period);
 
   Bounds bounds(problem.dtype(), {matmul.batch, matmul.m, matmul.n, period});
   const Matmul three_deep = {
@@ -204,9 +213,10 @@ IntegerProduct Repeated(const Problem& problem, std::mt19937_64& random) {
     const Factors factors(problem, inputs, index);
     for (int64_t row = 0; row < period; ++row) {
       const Vector sums = factors.b.Transposed() * factors.a.Row(row);
+      const Vector residual = factors.residual ? factors.residual->Row(row) : Vector(matmul.n);
       for (int64_t j = 0; j < matmul.n; ++j) {
         bounds.Set(next++, Epilogue(three_deep, problem.dtype(), static_cast<int32_t>(sums[j]),
-                                    factors.Bias(row, j)));
+                                    factors.Bias(row, j), static_cast<int32_t>(residual[j])));
       }
     }
   }

@@ -167,13 +167,14 @@ absl::StatusOr<Matmul> Matmul::From(const ProblemSpec& spec, absl::Span<const Te
   if (!b.is_vector) product.push_back(b.free_size);
   HONE_RETURN_IF_ERROR(CheckShape("matmul: the result", product));
 
-  const Shape bias_shape = inputs.size() > 2 ? inputs[2].shape : Shape{};
+  const bool has_bias = spec.IsSet("bias-shape");
+  const Shape bias_shape = has_bias ? inputs[2].shape : Shape{};
   std::optional<Shape> bias_strides = BroadcastStrides(bias_shape, product);
   if (!bias_strides) {
     return MatmulError("the bias is ", FormatShape(bias_shape),
                        ", which does not broadcast to the product's ", FormatShape(product));
   }
-  const bool reads_bias = inputs.size() > 2 && spec.Get<double>("beta") != 0;
+  const bool reads_bias = has_bias && spec.Get<double>("beta") != 0;
   if (!reads_bias || ElementCount(product) == 0) std::ranges::fill(*bias_strides, 0);
   const int64_t bias_row_stride = a.is_vector ? 0 : (*bias_strides)[batch.size()];
 
@@ -208,6 +209,13 @@ absl::StatusOr<Matmul> Matmul::From(const ProblemSpec& spec, absl::Span<const Te
   if (const auto* depth = spec.Find<int64_t>("output-depth")) {
     HONE_ASSIGN_OR_RETURN(matmul.output_shape,
                           SplitRows(product, a.is_vector || b.is_vector, *depth));
+  }
+  if (const auto* residual = spec.Find<Shape>("residual-shape")) {
+    if (*residual != matmul.output_shape) {
+      return MatmulError("the residual is ", FormatShape(*residual), ", but the result is ",
+                         FormatShape(matmul.output_shape));
+    }
+    matmul.residual = inputs.size() - 1;
   }
   return matmul;
 }

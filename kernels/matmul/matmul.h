@@ -4,6 +4,7 @@
 #define HONE_KERNELS_MATMUL_MATMUL_H_
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "kernels/core/problem.h"
@@ -29,7 +30,7 @@ struct Matmul {
   // What the bias varies with, inside one product. kNone also stands for beta = 0.
   enum class Bias { kNone, kScalar, kPerColumn, kPerRow, kFull };
 
-  // `inputs` are A, B and perhaps the bias.
+  // `inputs` are A, B, perhaps the bias, and perhaps the residual.
   static absl::StatusOr<Matmul> From(const ProblemSpec& spec, absl::Span<const TensorSpec> inputs);
 
   Offsets OffsetsOf(int64_t batch_index) const;
@@ -57,8 +58,9 @@ struct Matmul {
   double alpha = 1;
   double beta = 1;
   Activation activation;
-  bool tf32 = false;        // a permission: exact f32 is always right too
-  bool constant_b = false;  // B may be packed once, by Plan::Prepare
+  std::optional<size_t> residual;  // which input is added last; it is laid out like the result
+  bool tf32 = false;               // a permission: exact f32 is always right too
+  bool constant_b = false;         // B may be packed once, by Plan::Prepare
 
   Shape output_shape;  // as the user sees it
 };

@@ -18,32 +18,42 @@ double ElementOfB(const Problem& problem, const Bytes& b, int64_t matrix, int64_
                      matrix * p.k * p.n + (p.transpose_b ? j * p.k + l : l * p.n + j));
 }
 
-// Element (i, j) of the product whose bias starts at `bias_offset`.
-Expected FinishElement(const Problem& problem, absl::Span<const Bytes> inputs, int64_t bias_offset,
+// Element (i, j) of that product of the batch.
+Expected FinishElement(const Problem& problem, absl::Span<const Bytes> inputs, int64_t batch,
                        int64_t i, int64_t j, double sum, double size) {
   const Matmul& p = MatmulOf(problem);
-  const int64_t at = bias_offset + i * p.bias_row_stride + j * p.bias_column_stride;
+  const int64_t at = p.OffsetsOf(batch).bias + i * p.bias_row_stride + j * p.bias_column_stride;
   const double bias =
       p.bias == Matmul::Bias::kNone ? 0 : LoadElement(problem.dtype(), inputs[2].data(), at);
-  return FinishMatmul(p, problem.dtype(), sum, size, bias);
+  const double residual = p.residual ? LoadElement(problem.dtype(), inputs[*p.residual].data(),
+                                                   (batch * p.m + i) * p.n + j)
+                                     : 0;
+  return FinishMatmul(p, problem.dtype(), sum, size, bias, residual);
 }
 
 }  // namespace
 
-Expected FinishMatmul(const Matmul& p, DType dtype, double sum, double size, double bias) {
+Expected FinishMatmul(const Matmul& p, DType dtype, double sum, double size, double bias,
+                      double residual) {
   const double x = p.alpha * sum + p.beta * bias;
   const double factor = std::max(1e-5, p.k * 0x1p-24) + (p.tf32 ? 2e-3 : 0);
   const double error = factor * (std::abs(p.alpha) * size + std::abs(p.beta * bias));
-  if (p.activation.kind == Activation::kIdentity) return Stored(dtype, x, error);
+  // The last sum is rounded to f32.
+  const auto stored = [&](double y, double allowed) {
+    return Stored(dtype, y + residual,
+                  residual == 0 ? allowed : allowed + 0x1p-23 * std::abs(y + residual));
+  };
+  if (p.activation.kind == Activation::kIdentity) return stored(x, error);
 
   const double y = p.activation(x);
   // Within its error of zero, a square root's argument may have either sign.
   if (p.activation.kind == Activation::kSqrt && std::abs(x) < error) {
-    return {0, std::sqrt(2 * error) * 1.01 + 2e-6, false, true};
+    return {residual, std::sqrt(2 * error) * 1.01 + 2e-6 + 0x1p-7 * std::abs(residual), false,
+            true};
   }
   const double spread =
       std::fmax(std::abs(p.activation(x - error) - y), std::abs(p.activation(x + error) - y));
-  return Stored(dtype, y, std::fmax(spread, 0) + 1e-4 * std::abs(y) + 2e-6);
+  return stored(y, std::fmax(spread, 0) + 1e-4 * std::abs(y) + 2e-6);
 }
 
 Expected ReferenceMatmulElement(const Problem& problem, absl::Span<const Bytes> inputs,
@@ -58,7 +68,7 @@ Expected ReferenceMatmulElement(const Problem& problem, absl::Span<const Bytes> 
     sum += term;
     size += std::abs(term);
   }
-  return FinishElement(problem, inputs, at.bias, i, j, sum, size);
+  return FinishElement(problem, inputs, index / p.n / p.m, i, j, sum, size);
 }
 
 std::vector<std::vector<Expected>> ReferenceMatmul(const Problem& problem,
@@ -82,7 +92,7 @@ std::vector<std::vector<Expected>> ReferenceMatmul(const Problem& problem,
         }
       }
       for (int64_t j = 0; j < p.n; ++j) {
-        result.push_back(FinishElement(problem, inputs, at.bias, i, j, sums[j], sizes[j]));
+        result.push_back(FinishElement(problem, inputs, batch, i, j, sums[j], sizes[j]));
       }
     }
   }

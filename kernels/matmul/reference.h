@@ -8,7 +8,8 @@
 namespace hone {
 
 // The result whose product is `sum`, where the same sum over absolute values is `size`.
-Expected FinishMatmul(const Matmul& matmul, DType dtype, double sum, double size, double bias);
+Expected FinishMatmul(const Matmul& matmul, DType dtype, double sum, double size, double bias,
+                      double residual);
 
 // The result at flat position `index`.
 Expected ReferenceMatmulElement(const Problem& problem, absl::Span<const Bytes> inputs,

@@ -11,7 +11,7 @@ std::unique_ptr<Family> MakeAcrossFamily();
 std::unique_ptr<Family> MakeStridedFamily();
 std::unique_ptr<Family> MakeFoldedFamily();
 }  // namespace cpu
-namespace opencl {
+namespace gpu {
 std::unique_ptr<Family> MakeSerialSoftmax();
 std::unique_ptr<Family> MakeParallelSoftmax();
 std::unique_ptr<Family> MakeStagedSoftmax();
@@ -19,7 +19,7 @@ std::unique_ptr<Family> MakeSplitSoftmax();
 std::unique_ptr<Family> MakeRegistersSoftmax();
 std::unique_ptr<Family> MakeCooperativeSoftmax();
 std::unique_ptr<Family> MakeColumnsSoftmax();
-}  // namespace opencl
+}  // namespace gpu
 
 namespace {
 
@@ -50,13 +50,13 @@ std::vector<FamilyRule> SoftmaxFamilies() {
       {folded},
   };
 #ifdef HONE_OPENCL
-  const Shared serial = opencl::MakeSerialSoftmax(), split = opencl::MakeSplitSoftmax();
-  const Shared registers = opencl::MakeRegistersSoftmax();
-  const Shared cooperative = opencl::MakeCooperativeSoftmax();
+  const Shared serial = gpu::MakeSerialSoftmax(), split = gpu::MakeSplitSoftmax();
+  const Shared registers = gpu::MakeRegistersSoftmax();
+  const Shared cooperative = gpu::MakeCooperativeSoftmax();
   using P = const Problem&;
   using D = const DeviceInfo&;
   const auto has_few_rows = [](P p, D d) { return SoftmaxOf(p).outer < d.compute_units; };
-  const FamilyRule on_opencl[] = {
+  const FamilyRule on_gpu[] = {
       // On the host's cores a barrier costs more than a row, so one work item takes each.
       {serial, [](P, D d) { return !d.is_gpu; }},
       // A row is read once. Wider ones leave room for too few work groups at a time.
@@ -65,16 +65,16 @@ std::vector<FamilyRule> SoftmaxFamilies() {
       {cooperative, has_few_rows},
       {split, [=](P p, D d) { return has_few_rows(p, d) && SoftmaxOf(p).width >= 32768; }},
       // Any last axis, in passes.
-      {opencl::MakeParallelSoftmax()},
+      {gpu::MakeParallelSoftmax()},
       {registers},
       {cooperative},
       {serial},
-      {opencl::MakeStagedSoftmax()},
+      {gpu::MakeStagedSoftmax()},
       {split},
       // Any other axis.
-      {opencl::MakeColumnsSoftmax()},
+      {gpu::MakeColumnsSoftmax()},
   };
-  rules.insert(rules.end(), std::begin(on_opencl), std::end(on_opencl));
+  rules.insert(rules.end(), std::begin(on_gpu), std::end(on_gpu));
 #endif
   return rules;
 }

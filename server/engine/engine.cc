@@ -101,8 +101,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Open(EngineOptions options) {
   HONE_ASSIGN_OR_RETURN(
       auto store, db::Store::Open(options.cache_file, options.read_only ? db::Access::kReadOnly
                                                                         : db::Access::kReadWrite));
-  HONE_ASSIGN_OR_RETURN(ManagedDevices devices,
-                        ManagedDevices::Discover(options.tuner, options.cpu_only));
+  HONE_ASSIGN_OR_RETURN(ManagedDevices devices, ManagedDevices::Discover(options.tuner));
   std::unique_ptr<Parts> parts(
       new Parts{.context = {std::move(options), std::move(store), std::move(devices)}});
   return std::unique_ptr<Engine>(new Engine(std::move(parts)));
@@ -182,6 +181,22 @@ absl::StatusOr<ChainResult> Engine::ExecuteChain(const ChainRequest& request) {
     for (const Served& served : result.steps) on_served(served);
   }
   return result;
+}
+
+absl::StatusOr<Bound> Engine::Bind(const Problem& problem, const Request& request) {
+  HONE_ASSIGN_OR_RETURN(auto decision,
+                        parts_->Propose(problem, request, EngineContext::Use::kServe));
+  Served served;
+  HONE_RETURN_IF_ERROR(parts_->Settle(*this, problem, request, decision, served));
+  if (problem.empty()) return Bound{served.choice};
+  HONE_ASSIGN_OR_RETURN(auto plan, parts_->runner.PlanToEnqueue(problem, *decision));
+  return Bound{served.choice, std::move(plan)};
+}
+
+absl::Status Engine::RecordMiss(const Problem& problem, absl::string_view device) {
+  HONE_ASSIGN_OR_RETURN(const ManagedDevice* managed, parts_->context.devices.Find(device));
+  parts_->misses.Add(problem, *managed, /*tune=*/false);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Served> Engine::Bench(const Problem& problem, const Request& request) {

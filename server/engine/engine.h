@@ -67,6 +67,12 @@ class Engine {
   // its config chosen, before any runs. A constant input that is resident is packed once.
   absl::StatusOr<ChainResult> ExecuteChain(const ChainRequest& request);
 
+  // Chooses and checks as Execute does, and leaves the running to the caller.
+  absl::StatusOr<Bound> Bind(const Problem& problem, const Request& request);
+
+  // For a problem that is not tuned, and that the caller will run in some other way.
+  absl::Status RecordMiss(const Problem& problem, absl::string_view device);
+
   // Times what would serve, on data of its own, once any neighbour's config has had its race.
   // Records no miss.
   absl::StatusOr<Served> Bench(const Problem& problem, const Request& request);

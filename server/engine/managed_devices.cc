@@ -24,13 +24,10 @@ std::optional<DeviceInfo> ProbeInWorker(const TunerOptions& options, const Devic
 
 }  // namespace
 
-absl::StatusOr<ManagedDevices> ManagedDevices::Discover(const TunerOptions& options,
-                                                        bool cpu_only) {
-  const DeviceOptions how = {options.device.program_cache, std::bind_front(ProbeInWorker, options)};
-  Discovery found = cpu_only ? Discovery() : DiscoverDevices(how);
-  if (cpu_only) {
-    HONE_ASSIGN_OR_RETURN(found.devices.emplace_back(), OpenDevice("cpu", options.device));
-  }
+absl::StatusOr<ManagedDevices> ManagedDevices::Discover(const TunerOptions& options) {
+  DeviceOptions how = options.device;
+  how.probe = std::bind_front(ProbeInWorker, options);
+  Discovery found = DiscoverDevices(how);
   ManagedDevices devices;
   devices.notes_ = std::move(found.notes);
   for (std::unique_ptr<Device>& device : found.devices) {
@@ -57,7 +54,7 @@ absl::StatusOr<ManagedDevice*> ManagedDevices::Find(absl::string_view device,
     const Family* named = problem ? FindFamily(problem->op(), family) : nullptr;
     ManagedDevice* first = nullptr;
     for (const auto& managed : all_) {
-      if (named && named->backend() != managed->unprobed().backend) continue;
+      if (named && !named->RunsOn(managed->unprobed().backend)) continue;
       if (!managed->SuitsAuto() || !if_able(*managed).ok()) continue;
       if (managed->unprobed().is_gpu) {
         if (managed->device->Wake().ok()) return managed.get();

@@ -49,7 +49,7 @@ inline bool IsAuto(absl::string_view device) { return device.empty() || device =
 
 class ManagedDevices {
  public:
-  static absl::StatusOr<ManagedDevices> Discover(const TunerOptions& options, bool cpu_only);
+  static absl::StatusOr<ManagedDevices> Discover(const TunerOptions& options);
 
   const std::vector<std::unique_ptr<ManagedDevice>>& all() const { return all_; }
   const std::vector<std::string>& notes() const { return notes_; }

@@ -34,9 +34,6 @@ struct EngineOptions {
   // jobs that were submitted to it.
   bool long_lived = true;
 
-  // Loads no OpenCL driver.
-  bool cpu_only = false;
-
   EngineLimits limits;
 
   // How long a worker that has checked or timed a config waits for another.
@@ -45,7 +42,7 @@ struct EngineOptions {
   // Told of every operator that runs, on the thread that ran it. May be empty.
   std::function<void(const Served&)> on_served;
 
-  // The worker program, the leases and where built OpenCL programs are kept.
+  // The worker program, the leases, which devices there are, and where built programs are kept.
   TunerOptions tuner;
 };
 

@@ -5,9 +5,11 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "kernels/core/plan.h"
 #include "tuner/lease.h"
 
 namespace hone {
@@ -40,6 +42,13 @@ struct Served {
   Choice choice;
   double kernel_us = 0;
   bool tuning_queued = false;  // it was a miss, and will be tuned in the background
+};
+
+// A plan for the caller to enqueue. It must not outlive its engine, and has none if the problem is
+// empty.
+struct Bound {
+  Choice choice;
+  std::shared_ptr<const Plan> plan;
 };
 
 struct ConfigList {

@@ -160,7 +160,7 @@ absl::Status Handlers::Handle(const v1::ListConfigsRequest& request,
 absl::Status Handlers::Handle(const v1::TuneRequest& request, const Send<v1::TuneResponse>& send) {
   HONE_ASSIGN_OR_RETURN(const Problem problem, FromProto(request.problem()));
   v1::TuneResponse event;
-  TuneOptions options{.cancelled = caller_.cancelled};
+  TuneOptions options{.resume = request.resume(), .cancelled = caller_.cancelled};
   HONE_ASSIGN_OR_RETURN(options.budget, FromProto(request.budget()));
   options.progress = [&](const TuneProgress& progress) {
     *event.mutable_progress() = ToProto(progress);

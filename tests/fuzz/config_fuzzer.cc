@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
-#include "kernels/backends/opencl/recipe.h"
+#include "kernels/backends/gpu/recipe.h"
 #include "kernels/core/catalog.h"
 #include "kernels/core/problem_text.h"
 #include "kernels/discovery.h"
@@ -22,7 +22,7 @@ const std::vector<DeviceInfo>& Devices() {
        .compute_units = 132,
        .max_work_group = 1024,
        .local_memory_bytes = 226 << 10,
-       .features = {opencl::kPtx, opencl::kMma, opencl::kWgmma}}};
+       .features = {gpu::kPtx, gpu::kMma, gpu::kWgmma}}};
   return devices;
 }
 

@@ -32,9 +32,8 @@ std::unique_ptr<Engine> OpenEngine() {
   EngineOptions options = {
       .cache_file = Scratch() / "cache.db",
       .read_only = true,
-      .cpu_only = true,
       .limits = {.tensor_bytes = kTensorLimit, .resident_bytes = 4 * kTensorLimit, .plans = 16},
-      .tuner = {Scratch() / "no-worker", Scratch() / "leases"}};
+      .tuner = {Scratch() / "no-worker", Scratch() / "leases", {.opencl = false, .cuda = false}}};
   const DeviceInfo cpu = Must(OpenDevice("cpu", {}), "there is a CPU")->info();
   const auto store = Must(db::Store::Open(options.cache_file), "a new cache opens");
   for (const char* text : {"softmax --shape 4x8", "matmul --shape 4x4x8"}) {

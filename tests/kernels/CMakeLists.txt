@@ -7,5 +7,5 @@ hone_unity(kernels_test)
 
 add_subdirectory(cpu)
 if(HONE_OPENCL)
-  add_subdirectory(opencl)
+  add_subdirectory(gpu)
 endif()

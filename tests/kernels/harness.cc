@@ -128,6 +128,7 @@ Problem Resized(const Problem& like, const Shape& sizes) {
   spec.Set("shape", Shape{m, n, k}).Set("batch", std::min<int64_t>(p.batch, 2));
   if (spec.IsSet("bias-shape"))
     spec.Set("bias-shape", Shape{p.bias_row_stride ? m : 1, p.bias_column_stride ? n : 1});
+  if (p.residual) spec.Set("residual-shape", Shape{std::min<int64_t>(p.batch, 2), m, n});
   for (const char* name : {"a-shape", "b-shape", "input-3d", "output-depth"}) spec.Set(name, {});
   return *Problem::Create(spec);
 }

@@ -71,6 +71,7 @@ Problem RandomMatmul(DType dtype, int64_t largest, std::mt19937_64& random) {
     spec.Set("bias-shape",
              RandomBroadcastSource(Problem::Create(spec)->outputs()[0].shape, random));
   }
+  if (OneIn(3, random)) spec.Set("residual-shape", Problem::Create(spec)->outputs()[0].shape);
   return Problem::Create(spec).value();
 }
 

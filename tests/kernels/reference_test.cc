@@ -83,6 +83,7 @@ TEST(Reference, Activations) {
       {"tanh:2,0.5", {-1.523188, 1.928055}},
       {"hard_swish", {-0.333333, 4}},
       {"gelu", {-0.0455, 3.999873}},
+      {"gelu_tanh", {-0.045402, 3.99993}},
       {"swish", {-0.238406, 3.928055}},
   };
   for (const auto& [name, values] : cases) {

@@ -79,6 +79,7 @@ void Process::Keep(const std::stop_token& stop, int socket, std::promise<int> sp
                            .descriptors = {{kSocket, socket},
                                            {STDIN_FILENO, Child::kDevNull},
                                            {STDOUT_FILENO, Child::kDevNull}},
+                           .settings = launch_.settings,
                            .flags = POSIX_SPAWN_SETPGROUP},
                           pid_));
   if (launch_.pause) return PauseWhileServing(stop);

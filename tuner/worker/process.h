@@ -11,6 +11,7 @@
 #include <memory>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/descriptor.h"
@@ -27,6 +28,7 @@ struct Launch {
   std::string device_id;
   std::filesystem::path program_cache;
   Priority priority = Priority::kNormal;
+  std::vector<std::string> settings;  // NAME=VALUE, for its environment
 
   // If set, time during which this lease is serving counts towards no time-out, and with `pause`
   // the worker is stopped meanwhile. It must outlive the process.

@@ -73,7 +73,9 @@ class Workload {
 
 Reply Respond(const Request& request, Device& device, std::optional<Workload>& workload) {
   Answer answer;
-  if (request.verb <= Request::kOpen) HONE_RETURN_IF_ERROR(device.Wake());
+  // A worker that only builds may need no context.
+  if (request.verb <= Request::kLoad && request.verb != Request::kOpen)
+    HONE_RETURN_IF_ERROR(device.Wake());
   if (request.verb == Request::kProbe) {
     answer.first = device.info().local_memory_bytes;
     answer.text = absl::StrJoin(device.info().features, " ");

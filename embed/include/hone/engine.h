@@ -165,7 +165,7 @@ struct Options {
   // Never tunes or writes. The cache must exist, and may be on a read-only mount.
   bool read_only = false;
 
-  // Loads no OpenCL driver into the process.
+  // Loads no OpenCL or CUDA driver into the process.
   bool cpu_only = false;
 
   // As honed does: tunes what was missed, and takes up the cache's unfinished jobs, while the

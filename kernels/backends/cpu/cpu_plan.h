@@ -25,16 +25,20 @@ struct Needs {
 // Threads and scratch, lent for one call. Scratch starts on a cache line and holds anything.
 class Workspace {
  public:
-  Workspace(ThreadPool& pool, float* scratch, const Needs& needs);
+  // It works on one of `pool` and `team`; the other is null.
+  Workspace(ThreadPool* pool, const Team* team, float* scratch, const Needs& needs);
 
   static int64_t Floats(const Needs& needs);
 
-  void For(int64_t items, ThreadPool::Body body) const { pool_.For(threads_, items, body); }
+  // As ThreadPool::For.
+  void For(int64_t items, ThreadPool::Body body) const;
+
   float* shared() const { return shared_; }
   float* own(int thread) const { return own_ + thread * own_stride_; }
 
  private:
-  ThreadPool& pool_;
+  ThreadPool* pool_;
+  const Team* team_;
   int threads_;
   float* shared_;
   float* own_;
@@ -51,6 +55,10 @@ class CpuPlan : public Plan {
 
   absl::StatusOr<double> RunAll(absl::Span<const Operands> calls) final;
   int64_t scratch_bytes(bool /*prepared*/) const final { return 4 * Workspace::Floats(needs()); }
+  absl::StatusOr<std::unique_ptr<Buffer>> Prepare(const Operands& operands) final;
+  absl::Status ReadyToEnqueue() final { return absl::OkStatus(); }
+  absl::Status Enqueue(const Call& call) const final { return Borrow(call, false); }
+  absl::Status EnqueuePrepare(const Call& call) const final { return Borrow(call, true); }
 
   // The microkernels that a call uses and the sizes of its loops. Plans of one problem that do the
   // same work have equal fingerprints, which is how a parameter with no effect is caught.
@@ -60,14 +68,17 @@ class CpuPlan : public Plan {
   virtual Needs needs() const = 0;
   virtual void Execute(const Operands& operands, const Workspace& workspace) const = 0;
 
+  // Fills the bytes of its preparation, if it has one.
+  virtual void Pack(const Operands& /*operands*/, float* /*to*/,
+                    const Workspace& /*workspace*/) const {}
+
   template <class Kernel, class... Sizes>
   static std::string FingerprintOf(Kernel* kernel, Sizes... sizes) {
     return (absl::StrCat(reinterpret_cast<uintptr_t>(kernel)) + ... + absl::StrCat(" ", +sizes));
   }
 
-  CpuDevice& device() const { return *device_; }
-
  private:
+  absl::Status Borrow(const Call& call, bool preparing) const;
   static absl::StatusOr<std::unique_ptr<Plan>> Attach(std::unique_ptr<CpuPlan> plan,
                                                       Device& device);
 

@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/status.h"
-#include "kernels/backends/cpu/runtime/cpu_device.h"
-
 namespace hone::cpu {
 namespace {
 
@@ -99,24 +96,17 @@ Plan::Preparation BlockedPlan::preparation() const {
           p.b_matrices * PreparedFloats() * 4};
 }
 
-absl::StatusOr<std::unique_ptr<Buffer>> BlockedPlan::Prepare(const Operands& operands) {
+void BlockedPlan::Pack(const Operands& operands, float* to, const Workspace& workspace) const {
   const Matmul& p = matmul_;
-  const Preparation made = preparation();
-  if (made.layout.empty()) return std::unique_ptr<Buffer>();
-  HONE_ASSIGN_OR_RETURN(auto prepared, device().Allocate(made.bytes));
   const int64_t panel_stride = Words(p.k) * by_.nr;
-  const auto pack = [&](const Workspace& workspace) {
-    workspace.For(p.b_matrices * column_parts_, [&](int64_t item, int) {
-      const int64_t matrix = item / column_parts_;
-      const Range columns = Range{0, p.n}.Part(item % column_parts_, column_parts_, by_.nr);
-      const std::byte* b = operands.inputs[1]->host_data() + matrix * p.k * p.n * element_bytes_;
-      float* to = reinterpret_cast<float*>(prepared->host_data()) + matrix * PreparedFloats();
-      pack_.panels(BlockOfB(b, columns, {0, p.k}), by_.nr,
-                   to + columns.begin / by_.nr * panel_stride, panel_stride);
-    });
-  };
-  HONE_RETURN_IF_ERROR(device().Use(needs(), pack).status());
-  return prepared;
+  workspace.For(p.b_matrices * column_parts_, [&](int64_t item, int) {
+    const int64_t matrix = item / column_parts_;
+    const Range columns = Range{0, p.n}.Part(item % column_parts_, column_parts_, by_.nr);
+    const std::byte* b = operands.inputs[1]->host_data() + matrix * p.k * p.n * element_bytes_;
+    pack_.panels(BlockOfB(b, columns, {0, p.k}), by_.nr,
+                 to + matrix * PreparedFloats() + columns.begin / by_.nr * panel_stride,
+                 panel_stride);
+  });
 }
 
 void BlockedPlan::Execute(const Operands& operands, const Workspace& workspace) const {

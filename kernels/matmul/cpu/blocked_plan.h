@@ -23,7 +23,6 @@ class BlockedPlan final : public MatmulPlan {
   BlockedPlan(const Problem& problem, const Blocking& blocking);
 
   // A constant B becomes panels that run the whole length of k.
-  absl::StatusOr<std::unique_ptr<Buffer>> Prepare(const Operands& operands) override;
   Preparation preparation() const override;
 
   std::string Fingerprint() const override;
@@ -49,6 +48,7 @@ class BlockedPlan final : public MatmulPlan {
   };
 
   Needs needs() const override;
+  void Pack(const Operands& operands, float* to, const Workspace& workspace) const override;
   void Execute(const Operands& operands, const Workspace& workspace) const override;
   void ExecuteShared(const Operands& operands, const Workspace& workspace) const;
   void MergeParts(const Operands& operands, const Workspace& workspace) const;

@@ -12,7 +12,9 @@ namespace hone::cpu::HWY_NAMESPACE {
 namespace {
 
 // e^-|x|, which cannot overflow.
-HWY_INLINE V Decay(V x) { return PowerOfTwo(D(), hn::Mul(hn::Abs(x), Splat(-kLog2E))); }
+HWY_INLINE V Decay(V x) {
+  return PowerOfTwo<DType::kF32>(D(), hn::Mul(hn::Abs(x), Splat(-kLog2E)));
+}
 
 // e^-|x| - 1, accurate near 0.
 HWY_INLINE V DecayMinusOne(V x) {
@@ -79,6 +81,10 @@ HWY_INLINE V Activate(const Epilogue& e, V x) {
       return hn::Mul(x, NormalCdf(x));
     case Activation::kSwish:
       return hn::Mul(x, Logistic(hn::Mul(a, x)));
+    case Activation::kGeluTanh: {
+      const V slope = hn::MulAdd(hn::Mul(x, x), Splat(0.0713548163f), Splat(1.59576912f));
+      return hn::Mul(x, Logistic(hn::Mul(x, slope)));
+    }
   }
   return x;
 }
@@ -98,7 +104,8 @@ template <DType kType>
 void Finish(const Epilogue& epilogue, const ResultBlock& block) {
   const Epilogue e = epilogue;
   const ResultBlock r = block;
-  if (r.bias == nullptr && e.activation == Activation::kIdentity) return Scale<kType>(e.alpha, r);
+  if (!r.bias && !r.residual && e.activation == Activation::kIdentity)
+    return Scale<kType>(e.alpha, r);
   for (int64_t j = 0; j < r.columns; j += Lanes()) {
     const int64_t left = r.columns - j;
     for (int64_t i = 0; i < r.rows; ++i) {
@@ -110,8 +117,13 @@ void Finish(const Epilogue& epilogue, const ResultBlock& block) {
                         : Widen<kType>(D(), hn::Set(StoredTag<kType, D>(), *bias));
         x = hn::MulAdd(c, Splat(e.beta), x);
       }
-      auto* out = reinterpret_cast<Stored<kType>*>(r.out) + i * r.out_stride + j;
-      WriteUpTo<kType>(Activate(e, x), out, left);
+      x = Activate(e, x);
+      const int64_t at = i * r.out_stride + j;
+      if (r.residual != nullptr) {
+        x = hn::Add(x,
+                    ReadUpTo<kType>(reinterpret_cast<const Stored<kType>*>(r.residual) + at, left));
+      }
+      WriteUpTo<kType>(x, reinterpret_cast<Stored<kType>*>(r.out) + at, left);
     }
   }
 }

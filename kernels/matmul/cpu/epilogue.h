@@ -1,4 +1,5 @@
-// What every matmul family does to its sums: alpha, the bias, the activation and the rounding.
+// What every matmul family does to its sums: alpha, the bias, the activation, the residual and the
+// rounding.
 
 #ifndef HONE_KERNELS_MATMUL_CPU_EPILOGUE_H_
 #define HONE_KERNELS_MATMUL_CPU_EPILOGUE_H_
@@ -30,6 +31,7 @@ struct ResultBlock {
   int64_t bias_column_stride = 0;  // 0 or 1
   std::byte* out = nullptr;
   int64_t out_stride = 0;
+  const std::byte* residual = nullptr;  // laid out like `out`; null for none
 };
 
 struct EpilogueKernels {

@@ -16,7 +16,7 @@ MatmulPlan::MatmulPlan(const Problem& problem, Isa isa)
     : matmul_(MatmulOf(problem)),
       element_bytes_(SizeOf(problem.dtype())),
       sums_are_results_(problem.dtype() == DType::kF32 && matmul_.alpha == 1 &&
-                        matmul_.bias == Matmul::Bias::kNone &&
+                        matmul_.bias == Matmul::Bias::kNone && !matmul_.residual &&
                         matmul_.activation.kind == Activation::kIdentity),
       pack_(PackKernelsFor(isa, problem.dtype())),
       results_(EpilogueKernelsFor(isa, problem.dtype())),
@@ -30,10 +30,12 @@ MatmulPlan::Product MatmulPlan::ProductAt(const Operands& operands, int64_t inde
   const Matmul& p = matmul_;
   const Matmul::Offsets at = p.OffsetsOf(index);
   const bool has_bias = p.bias != Matmul::Bias::kNone;
+  const int64_t out_at = index * p.m * p.n * element_bytes_;
   return {.a = operands.inputs[0]->host_data() + at.a * p.m * p.k * element_bytes_,
           .b = operands.inputs[1]->host_data() + at.b * p.k * p.n * element_bytes_,
           .bias = has_bias ? operands.inputs[2]->host_data() + at.bias * element_bytes_ : nullptr,
-          .out = operands.outputs[0]->host_data() + index * p.m * p.n * element_bytes_,
+          .out = operands.outputs[0]->host_data() + out_at,
+          .residual = p.residual ? operands.inputs[*p.residual]->host_data() + out_at : nullptr,
           .b_index = at.b};
 }
 
@@ -52,6 +54,7 @@ ResultBlock MatmulPlan::ResultsOf(const Product& product, Range rows, Range colu
                                   const float* sums, int64_t sums_stride) const {
   const Matmul& p = matmul_;
   const int64_t bias_at = rows.begin * p.bias_row_stride + columns.begin * p.bias_column_stride;
+  const int64_t out_at = (rows.begin * p.n + columns.begin) * element_bytes_;
   return {.rows = rows.size(),
           .columns = columns.size(),
           .sums = sums,
@@ -59,8 +62,9 @@ ResultBlock MatmulPlan::ResultsOf(const Product& product, Range rows, Range colu
           .bias = product.bias != nullptr ? product.bias + bias_at * element_bytes_ : nullptr,
           .bias_row_stride = p.bias_row_stride,
           .bias_column_stride = p.bias_column_stride,
-          .out = product.out + (rows.begin * p.n + columns.begin) * element_bytes_,
-          .out_stride = p.n};
+          .out = product.out + out_at,
+          .out_stride = p.n,
+          .residual = product.residual != nullptr ? product.residual + out_at : nullptr};
 }
 
 }  // namespace hone::cpu

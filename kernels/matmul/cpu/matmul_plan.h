@@ -42,6 +42,7 @@ class MatmulPlan : public CpuPlan {
     const std::byte* b;
     const std::byte* bias;
     std::byte* out;
+    const std::byte* residual;
     int64_t b_index;
   };
 

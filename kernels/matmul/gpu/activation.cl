@@ -37,5 +37,7 @@ INLINE float activate(const float x, const float a, const float b) {
   return 0.5f * x * erfc(-x * M_SQRT1_2_F);
 #elif ACTIVATION_SWISH
   return x / (1 + exp(-a * x));
+#elif ACTIVATION_GELU_TANH
+  return x / (1 + exp2(x * fma(x * x, -0.102943240f, -2.302208198f)));
 #endif
 }

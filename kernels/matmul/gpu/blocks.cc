@@ -7,7 +7,7 @@
 #include "kernels/matmul/gpu/blocks.cl.inc"
 #include "kernels/matmul/gpu/product_recipe.h"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 // The names of one operand's parameters.
@@ -164,4 +164,4 @@ std::unique_ptr<Family> MakeReshapedMatmul() {
   return std::make_unique<BlockMatmul>("reshaped", std::vector{kPackA, kPackB});
 }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

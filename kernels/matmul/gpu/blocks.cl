@@ -20,8 +20,8 @@ typedef struct {
   bool packed_along_k;
 } Layout;
 
-#define A_LAYOUT {M0, A_ALONG_K, A_ALIGN, PACK_A, V0, INTERLEAVE_A, !TRANSPOSE_A}
-#define B_LAYOUT {N0, B_ALONG_K, B_ALIGN, PACK_B, H0, INTERLEAVE_B, TRANSPOSE_B}
+#define A_LAYOUT (LITERAL(Layout){M0, A_ALONG_K, A_ALIGN, PACK_A, V0, INTERLEAVE_A, !TRANSPOSE_A})
+#define B_LAYOUT (LITERAL(Layout){N0, B_ALONG_K, B_ALIGN, PACK_B, H0, INTERLEAVE_B, TRANSPOSE_B})
 #define BLOCK_FLOATS (GREATER(M0, N0) * K0)
 
 // Where element `i` of a block's line is in the array that holds the block, as [k][l].
@@ -93,13 +93,13 @@ INLINE void pack(const Layout layout, PACK_PARAMETERS) {
 
 #if PACK_A
 KERNEL(PACK_GROUP) pack_a(PACK_PARAMETERS) {
-  pack((Layout)A_LAYOUT, from, to, extent, k, pitch, matrices, packed_size);
+  pack(A_LAYOUT, from, to, extent, k, pitch, matrices, packed_size);
 }
 #endif
 
 #if PACK_B
 KERNEL(PACK_GROUP) pack_b(PACK_PARAMETERS) {
-  pack((Layout)B_LAYOUT, from, to, extent, k, pitch, matrices, packed_size);
+  pack(B_LAYOUT, from, to, extent, k, pitch, matrices, packed_size);
 }
 #endif
 
@@ -116,8 +116,8 @@ INLINE void load_block(float* block, const Layout layout, __global const Element
 INLINE void multiply_blocks(float* sums, const Product* p, const Index a_pitch, const Index b_pitch,
                             const Index k, const bool check_k) {
   float a[M0 * K0], b[N0 * K0];
-  load_block(a, (Layout)A_LAYOUT, p->a, a_pitch, p->row, p->m, k, p->k_end, check_k);
-  load_block(b, (Layout)B_LAYOUT, p->b, b_pitch, p->column, p->n, k, p->k_end, check_k);
+  load_block(a, A_LAYOUT, p->a, a_pitch, p->row, p->m, k, p->k_end, check_k);
+  load_block(b, B_LAYOUT, p->b, b_pitch, p->column, p->n, k, p->k_end, check_k);
 #pragma unroll K_UNROLL
   for (int l = 0; l < K0; ++l) {
     UNROLLED for (int i = 0; i < M0 * N0; ++i) sums[i] += a[l * M0 + i / N0] * b[l * N0 + i % N0];

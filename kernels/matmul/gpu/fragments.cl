@@ -2,9 +2,7 @@
 // 2 * (i % 4) and the next, of rows i / 4 and i / 4 + 8. A warp passes them through a slab of local
 // memory of its own, so that the result is written in whole lines.
 
-#define SLAB_PITCH 72
 #define SLAB_BYTES (16 * SLAB_PITCH * 4)
-#define RING_BYTES GREATER(STAGES* STAGE_BYTES, GROUP / 32 * SLAB_BYTES)
 #define SYNC_WARP() asm volatile("bar.warp.sync -1;" ::: "memory")
 
 // `sums` covers 16 rows and `width` columns. Every warp must be done with the ring.

@@ -3,7 +3,7 @@
 #include "kernels/matmul/gpu/mma.cl.inc"
 #include "kernels/matmul/gpu/panel_recipe.h"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 Tiling MmaTiling(const Config& c, int64_t depth) {
@@ -76,4 +76,4 @@ class MmaMatmul : public RecipeFamily {
 
 std::unique_ptr<Family> MakeMmaMatmul() { return std::make_unique<MmaMatmul>(); }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

@@ -37,7 +37,7 @@ INLINE void multiply(float* sums, const uint* a, const uint b0, const uint b1) {
 }
 
 KERNEL(GROUP) matmul(MATMUL_PARAMETERS) {
-  __local uchar ring[RING_BYTES] __attribute__((aligned(128)));
+  LOCAL_POOL(uchar, ring, 128);
   DECLARE_PRODUCT(p);
   const int warp = (uint)get_local_id(0) / 32;
   const int row = warp % WARPS_M * WM, column = warp / WARPS_M * WN;

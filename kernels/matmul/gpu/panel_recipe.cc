@@ -6,7 +6,7 @@
 #include "kernels/matmul/gpu/fragments.cl.inc"
 #include "kernels/matmul/gpu/panels.cl.inc"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 int64_t StageBytes(const Side& a, const Side& b, const Tiling& tiling) {
@@ -105,7 +105,12 @@ Recipe PanelRecipe(const Problem& problem, const DeviceInfo& device, const Confi
   }
   recipe.Define("STAGES", config["stages"]).Define("REALIGN", config["realign"]);
   AddProduct(problem, device, config, tiling, a, b, recipe);
+  // The ring's memory holds each warp's slab of 16 rows afterwards.
+  constexpr int64_t kSlabPitch = 72;
+  recipe.Define("SLAB_PITCH", kSlabPitch);
+  recipe.Pool("matmul", std::max(config["stages"] * StageBytes(a, b, tiling),
+                                 tiling.group / 32 * 16 * kSlabPitch * 4));
   return recipe.Append(kPanelsSource).Append(kFragmentsSource);
 }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

@@ -5,7 +5,7 @@
 
 #include "kernels/matmul/gpu/product_recipe.h"
 
-namespace hone::opencl {
+namespace hone::gpu {
 
 // A slice's depth in elements.
 inline int64_t PanelDepth(const Problem& problem) { return 128 / SizeOf(problem.dtype()); }
@@ -24,6 +24,6 @@ void AddPanelRules(const Problem& problem, const DeviceInfo& device, const Tilin
 Recipe PanelRecipe(const Problem& problem, const DeviceInfo& device, const Config& config,
                    const Tiling& tiling);
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu
 
 #endif  // HONE_KERNELS_MATMUL_GPU_PANEL_RECIPE_H_

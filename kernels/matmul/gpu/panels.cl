@@ -14,13 +14,11 @@ typedef struct {
   int run;  // elements that one copy takes
 } Side;
 
-#define A_SIDE ((Side){BM, A_ALONG_K, A_ALIGN})
-#define B_SIDE ((Side){BN, B_ALONG_K, B_ALIGN})
+#define A_SIDE (LITERAL(Side){BM, A_ALONG_K, A_ALIGN})
+#define B_SIDE (LITERAL(Side){BN, B_ALONG_K, B_ALIGN})
 #define SLICE_BYTES(size, along_k) (128 * ((along_k) ? (size) : CEIL_DIV(size, BK) * BK))
 #define A_BYTES SLICE_BYTES(BM, A_ALONG_K)
 #define STAGE_BYTES (A_BYTES + SLICE_BYTES(BN, B_ALONG_K))
-
-#define SHARED_ADDRESS(pointer) ((uint)(ulong)(pointer))
 
 // The offset of element (l, k) in its slice.
 INLINE uint slice_offset(const Side side, const uint l, const uint k) {

@@ -15,17 +15,33 @@ typedef struct {
   long dims[5][4];
 } Batch;
 
+#if HAS_RESIDUAL
+#define RESIDUAL_PARAMETER , __global const Element *restrict residual
+#define RESIDUAL residual
+#else
+#define RESIDUAL_PARAMETER
+#define RESIDUAL 0
+#endif
+
+// The compiler takes what a restrict pointer reads for constant, and might load it before a wait.
+#if OVERLAPS
+#define UNSHARED
+#else
+#define UNSHARED restrict
+#endif
+
 #define MATMUL_PARAMETERS                                                                         \
-  __global const Element *restrict a, __global const Element *restrict b,                         \
+  __global const Element *UNSHARED a, __global const Element *UNSHARED b,                         \
       __global const Element *restrict bias, __global Element *restrict c,                        \
       __global float *partials, __global uint *arrivals, Index m, Index n, Index k, Index a_pitch, \
       Index b_pitch, Index bias_pitch, Index batches, Batch batch, int splits, Index k_each,       \
-      float alpha, float beta, float activation_a, float activation_b
+      float alpha, float beta, float activation_a, float activation_b RESIDUAL_PARAMETER
 
 typedef struct {
   __global const Element* a;
   __global const Element* b;
   __global const Element* bias;
+  __global const Element* residual;
   __global Element* c;
   __global float* partials;  // of this product's first split
   Index m, n, bias_pitch;
@@ -39,13 +55,14 @@ typedef struct {
   Index tile;  // among those of the whole batch
 } Product;
 
-#define WHOLE_BATCH                                                                      \
-  {a, b, bias, c, partials, m, n, bias_pitch, batches * m * n, splits, alpha, beta, \
+#define WHOLE_BATCH                                                                           \
+  {a, b, bias, RESIDUAL, c, partials, m, n, bias_pitch, batches * m * n, splits, alpha, beta, \
    activation_a, activation_b}
 
 INLINE void select_product(Product* p, const Batch* batch, Index index) {
   if (BATCH_DIMS == 0) return;
   p->c += index * p->m * p->n;
+  if (HAS_RESIDUAL) p->residual += index * p->m * p->n;
   if (SPLIT) p->partials += index * p->m * p->n;
   UNROLLED for (int i = 0; i < BATCH_DIMS; ++i) {
     const Index size = batch->dims[i][0], at = i + 1 < BATCH_DIMS ? index % size : index;
@@ -74,14 +91,32 @@ INLINE void select_tile(Product* p, const Batch* batch, const Index k, const Ind
   select_product(p, batch, product);
 }
 
-#define DECLARE_PRODUCT(p) \
-  Product p = WHOLE_BATCH; \
-  select_tile(&p, &batch, k, k_each)
+// While the kernel before this one ends, memory would be idle. The first groups have it bring the
+// start of their columns of B into the L2 cache, which is right whatever that kernel writes.
+INLINE void fetch_early(const Product* p, const Index b_pitch) {
+#if OVERLAPS && FETCH_B_EARLY
+  const uint most = (6 << 20) / BN / get_num_groups(0) / 128 * 128;
+  const uint bytes = min((long)most, (long)(p->k_end - p->k_begin) * ELEMENT_BYTES);
+  if (p->m > 16 || bytes == 0) return;
+  for (int i = get_local_id(0); i < BN && p->column + i < p->n; i += GROUP) {
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
+                     p->b + (p->column + i) * b_pitch + p->k_begin), "r"(bytes));
+  }
+#endif
+}
+
+#define DECLARE_PRODUCT(p)            \
+  LET_NEXT_START();                   \
+  Product p = WHOLE_BATCH;            \
+  select_tile(&p, &batch, k, k_each); \
+  fetch_early(&p, b_pitch);           \
+  AWAIT_EARLIER()
 
 // The epilogue, for an aligned run inside the result.
 INLINE void store_result(const Product* p, const Index row, const Index column, const float* sums,
                          const int count) {
-  float values[C_ALIGN], bias[C_ALIGN];
+  float values[C_ALIGN], bias[C_ALIGN], residual[C_ALIGN];
+  if (HAS_RESIDUAL) load_run(residual, p->residual + row * p->n + column, count);
 #if HAS_BIAS
   load_run(bias, p->bias + row * p->bias_pitch + (BIAS_PER_COLUMN ? column : 0),
            BIAS_PER_COLUMN ? count : 1);
@@ -90,6 +125,7 @@ INLINE void store_result(const Product* p, const Index row, const Index column, 
     float x = p->alpha * sums[i];
     if (HAS_BIAS) x += p->beta * bias[BIAS_PER_COLUMN ? i : 0];
     values[i] = activate(x, p->activation_a, p->activation_b);
+    if (HAS_RESIDUAL) values[i] += residual[i];
   }
   store_run(p->c + row * p->n + column, values, count);
 }
@@ -139,6 +175,8 @@ INLINE void add_splits(const Product* p, const Index row, const Index column) {
 #if SUM_KERNEL
 KERNEL(SUM_GROUP) matmul_sum(MATMUL_PARAMETERS) {
   const Index at = ((Index)get_group_id(0) * SUM_GROUP + get_local_id(0)) * SUM_RUN;
+  LET_NEXT_START();
+  AWAIT_EARLIER();
   if (at >= batches * m * n) return;
   Product p = WHOLE_BATCH;
   select_product(&p, &batch, at / n / m);

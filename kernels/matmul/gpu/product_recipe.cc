@@ -7,7 +7,7 @@
 #include "kernels/matmul/gpu/activation.cl.inc"
 #include "kernels/matmul/gpu/product.cl.inc"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 constexpr int64_t kSplits[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32};
@@ -79,39 +79,45 @@ void AddProduct(const Problem& problem, const DeviceInfo& device, const Config& 
       .Define("SUM_GROUP", sum_group);
   recipe.Define("A_ALONG_K", a.along_k).Define("B_ALONG_K", b.along_k);
   recipe.Define("A_ALIGN", a.align()).Define("B_ALIGN", b.align()).Define("C_ALIGN", c_align);
+  recipe.Define("FETCH_B_EARLY",
+                b.memory.role == Memory::kInput && b.along_k && b.align() * b.element_bytes == 16);
   recipe.Define("HAS_BIAS", p.bias != Matmul::Bias::kNone);
+  recipe.Define("HAS_RESIDUAL", p.residual.has_value());
   recipe.Define("BIAS_PER_COLUMN", p.bias_column_stride);
   recipe.Define("ACTIVATION_" + absl::AsciiStrToUpper(p.activation.name()), 1);
   recipe.Append(kActivationSource).Append(kProductSource);
 
-  const std::vector<Argument> arguments = {{"a", a.memory},
-                                           {"b", b.memory},
-                                           {"bias", Memory(Memory::kInput, 2)},
-                                           {"c", Memory::kOutput},
-                                           {"partials", Memory::kPartials},
-                                           {"arrivals", Memory::kZeroed},
-                                           recipe.Index("m", p.m),
-                                           recipe.Index("n", p.n),
-                                           recipe.Index("k", p.k),
-                                           recipe.Index("a_pitch", a.pitch),
-                                           recipe.Index("b_pitch", b.pitch),
-                                           recipe.Index("bias_pitch", p.bias_row_stride),
-                                           recipe.Index("batches", p.batch),
-                                           {"batch", BatchTable(p, a, b)},
-                                           {"splits", static_cast<int32_t>(splits)},
-                                           recipe.Index("k_each", DepthOfSplit(p, tiling, splits)),
-                                           {"alpha", static_cast<float>(p.alpha)},
-                                           {"beta", static_cast<float>(p.beta)},
-                                           {"activation_a", static_cast<float>(p.activation.a)},
-                                           {"activation_b", static_cast<float>(p.activation.b)}};
+  std::vector<Argument> arguments = {{"a", a.memory},
+                                     {"b", b.memory},
+                                     {"bias", Memory(Memory::kInput, p.residual == 2 ? 3 : 2)},
+                                     {"c", Memory::kOutput},
+                                     {"partials", Memory::kPartials},
+                                     {"arrivals", Memory::kZeroed},
+                                     recipe.Index("m", p.m),
+                                     recipe.Index("n", p.n),
+                                     recipe.Index("k", p.k),
+                                     recipe.Index("a_pitch", a.pitch),
+                                     recipe.Index("b_pitch", b.pitch),
+                                     recipe.Index("bias_pitch", p.bias_row_stride),
+                                     recipe.Index("batches", p.batch),
+                                     {"batch", BatchTable(p, a, b)},
+                                     {"splits", static_cast<int32_t>(splits)},
+                                     recipe.Index("k_each", DepthOfSplit(p, tiling, splits)),
+                                     {"alpha", static_cast<float>(p.alpha)},
+                                     {"beta", static_cast<float>(p.beta)},
+                                     {"activation_a", static_cast<float>(p.activation.a)},
+                                     {"activation_b", static_cast<float>(p.activation.b)}};
+  if (p.residual) arguments.push_back({"residual", Memory(Memory::kInput, *p.residual)});
   const int64_t tiles = TileCount(p, tiling), results = p.batch * p.m * p.n;
   recipe.launches.push_back({"matmul", arguments, tiles * splits, tiling.group});
+  recipe.launches.back().overlaps = true;
   if (splits > 1) recipe.scratch_bytes[Memory::kPartials] = splits * results * 4;
   if (sum_last) recipe.scratch_bytes[Memory::kZeroed] = tiles * 4;
   if (sum_kernel) {
     const int64_t run = c_align >= 4 && tiling.n % 4 == 0 ? 4 : 1;
     recipe.launches.push_back(
         {"matmul_sum", arguments, CeilDiv(results / run, sum_group), sum_group});
+    recipe.launches.back().overlaps = true;
   }
 }
 
@@ -189,4 +195,4 @@ std::vector<Config> BestCandidates(const Problem& problem, const DeviceInfo& dev
   return configs;
 }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

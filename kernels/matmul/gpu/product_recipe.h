@@ -5,10 +5,10 @@
 
 #include <functional>
 
-#include "kernels/backends/opencl/recipe_family.h"
+#include "kernels/backends/gpu/recipe_family.h"
 #include "kernels/matmul/matmul.h"
 
-namespace hone::opencl {
+namespace hone::gpu {
 
 // An operand seen as L x K, where L is M or N.
 struct Side {
@@ -72,6 +72,6 @@ struct Candidate {
 std::vector<Config> BestCandidates(const Problem& problem, const DeviceInfo& device,
                                    std::vector<Candidate> candidates);
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu
 
 #endif  // HONE_KERNELS_MATMUL_GPU_PRODUCT_RECIPE_H_

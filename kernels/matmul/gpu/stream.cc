@@ -5,7 +5,7 @@
 #include "kernels/matmul/gpu/product_recipe.h"
 #include "kernels/matmul/gpu/stream.cl.inc"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 constexpr int64_t kMostVectors = 8;
@@ -24,6 +24,10 @@ struct Roles {
     const int64_t across = c["items_l"] * outputs();
     return {few_rows ? kMostVectors : across, few_rows ? across : kMostVectors,
             c["items_k"] * matrix.align() / outputs(), c["items_l"] * c["items_k"]};
+  }
+
+  int64_t BoardBytes(const Config& c) const {
+    return TilingOf(c).group * outputs() * vectors.extent * 4;
   }
 
   bool few_rows;
@@ -51,10 +55,10 @@ class StreamMatmul : public RecipeFamily {
                  [most = std::min<int64_t>(device.max_work_group, 1024)](const Config& c) {
                    return c["items_l"] * c["items_k"] >= 32 && c["items_l"] * c["items_k"] <= most;
                  })
-        .Require("the items' sums fit local memory", [roles, bytes = device.local_memory_bytes](
-                                                         const Config& c) {
-          return roles.TilingOf(c).group * roles.outputs() * roles.vectors.extent * 4 <= bytes;
-        });
+        .Require("the items' sums fit local memory",
+                 [roles, bytes = device.local_memory_bytes](const Config& c) {
+                   return roles.BoardBytes(c) <= bytes;
+                 });
     AddSplitRules(
         problem, device, [roles](const Config& c) { return roles.TilingOf(c); }, space);
     return space;
@@ -92,7 +96,7 @@ class StreamMatmul : public RecipeFamily {
     recipe.Define("VECTOR_ALIGN", roles.vectors.align())
         .Define("VECTOR_ALONG_K", roles.vectors.along_k);
     AddProduct(problem, device, c, roles.TilingOf(c), Side::A(problem), Side::B(problem), recipe);
-    return recipe.Append(kStreamSource);
+    return recipe.Pool("matmul", roles.BoardBytes(c)).Append(kStreamSource);
   }
 };
 
@@ -100,4 +104,4 @@ class StreamMatmul : public RecipeFamily {
 
 std::unique_ptr<Family> MakeStreamMatmul() { return std::make_unique<StreamMatmul>(); }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

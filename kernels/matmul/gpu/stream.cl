@@ -28,7 +28,7 @@ INLINE void accumulate(float* sums, const uint* words, __global const Element* v
 }
 
 KERNEL(GROUP) matmul(MATMUL_PARAMETERS) {
-  __local float board[FEW * OUTPUTS][GROUP];
+  LOCAL_POOL(float, board, 4);
   DECLARE_PRODUCT(p);
   const int id = get_local_id(0);
   const int item_l = MATRIX_ALONG_K ? id / ITEMS_K : id % ITEMS_L;
@@ -61,11 +61,13 @@ KERNEL(GROUP) matmul(MATMUL_PARAMETERS) {
   const int neighbour = MATRIX_ALONG_K ? 1 : ITEMS_L;
   for (int half_k = ITEMS_K / 2; half_k > 0; half_k /= 2) {
     if (item_k >= half_k && item_k < 2 * half_k) {
-      UNROLLED for (int i = 0; i < FEW * OUTPUTS; ++i) board[i][id] = sums[i];
+      UNROLLED for (int i = 0; i < FEW * OUTPUTS; ++i) board[i * GROUP + id] = sums[i];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     if (item_k < half_k) {
-      UNROLLED for (int i = 0; i < FEW * OUTPUTS; ++i) sums[i] += board[i][id + half_k * neighbour];
+      UNROLLED for (int i = 0; i < FEW * OUTPUTS; ++i) {
+        sums[i] += board[i * GROUP + id + half_k * neighbour];
+      }
     }
   }
   if (item_k == 0 && FEW_ROWS) {

@@ -5,7 +5,7 @@
 #include "kernels/matmul/gpu/product_recipe.h"
 #include "kernels/matmul/gpu/tiled.cl.inc"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 Tiling TiledTiling(const Config& c) {
@@ -89,7 +89,7 @@ class TiledMatmul : public RecipeFamily {
     recipe.Define("ITEMS_M", c["items_m"]).Define("ITEMS_N", c["items_n"]);
     recipe.Define("K_UNROLL", device.is_gpu ? c["bk"] : 1);
     AddProduct(problem, device, c, TiledTiling(c), Side::A(problem), Side::B(problem), recipe);
-    return recipe.Append(kTiledSource);
+    return recipe.Pool("matmul", SliceBytes(TiledTiling(c))).Append(kTiledSource);
   }
 };
 
@@ -97,4 +97,4 @@ class TiledMatmul : public RecipeFamily {
 
 std::unique_ptr<Family> MakeTiledMatmul() { return std::make_unique<TiledMatmul>(); }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

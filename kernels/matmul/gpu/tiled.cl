@@ -15,8 +15,8 @@ typedef struct {
 
 #define A_RUN LESSER(A_ALIGN, 4)
 #define B_RUN LESSER(B_ALIGN, 4)
-#define A_SIDE ((Side){BM, A_ALONG_K, A_RUN})
-#define B_SIDE ((Side){BN, B_ALONG_K, B_RUN})
+#define A_SIDE (LITERAL(Side){BM, A_ALONG_K, A_RUN})
+#define B_SIDE (LITERAL(Side){BN, B_ALONG_K, B_RUN})
 #define LOADS(size, run) CEIL_DIV((size)*BK / (run), GROUP)
 #define SLICE_FLOATS(size) (((size) + 4) * BK + 32)
 
@@ -32,7 +32,7 @@ INLINE int2 load_position(const Side side, const int i) {
   const uint runs = (side.along_k ? BK : side.size) / side.run, id = get_local_id(0);
   const int line = GROUP % runs ? (id + i * GROUP) / runs : id / runs + i * (GROUP / runs);
   const int at = (GROUP % runs ? (id + i * GROUP) % runs : id % runs) * side.run;
-  return side.along_k ? (int2)(line, at) : (int2)(at, line);
+  return side.along_k ? LITERAL(int2)(line, at) : LITERAL(int2)(at, line);
 }
 
 INLINE bool has_load(const Side side, const int i) {
@@ -84,7 +84,7 @@ INLINE void read_line(float* values, __local const float* line, const int count,
   fetch(b_words, B_SIDE, p.b + (B_ALONG_K ? at : (at)*b_pitch), b_pitch, p.column, n, depth)
 
 KERNEL(GROUP) matmul(MATMUL_PARAMETERS) {
-  __local float slices[2][SLICE_FLOATS(BM) + SLICE_FLOATS(BN)] __attribute__((aligned(16)));
+  LOCAL_POOL(float, slices, 16);
   DECLARE_PRODUCT(p);
   // 32 neighbouring items cover a patch of 4 x 8, so that they share what they read.
   const int id = get_local_id(0), patch = LESSER(ITEMS_N, 8);
@@ -95,7 +95,8 @@ KERNEL(GROUP) matmul(MATMUL_PARAMETERS) {
   FETCH(p.k_begin, min(p.k_end - p.k_begin, (Index)BK));
   int side = 0;
   for (Index next = p.k_begin + BK; next < p.k_end + BK; next += BK, side ^= 1) {
-    __local float *a_slice = slices[side], *b_slice = a_slice + SLICE_FLOATS(BM);
+    __local float* a_slice = slices + side * (SLICE_FLOATS(BM) + SLICE_FLOATS(BN));
+    __local float* b_slice = a_slice + SLICE_FLOATS(BM);
     stash(a_slice, A_SIDE, a_words);
     stash(b_slice, B_SIDE, b_words);
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -3,7 +3,7 @@
 #include "kernels/matmul/gpu/panel_recipe.h"
 #include "kernels/matmul/gpu/wgmma.cl.inc"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 Tiling WgmmaTiling(const Config& c) { return {c["bm"], c["bn"], 64, 128 * c["warpgroups"]}; }
@@ -82,4 +82,4 @@ class WgmmaMatmul : public RecipeFamily {
 
 std::unique_ptr<Family> MakeWgmmaMatmul() { return std::make_unique<WgmmaMatmul>(); }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

@@ -10,7 +10,7 @@
 // Describes 16 values of k: 8 lines are 1,024 bytes apart, and panels BK lines.
 INLINE ulong descriptor(const Side side, const uint slice, const int l, const int k) {
   const uint address = slice + l * 128 + (side.along_k ? k * ELEMENT_BYTES : k * 128);
-  return as_ulong((uint2)((address >> 4) + ((side.along_k ? 1 : BK * 8) << 16), 64 | 1 << 30));
+  return as_ulong(LITERAL(uint2)((address >> 4) + ((side.along_k ? 1 : BK * 8) << 16), 64 | 1 << 30));
 }
 
 INLINE void multiply(float* sums, const ulong a, const ulong b) {
@@ -21,7 +21,7 @@ INLINE void multiply(float* sums, const ulong a, const ulong b) {
 }
 
 KERNEL(GROUP) matmul(MATMUL_PARAMETERS) {
-  __local uchar ring[RING_BYTES] __attribute__((aligned(1024)));
+  LOCAL_POOL(uchar, ring, 1024);
   DECLARE_PRODUCT(p);
   // The shuffle tells the compiler that a warp's items agree on this.
   int warp = (uint)get_local_id(0) / 32;

@@ -5,7 +5,7 @@
 #include "kernels/softmax/gpu/columns.cl.inc"
 #include "kernels/softmax/gpu/row_recipe.h"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 class ColumnsSoftmax : public RecipeFamily {
@@ -69,7 +69,7 @@ class ColumnsSoftmax : public RecipeFamily {
     recipe.launches = {{"softmax_columns", SoftmaxArguments(problem, recipe),
                         p.outer * CeilDiv(p.inner, c["lanes"] * c["vector"]),
                         c["lanes"] * c["grid"]}};
-    return recipe;
+    return recipe.Pool("softmax_columns", c["lanes"] * c["grid"] * c["vector"] * 8);
   }
 
  private:
@@ -85,4 +85,4 @@ class ColumnsSoftmax : public RecipeFamily {
 
 std::unique_ptr<Family> MakeColumnsSoftmax() { return std::make_unique<ColumnsSoftmax>(); }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

@@ -28,7 +28,7 @@ INLINE Floats across_grid(const Floats value, __local Floats* board, const bool 
 KERNEL(GROUP)
 softmax_columns(__global const Element* restrict x, __global Element* restrict y, Index inner,
                 Index width, SCALING_PARAMETERS) {
-  __local Floats board[2 * GROUP];
+  LOCAL_POOL(Floats, board, 4 * VECTOR);
   const Scaling s = SCALING;
   const int lane = get_local_id(0) % LANES, item = get_local_id(0) / LANES;
   const Index group = get_group_id(0), strips = CEIL_DIV(inner, LANES * VECTOR);

@@ -6,7 +6,7 @@
 #include "kernels/softmax/gpu/held.cl.inc"
 #include "kernels/softmax/gpu/row_recipe.h"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 class CooperativeSoftmax : public RecipeFamily {
@@ -85,4 +85,4 @@ class CooperativeSoftmax : public RecipeFamily {
 
 std::unique_ptr<Family> MakeCooperativeSoftmax() { return std::make_unique<CooperativeSoftmax>(); }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

@@ -16,7 +16,7 @@ INLINE float3 exchange(__global ulong* slots, const int parts, const int part, c
                        const Scaling s) {
   ulong seen[SLOTS_A_LANE];
   UNROLLED for (int i = 0; i < SLOTS_A_LANE; ++i) {
-    seen[i] = ITEM + 32 * i < parts ? 0 : as_ulong((float2)(-FLT_MAX, 0)) | POSTED;
+    seen[i] = ITEM + 32 * i < parts ? 0 : as_ulong(FLOAT2(-FLT_MAX, 0)) | POSTED;
   }
   if (ITEM == 0) {
     asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(slots + part),
@@ -39,12 +39,12 @@ INLINE float3 exchange(__global ulong* slots, const int parts, const int part, c
   UNROLLED for (int i = 0; i < SLOTS_A_LANE; ++i) {
     sum += fabs(as_float2(seen[i]).y) * exp_one(as_float2(seen[i]).x - top, s);
   }
-  return (float3)(top, across_warp(sum, 32, true), across_warp(missing, 32, false));
+  return LITERAL(float3)(top, across_warp(sum, 32, true), across_warp(missing, 32, false));
 }
 
 KERNEL(GROUP) softmax_cooperative(SOFTMAX_PARAMETERS, __global ulong* slots, int parts, Index each) {
-  __local float board[BOARD_FLOATS];
-  __local float3 news;
+  LOCAL float board[BOARD_FLOATS];
+  LOCAL float3 news;
   const Scaling s = SCALING;
   const int row = (uint)get_group_id(0) / parts, own = get_group_id(0) - row * parts;
   const Span whole = row_span(row, rows, width);
@@ -57,7 +57,7 @@ KERNEL(GROUP) softmax_cooperative(SOFTMAX_PARAMETERS, __global ulong* slots, int
     top = across_team(hold(&held, x, part_span(whole, part, each), s), board, false);
     const float sum = across_team(held_sum(&held, top, s), board, true);
     if (ITEM < 32) {
-      all = exchange(slots, parts, part, (float2)(top, sum), s);
+      all = exchange(slots, parts, part, FLOAT2(top, sum), s);
       if (ITEM == 0) news = all;
     }
     barrier(CLK_LOCAL_MEM_FENCE);

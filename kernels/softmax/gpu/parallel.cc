@@ -5,7 +5,7 @@
 #include "kernels/softmax/gpu/parallel.cl.inc"
 #include "kernels/softmax/gpu/sweeps.h"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 class ParallelSoftmax : public RecipeFamily {
@@ -37,7 +37,7 @@ class ParallelSoftmax : public RecipeFamily {
             [bytes = SizeOf(problem.dtype()), most = device.local_memory_bytes](const Config& c) {
               const int64_t board =
                   c.word("reduce") == "shuffle" ? 1024 : 8 * c["grid"] * c["rows"] + 64;
-              return c["keep"] * BlockColumns(c) * c["rows"] * bytes + board <= most;
+              return ShelfBytes(c, bytes) + board <= most;
             })
         .Require("vector * unroll is at most 64",
                  [](const Config& c) { return c["vector"] * c["unroll"] <= 64; })
@@ -85,10 +85,15 @@ class ParallelSoftmax : public RecipeFamily {
     recipe.Define("PASSES", c["passes"]).Append(kParallelSource);
     recipe.launches = {{"softmax_parallel", SoftmaxArguments(problem, recipe),
                         CeilDiv(SoftmaxOf(problem).outer, c["rows"]), c["grid"] * c["rows"]}};
-    return recipe;
+    return recipe.Pool("softmax_parallel",
+                       std::max<int64_t>(ShelfBytes(c, SizeOf(problem.dtype())), 16));
   }
 
  private:
+  static int64_t ShelfBytes(const Config& c, int64_t element_bytes) {
+    return c["keep"] * BlockColumns(c) * c["rows"] * element_bytes;
+  }
+
   // What a team reads in one step.
   static int64_t BlockColumns(const Config& c) { return c["grid"] * c["vector"] * c["unroll"]; }
 };
@@ -97,4 +102,4 @@ class ParallelSoftmax : public RecipeFamily {
 
 std::unique_ptr<Family> MakeParallelSoftmax() { return std::make_unique<ParallelSoftmax>(); }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

@@ -6,7 +6,7 @@
 #include "kernels/softmax/gpu/registers.cl.inc"
 #include "kernels/softmax/gpu/row_recipe.h"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 class RegistersSoftmax : public RecipeFamily {
@@ -81,4 +81,4 @@ class RegistersSoftmax : public RecipeFamily {
 
 std::unique_ptr<Family> MakeRegistersSoftmax() { return std::make_unique<RegistersSoftmax>(); }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

@@ -1,7 +1,7 @@
 // A team keeps its whole row in registers: one read and one write of each element.
 
 KERNEL(GROUP) softmax_registers(SOFTMAX_PARAMETERS) {
-  __local float board[BOARD_FLOATS];
+  LOCAL float board[BOARD_FLOATS];
   const Scaling s = SCALING;
   const Span span = row_span((Index)get_group_id(0) * ROWS + TEAM, rows, width);
   Held held;

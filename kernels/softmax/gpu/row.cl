@@ -120,5 +120,5 @@ INLINE float across_team(float value, __local float* board, const bool add) {
 // Merges the items' summaries, each a top and a sum.
 INLINE float2 merge_team(const float2 own, __local float* board, const Scaling s) {
   const float top = across_team(own.x, board, false);
-  return (float2)(top, across_team(own.y * exp_one(own.x - top, s), board, true));
+  return FLOAT2(top, across_team(own.y * exp_one(own.x - top, s), board, true));
 }

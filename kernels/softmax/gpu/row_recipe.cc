@@ -6,7 +6,7 @@
 #include "kernels/softmax/gpu/row.cl.inc"
 #include "kernels/softmax/gpu/scaling.cl.inc"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 int64_t GroupSize(const Config& c) { return c["grid"] * (c.Find("rows") ? c["rows"] : 1); }
@@ -88,4 +88,4 @@ std::string BestReduce(const DeviceInfo& device) {
   return device.features.contains(kSubGroups) ? "subgroup" : "local";
 }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "kernels/backends/opencl/recipe_family.h"
+#include "kernels/backends/gpu/recipe_family.h"
 #include "kernels/softmax/softmax.h"
 
-namespace hone::opencl {
+namespace hone::gpu {
 
 // The macros of row.cl.
 struct Teams {
@@ -42,6 +42,6 @@ std::vector<Value> TableChoices(const Problem& problem);
 void AddTeamRules(const DeviceInfo& device, Space& space);
 std::string BestReduce(const DeviceInfo& device);
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu
 
 #endif  // HONE_KERNELS_SOFTMAX_GPU_ROW_RECIPE_H_

@@ -3,7 +3,7 @@
 #include "kernels/softmax/gpu/serial.cl.inc"
 #include "kernels/softmax/gpu/sweeps.h"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 class SerialSoftmax : public RecipeFamily {
@@ -44,4 +44,4 @@ class SerialSoftmax : public RecipeFamily {
 
 std::unique_ptr<Family> MakeSerialSoftmax() { return std::make_unique<SerialSoftmax>(); }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

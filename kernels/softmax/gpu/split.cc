@@ -5,7 +5,7 @@
 #include "kernels/softmax/gpu/split.cl.inc"
 #include "kernels/softmax/gpu/sweeps.h"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 class SplitSoftmax : public RecipeFamily {
@@ -73,4 +73,4 @@ class SplitSoftmax : public RecipeFamily {
 
 std::unique_ptr<Family> MakeSplitSoftmax() { return std::make_unique<SplitSoftmax>(); }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

@@ -4,7 +4,7 @@
 #define SPLIT_PARAMETERS SOFTMAX_PARAMETERS, __global float2 *stats, int parts, Index each
 
 KERNEL(GROUP) softmax_summarise(SPLIT_PARAMETERS) {
-  __local float board[BOARD_FLOATS];
+  LOCAL float board[BOARD_FLOATS];
   const Scaling s = SCALING;
   const int group = get_group_id(0);
   const Span span = part_span(row_span(group / parts, rows, width), group % parts, each);
@@ -13,11 +13,11 @@ KERNEL(GROUP) softmax_summarise(SPLIT_PARAMETERS) {
 }
 
 KERNEL(GROUP) softmax_finish(SPLIT_PARAMETERS) {
-  __local float board[BOARD_FLOATS];
+  LOCAL float board[BOARD_FLOATS];
   const Scaling s = SCALING;
   // The parts that were read last are written first, while the cache still holds them.
   const int group = get_num_groups(0) - 1 - get_group_id(0), row = group / parts;
-  const float2 own = ITEM < parts ? stats[row * parts + ITEM] : (float2)(-FLT_MAX, 0);
+  const float2 own = ITEM < parts ? stats[row * parts + ITEM] : FLOAT2(-FLT_MAX, 0);
   const Span span = part_span(row_span(row, rows, width), group % parts, each);
   sweep_write(x, y, span, merge_team(own, board, s), 0, 0, s);
 }

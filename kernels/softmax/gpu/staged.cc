@@ -5,7 +5,7 @@
 #include "kernels/softmax/gpu/staged.cl.inc"
 #include "kernels/softmax/gpu/sweeps.h"
 
-namespace hone::opencl {
+namespace hone::gpu {
 namespace {
 
 class StagedSoftmax : public RecipeFamily {
@@ -55,4 +55,4 @@ class StagedSoftmax : public RecipeFamily {
 
 std::unique_ptr<Family> MakeStagedSoftmax() { return std::make_unique<StagedSoftmax>(); }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu

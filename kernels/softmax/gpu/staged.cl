@@ -2,15 +2,15 @@
 // The last takes the exponentials again, which costs less than storing them in f32.
 
 KERNEL(GROUP) softmax_max(SOFTMAX_PARAMETERS, __global float2* stats, Index first_row) {
-  __local float board[BOARD_FLOATS];
+  LOCAL float board[BOARD_FLOATS];
   const Scaling s = SCALING;
   const Span span = row_span(first_row + get_group_id(0), rows, width);
   const float top = across_team(sweep_max(x, span, s), board, false);
-  if (ITEM == 0) stats[get_group_id(0)] = (float2)(top, 0);
+  if (ITEM == 0) stats[get_group_id(0)] = FLOAT2(top, 0);
 }
 
 KERNEL(GROUP) softmax_sum(SOFTMAX_PARAMETERS, __global float2* stats, Index first_row) {
-  __local float board[BOARD_FLOATS];
+  LOCAL float board[BOARD_FLOATS];
   const Scaling s = SCALING;
   const Span span = row_span(first_row + get_group_id(0), rows, width);
   __global float* row = (__global float*)(stats + get_group_id(0));

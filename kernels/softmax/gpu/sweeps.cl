@@ -9,8 +9,6 @@ INLINE void load_sweep_block(Floats* t, __global const Element* x, const Span sp
   load_block(t, x + span.body + first * VECTOR, GRID * VECTOR, block_count(span, first), s.pre);
 }
 
-#define SHELF_SIZE (KEEP ? KEEP * BLOCK_WORDS / 4 * GROUP : 1)
-
 // An item reads back only what it wrote, so the shelf needs no barrier.
 INLINE void use_shelf(__local uint4* shelf, const Index block, uint* words, const bool put) {
   UNROLLED for (int i = 0; i < BLOCK_WORDS / 4; ++i) {
@@ -107,7 +105,7 @@ INLINE float2 sweep_online(__global const Element* x, const Span span, __local u
     }
     add_to(&sum, block_sum(t, top, 0, s));
   }
-  return (float2)(top, across_lanes(sum.total, true));
+  return FLOAT2(top, across_lanes(sum.total, true));
 }
 
 // Walks backwards, since the end of the span is what the cache still holds.

@@ -6,7 +6,7 @@
 #include "kernels/softmax/gpu/row_recipe.h"
 #include "kernels/softmax/gpu/sweeps.cl.inc"
 
-namespace hone::opencl {
+namespace hone::gpu {
 
 inline Recipe SweepRecipe(const Problem& problem, const DeviceInfo& device, const Teams& teams,
                           bool table = false, int64_t keep = 0) {
@@ -16,6 +16,6 @@ inline Recipe SweepRecipe(const Problem& problem, const DeviceInfo& device, cons
       .Append(kSweepsSource);
 }
 
-}  // namespace hone::opencl
+}  // namespace hone::gpu
 
 #endif  // HONE_KERNELS_SOFTMAX_GPU_SWEEPS_H_

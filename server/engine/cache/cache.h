@@ -103,6 +103,18 @@ struct MissList {
   std::string sweep_file;    // the same; it has a device column unless the filter names a device
 };
 
+// A config against another library's kernel for the same problem, as a caller has timed them.
+struct Rivalry {
+  Problem problem;
+  std::string device;
+  std::string config;
+  std::string rival;  // such as "PyTorch 2.11.0"
+};
+struct RivalTimes {
+  double own_us = 0;
+  double rival_us = 0;
+};
+
 enum class ExportFormat { kHone, kT4 };
 
 // Safe from any thread. An unknown entry is NOT_FOUND, and a change to a read-only cache is
@@ -132,6 +144,10 @@ class Cache {
   // What was asked for while untuned and, unless `all`, is still untuned.
   absl::StatusOr<MissList> Misses(const CacheFilter& filter, bool all = false);
   absl::StatusOr<int64_t> ClearMisses();
+
+  // Times hold for this machine, and for as long as the config's trials do.
+  absl::Status RecordTimes(const Rivalry& rivalry, RivalTimes times);
+  absl::StatusOr<std::optional<RivalTimes>> FindTimes(const Rivalry& rivalry);
 
   // Gives the file to `write` in pieces, and stops at its first error. With an `entry_id`, that
   // entry alone. Returns how many entries there were.

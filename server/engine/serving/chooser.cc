@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
@@ -62,17 +63,23 @@ absl::StatusOr<ManagedDevice*> Chooser::PickDevice(const Problem& problem, absl:
   if (!IsAuto(device) || !family.empty()) return context_.devices.Find(device, &problem, family);
   ManagedDevice* fastest = nullptr;
   double least_us = std::numeric_limits<double>::infinity();
+  std::map<std::string, bool> is_tuned;  // by hardware, which may have an OpenCL and a CUDA id
   for (const auto& managed : context_.devices.all()) {
     if (!managed->SuitsAuto() || !CanRun(problem, managed->info())) continue;
     const std::vector<db::Entry> entries = OrNothing(context_.EntriesOf(problem, *managed));
     const db::Verdict* winner = entries.empty() ? nullptr : entries[0].Winner(managed->is_current);
-    if (!winner || winner->noisy) return context_.devices.Find(device, &problem);
-    if (winner->kernel_us >= least_us) continue;
+    const DeviceInfo& info = managed->info();
+    const bool has_time = winner && !winner->noisy;
+    if (!has_time && info.location.empty()) return context_.devices.Find(device, &problem);
+    is_tuned[info.location] |= has_time;
+    if (!has_time || winner->kernel_us >= least_us) continue;
     fastest = managed.get();
     least_us = winner->kernel_us;
   }
-  return fastest && fastest->device->Wake().ok() ? fastest
-                                                 : context_.devices.Find(device, &problem);
+  const bool is_known =
+      fastest && std::ranges::all_of(is_tuned, [](auto& it) { return it.second; });
+  return is_known && fastest->device->Wake().ok() ? fastest
+                                                  : context_.devices.Find(device, &problem);
 }
 
 Decision Chooser::DecisionFor(const Problem& problem, ManagedDevice& managed, Config config,

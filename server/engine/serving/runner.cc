@@ -25,24 +25,40 @@ std::vector<size_t> LastUses(absl::Span<const Step> steps) {
   return last;
 }
 
+// A plan holds the values that a cache key leaves out, so it belongs to the whole problem.
+std::string PlanKey(const Problem& problem, const Decision& decision, bool to_enqueue) {
+  return absl::StrCat(to_enqueue, problem.identity(), decision.choice.device, " ",
+                      decision.choice.config);
+}
+
 }  // namespace
 
-absl::StatusOr<double> Runner::RunPlan(const Problem& problem, const Decision& decision,
-                                       Operands& operands, const ResidentTensor* constant) {
-  // A plan holds the values that a cache key leaves out, so it belongs to the whole problem.
-  const std::string key =
-      absl::StrCat(problem.identity(), decision.choice.device, " ", decision.choice.config);
+absl::StatusOr<std::shared_ptr<Runner::KeptPlan>> Runner::PlanFor(const Problem& problem,
+                                                                  const Decision& decision,
+                                                                  bool to_enqueue) {
   const auto make = [&]() -> absl::StatusOr<std::shared_ptr<KeptPlan>> {
     // A GPU's compiler runs on the cores that a CPU tuning is timing.
     const Lease::Hold cores = context_.devices.cpu().lease->Serve();
     auto made = std::make_shared<KeptPlan>();
     HONE_ASSIGN_OR_RETURN(made->plan,
                           MakePlan(problem, decision.config, *decision.managed->device));
+    if (to_enqueue) HONE_RETURN_IF_ERROR(made->plan->ReadyToEnqueue());
     made->preparation = made->plan->preparation();
     return made;
   };
+  return plans_.Get(PlanKey(problem, decision, to_enqueue), make);
+}
+
+absl::StatusOr<std::shared_ptr<const Plan>> Runner::PlanToEnqueue(const Problem& problem,
+                                                                  const Decision& decision) {
+  HONE_ASSIGN_OR_RETURN(const std::shared_ptr<KeptPlan> kept, PlanFor(problem, decision, true));
+  return std::shared_ptr<const Plan>(kept, kept->plan.get());
+}
+
+absl::StatusOr<double> Runner::RunPlan(const Problem& problem, const Decision& decision,
+                                       Operands& operands, const ResidentTensor* constant) {
   const auto run = [&]() -> absl::StatusOr<double> {
-    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<KeptPlan> kept, plans_.Get(key, make));
+    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<KeptPlan> kept, PlanFor(problem, decision, false));
     std::shared_ptr<const Buffer> packed;
     if (constant != nullptr && !kept->preparation.layout.empty()) {
       HONE_ASSIGN_OR_RETURN(packed, constant->PackedFor(*kept->plan, kept->preparation, operands));
@@ -54,7 +70,7 @@ absl::StatusOr<double> Runner::RunPlan(const Problem& problem, const Decision& d
   };
   absl::StatusOr<double> time = run();
   // The plan may belong to a context that the error has ended.
-  if (!time.ok()) plans_.Forget(key);
+  if (!time.ok()) plans_.Forget(PlanKey(problem, decision, false));
   // A worker finds out whether the config is at fault, and so whether the next call needs another.
   if (absl::IsInternal(time.status()) || absl::IsAborted(time.status()))
     checker_.Doubt(problem, *decision.managed, decision.config);

@@ -32,12 +32,18 @@ class Runner {
                    absl::Span<const std::shared_ptr<const Decision>> decisions,
                    ChainResult& result);
 
+  absl::StatusOr<std::shared_ptr<const Plan>> PlanToEnqueue(const Problem& problem,
+                                                            const Decision& decision);
+
  private:
   using Results = std::vector<std::vector<std::shared_ptr<const ResidentTensor>>>;  // by step
   struct KeptPlan {
     std::unique_ptr<Plan> plan;
     Plan::Preparation preparation;
   };
+
+  absl::StatusOr<std::shared_ptr<KeptPlan>> PlanFor(const Problem& problem,
+                                                    const Decision& decision, bool to_enqueue);
 
   // These return the kernel's time in microseconds.
   absl::StatusOr<double> RunToHost(const Step& step, const Decision& decision,

@@ -54,7 +54,7 @@ TEST_P(Numerics, ActivationsHoldOverTheirWholeRange) {
   for (const char* activation :
        {"identity", "abs", "square", "sqrt", "linear:2,-1", "relu", "bounded_relu:6",
         "lu_bounded_relu:1,-1", "leaky_relu:0.1", "soft_relu", "elu:300", "logistic",
-        "tanh:200,0.5", "hard_swish", "gelu", "swish:-2"}) {
+        "tanh:200,0.5", "hard_swish", "gelu", "gelu_tanh", "swish:-2"}) {
     CheckGuesses(testing::MakeProblem(
                      absl::StrCat("matmul --shape 1x", x.size(), "x1 --activation ", activation)),
                  {BytesOf(DType::kF32, {1}), BytesOf(DType::kF32, x)});

@@ -51,7 +51,8 @@ absl::StatusOr<double> CpuDevice::Use(const Needs& needs,
     HONE_ASSIGN_OR_RETURN(scratch_, Allocate(bytes));
   }
   pool_.Grow(needs.threads);
-  const Workspace workspace(pool_, reinterpret_cast<float*>(scratch_->host_data()), needs);
+  const Workspace workspace(&pool_, nullptr, reinterpret_cast<float*>(scratch_->host_data()),
+                            needs);
   const auto start = std::chrono::steady_clock::now();
   work(workspace);
   return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)

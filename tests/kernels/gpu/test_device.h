@@ -1,0 +1,56 @@
+// The device that tests run on, and problems for each family.
+
+#ifndef HONE_TESTS_KERNELS_GPU_TEST_DEVICE_H_
+#define HONE_TESTS_KERNELS_GPU_TEST_DEVICE_H_
+
+#include <cstdlib>
+#include <map>
+#include <string>
+
+#include "kernels/backends/gpu/recipe.h"
+#include "kernels/discovery.h"
+
+namespace hone::gpu {
+
+// $HONE_TEST_DEVICE, such as cuda:0, or else OpenCL's first, which is a GPU if there is one.
+inline Device& TestDevice() {
+  static const char* const named = std::getenv("HONE_TEST_DEVICE");
+  static Device& device = *hone::OpenDevice(named ? named : "opencl:0", {}).value().release();
+  return device;
+}
+
+inline DeviceInfo Hopper() {
+  return {.id = "opencl:0",
+          .backend = Backend::kOpenCl,
+          .is_gpu = true,
+          .compute_units = 132,
+          .max_work_group = 1024,
+          .local_memory_bytes = 226 << 10,
+          .features = {kPtx, kMma, kWgmma}};
+}
+
+// A small problem on which each family uses all its parameters.
+inline const std::map<std::string, std::string>& HomeProblems() {
+  static const std::map<std::string, std::string> problems = {
+      {"serial", "softmax --shape 13x301 --dtype qasymm8"},
+      {"parallel", "softmax --shape 13x1301 --dtype qasymm8_signed"},
+      {"staged", "softmax --shape 13x301"},
+      {"split", "softmax --shape 11x4099"},
+      {"registers", "softmax --shape 13x301"},
+      {"cooperative", "softmax --shape 11x20011"},
+      {"columns", "softmax --shape 3x70x24 --axis 1"},
+      {"native", "matmul --shape 37x44x29"},
+      {"reshaped_rhs", "matmul --shape 37x44x29 --constant-b"},
+      {"reshaped", "matmul --shape 37x44x29"},
+      {"tiled", "matmul --shape 137x76x100"},
+      {"stream", "matmul --shape 3x76x1100"},
+      {"stream_mma", "matmul --shape 11x77x4104 --dtype f16 --transpose-b"},
+      {"mma", "matmul --shape 300x263x1000 --dtype f16"},
+      {"wgmma", "matmul --shape 300x264x999 --dtype f16"},
+  };
+  return problems;
+}
+
+}  // namespace hone::gpu
+
+#endif  // HONE_TESTS_KERNELS_GPU_TEST_DEVICE_H_
