@@ -24,6 +24,7 @@ function(_hone_position_independent target)
 endfunction()
 _hone_position_independent(hone_client)
 _hone_position_independent(hone-engine)
+_hone_position_independent(hone_native)
 
 add_custom_command(
   OUTPUT man/hone.1

@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 
-from honed import ROOT, resident_bytes, wait_until
+from honed import BIN, ROOT, resident_bytes, wait_until
 
 import hone
 
@@ -21,7 +21,9 @@ def test_attention_is_tuned_from_its_misses_and_matches_numpy(start):
         wait_until(lambda: resident_bytes(client) == 0)
 
 
-def test_the_python_in_the_manual_runs(start, monkeypatch):
+def test_the_python_in_the_manual_runs(start, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(BIN), prepend=":")
+    monkeypatch.setenv("HONE_CACHE", str(tmp_path / "cache.db"))
     address = start().address
     monkeypatch.setenv("HONE_SERVER", address)
     for page in ("python.md", "interop.md"):

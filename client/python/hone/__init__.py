@@ -1,4 +1,8 @@
-"""The client of hone, a daemon that tunes and serves kernels. Start with `connect`."""
+"""hone tunes kernels and runs them: for PyTorch in `hone.torch`, on any arrays through `local`, and
+on a daemon through `connect`."""
+
+import importlib
+from types import ModuleType
 
 from hone._cache import Cache
 from hone._chain import Chain
@@ -12,6 +16,7 @@ from hone._errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
+from hone._local import Engine, local
 from hone._records import (
     Attribute,
     Benchmark,
@@ -45,6 +50,7 @@ __all__ = [
     "Client",
     "DeadlineExceededError",
     "Device",
+    "Engine",
     "Entry",
     "EntryDetails",
     "Error",
@@ -72,4 +78,11 @@ __all__ = [
     "TuneResult",
     "UnavailableError",
     "connect",
+    "local",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "torch":
+        return importlib.import_module("hone.torch")
+    raise AttributeError(f"module 'hone' has no attribute {name!r}")

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from hone._elements import Array
 from hone._options import BudgetOptions, Placement, ShapeLike
-from hone._runner import Runner
+from hone._runner import How
 from hone._tensor import Step, Tensor
 
 if TYPE_CHECKING:
@@ -50,6 +50,7 @@ class _SoftmaxCall(SoftmaxOptions, Placement):
 
 class _MatmulCall(MatmulOptions, Placement, total=False):
     bias: ArrayLike | None
+    residual: ArrayLike | None
 
 
 class ProblemOptions(SoftmaxOptions, MatmulOptions, total=False):
@@ -60,14 +61,22 @@ class ProblemOptions(SoftmaxOptions, MatmulOptions, total=False):
     b_shape: ShapeLike | None
     bias: ArrayLike | None
     bias_shape: ShapeLike | None
+    residual: ArrayLike | None
+    residual_shape: ShapeLike | None
 
 
 class TuneOptions(ProblemOptions, BudgetOptions, total=False):
     pass
 
 
+def _factors(a: Any, b: Any, bias: Any, residual: Any) -> tuple[Any, ...]:
+    if residual is not None:
+        return a, b, bias, residual
+    return (a, b) if bias is None else (a, b, bias)
+
+
 class BuiltInCalls:
-    _runner: Runner
+    _run_one: Callable[[str, tuple[Any, ...], Any, How], Any]
 
     @overload
     def softmax(
@@ -103,7 +112,7 @@ class BuiltInCalls:
 
         `tune`, `keep` and `out` are as in `run`.
         """
-        return self._runner.run_one("softmax", (x,), options, (device, tune, keep, out))
+        return self._run_one("softmax", (x,), options, (device, tune, keep, out))
 
     @overload
     def matmul(
@@ -132,18 +141,19 @@ class BuiltInCalls:
         b: ArrayLike,
         *,
         bias: ArrayLike | None = None,
+        residual: ArrayLike | None = None,
         device: str | None = None,
         tune: str | None = None,
         keep: bool = False,
         out: Array | None = None,
         **options: Unpack[MatmulOptions],
     ) -> Any:
-        """activation(alpha * a @ b + beta * bias), which broadcasts as numpy.matmul does.
+        """activation(alpha * a @ b + beta * bias) + residual. It broadcasts as numpy.matmul does.
 
         `constant_b` defaults to whether `b` is a Tensor. The other keywords are as in `run`.
         """
-        operands = (a, b) if bias is None else (a, b, bias)
-        return self._runner.run_one("matmul", operands, options, (device, tune, keep, out))
+        operands = _factors(a, b, bias, residual)
+        return self._run_one("matmul", operands, options, (device, tune, keep, out))
 
 
 class BuiltInSteps:
@@ -159,7 +169,8 @@ class BuiltInSteps:
         b: ArrayLike | Step,
         *,
         bias: ArrayLike | Step | None = None,
+        residual: ArrayLike | Step | None = None,
         **options: Unpack[MatmulOptions],
     ) -> Step:
         """Adds a step like Client.matmul."""
-        return self._add("matmul", (a, b) if bias is None else (a, b, bias), options)
+        return self._add("matmul", _factors(a, b, bias, residual), options)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from hone._builtin import ProblemOptions
-from hone._connection import Connection, FilePath, file_label, read_file
+from hone._connection import FilePath, file_label, read_file
 from hone._elements import dtype_named
 from hone._errors import InvalidArgumentError
+from hone._link import Link
 from hone._options import FilterOptions, ShapeLike, refuse_unknown
 from hone._problem import Problems, shape_of
 from hone._protocol import Message, encoded, message, message_class
@@ -34,8 +35,8 @@ def _filter(what: str, op: str | None, options: Any) -> Message:
 class Cache:
     """An `entry` is an Entry, an id, or an operator's name and a problem as for Client.explain."""
 
-    def __init__(self, connection: Connection, problems: Problems) -> None:
-        self._connection = connection
+    def __init__(self, link: Link, problems: Problems) -> None:
+        self._link = link
         self._problems = problems
 
     def _reference(self, entry: Entry | str, operands: tuple[Any, ...], options: Any) -> Message:
@@ -68,7 +69,7 @@ class Cache:
         token = None
         while token != "" and len(entries) != limit:
             size = _LARGEST_PAGE if limit is None else min(limit - len(entries), _LARGEST_PAGE)
-            page = self._connection.ask("ListEntries", **query, page_size=size, page_token=token)
+            page = self._link.ask("ListEntries", **query, page_size=size, page_token=token)
             entries += [record(Entry, entry) for entry in page.entries]
             token = page.next_page_token
         return entries
@@ -78,13 +79,13 @@ class Cache:
     ) -> EntryDetails:
         """An entry with its trials."""
         reference = self._reference(entry, operands, options)
-        return record(EntryDetails, self._connection.ask("GetEntry", entry=reference))
+        return record(EntryDetails, self._link.ask("GetEntry", entry=reference))
 
     def emit(
         self, entry: Entry | str, /, *operands: ArrayLike, **options: Unpack[ProblemOptions]
     ) -> dict[str, str]:
         """The files with which a program runs an entry's OpenCL config without hone, by name."""
-        reply = self._connection.ask("EmitSources", entry=self._reference(entry, operands, options))
+        reply = self._link.ask("EmitSources", entry=self._reference(entry, operands, options))
         return {file.name: file.content for file in reply.files}
 
     def pin(
@@ -93,21 +94,21 @@ class Cache:
         """Fixes the config that serves an entry: `config`, or else the present winner."""
         config = options.pop("config", None)
         reference = self._reference(entry, operands, options)
-        return record(Entry, self._connection.ask("PinEntry", entry=reference, config=config).entry)
+        return record(Entry, self._link.ask("PinEntry", entry=reference, config=config).entry)
 
     def unpin(
         self, entry: Entry | str, /, *operands: ArrayLike, **options: Unpack[ProblemOptions]
     ) -> Entry:
         """Lets an entry follow its winner again."""
         reference = self._reference(entry, operands, options)
-        return record(Entry, self._connection.ask("UnpinEntry", entry=reference).entry)
+        return record(Entry, self._link.ask("UnpinEntry", entry=reference).entry)
 
     def delete(
         self, entry: Entry | str, /, *operands: ArrayLike, **options: Unpack[ProblemOptions]
     ) -> Entry:
         """Removes an entry with its trials and its pin, and gives it as it was."""
         reference = self._reference(entry, operands, options)
-        return record(Entry, self._connection.ask("DeleteEntry", entry=reference).entry)
+        return record(Entry, self._link.ask("DeleteEntry", entry=reference).entry)
 
     def prune(
         self,
@@ -124,7 +125,7 @@ class Cache:
 
         `older_than` is in days.
         """
-        reply = self._connection.ask(
+        reply = self._link.ask(
             "PruneCache",
             filter=_filter("prune", op, options),
             stale=stale,
@@ -139,14 +140,14 @@ class Cache:
         self, op: str | None = None, *, all: bool = False, **options: Unpack[FilterOptions]
     ) -> Misses:
         """What was asked for and is still not tuned; with `all`, also what was tuned since."""
-        reply = self._connection.ask("ListMisses", filter=_filter("misses", op, options), all=all)
+        reply = self._link.ask("ListMisses", filter=_filter("misses", op, options), all=all)
         misses = Misses(record(Miss, miss) for miss in reply.misses)
         misses.sweep_file = reply.sweep_file
         return misses
 
     def clear_misses(self) -> int:
         """Forgets every miss, and says how many there were."""
-        return int(self._connection.ask("ClearMisses").cleared)
+        return int(self._link.ask("ClearMisses").cleared)
 
     def export(
         self,
@@ -157,14 +158,14 @@ class Cache:
         **options: Unpack[FilterOptions],
     ) -> bytes:
         """The cache as a file, in the `format` "hone" or "t4"."""
-        replies = self._connection.follow(
+        replies = self._link.follow(
             "ExportCache", filter=_filter("export", op, options), entry_id=entry, format=format
         )
         return b"".join(reply.chunk for reply in replies)
 
     def report(self, op: str | None = None, **options: Unpack[FilterOptions]) -> str:
         """One HTML page on what tuning has gained."""
-        replies = self._connection.follow("RenderReport", filter=_filter("report", op, options))
+        replies = self._link.follow("RenderReport", filter=_filter("report", op, options))
         return b"".join(reply.chunk for reply in replies).decode()
 
     def import_(self, *files: FilePath | bytes, dry_run: bool = False) -> Imported:
@@ -183,5 +184,5 @@ class Cache:
                     yield encoded("ImportCacheRequest", chunk=content[at : at + CHUNK_BYTES])
             yield encoded("ImportCacheRequest", last=True)
 
-        reply = self._connection.call("ImportCache", requests())
+        reply = self._link.call("ImportCache", requests())
         return record(Imported, message_class("ImportCacheResponse").FromString(reply))

@@ -3,42 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
-from contextlib import closing
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from hone._builtin import BuiltInCalls, ProblemOptions, TuneOptions
-from hone._cache import Cache
 from hone._chain import Chain
 from hone._connection import Connection, FilePath
 from hone._elements import STORED, Array, as_array, upload_dtype
-from hone._errors import InvalidArgumentError, JobError
-from hone._options import BudgetOptions, ShapeLike, refuse_unknown
+from hone._errors import InvalidArgumentError
+from hone._options import ShapeLike
 from hone._problem import Problems, shape_of
-from hone._records import (
-    Benchmark,
-    Device,
-    Explanation,
-    Job,
-    JobDetails,
-    Operator,
-    Reply,
-    Task,
-    TuneProgress,
-    TuneResult,
-    record,
-)
+from hone._records import Reply
 from hone._runner import Runner
+from hone._service import Service
 from hone._session import Sessions
 from hone._shared import shared_zeros
 from hone._tensor import Tensor, upload
-from hone._tuning import Shard, SweepSource, sweep_message, take_budget
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 def connect(
@@ -59,25 +39,19 @@ def connect(
     return Client(Connection(address, (tls_ca, tls_cert, tls_key), token_file, timeout))
 
 
-class Client(BuiltInCalls):
+class Client(Service):
     """Made by `connect`, and safe from any thread. A call that fails raises an Error."""
 
     def __init__(self, connection: Connection) -> None:
+        super().__init__(connection, Problems(connection))
         self._connection = connection
         self._sessions = Sessions(connection)
-        self._problems = Problems(connection)
         self._runner = Runner(connection, self._sessions, self._problems)
-        self.cache = Cache(connection, self._problems)
+        self._run_one = self._runner.run_one
 
     def close(self) -> None:
         """Cancels running calls, and frees all that this client holds on the daemon."""
         self._sessions.close()
-
-    def __enter__(self) -> Client:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"<hone.Client of {self._connection.address}>"
@@ -86,29 +60,6 @@ class Client(BuiltInCalls):
     def last_reply(self) -> Reply:
         """How this thread's latest operator or chain ran."""
         return self._runner.last_reply()
-
-    def operators(self) -> list[Operator]:
-        """The daemon's operators."""
-        return list(self._problems.operators.values())
-
-    def run(
-        self,
-        op: str,
-        /,
-        *operands: ArrayLike,
-        device: str | None = None,
-        tune: str | None = None,
-        keep: bool = False,
-        out: Array | None = None,
-        **options: Any,
-    ) -> Any:
-        """Runs any operator. Its optional operands and its attributes are keywords.
-
-        `tune` is what a cache miss does: "never", "background" or "now". The result is a new array;
-        or `out`; or with `keep`, a Tensor on the device. Several results come as a tuple.
-        """
-        values = self._problems.gather(op, operands, options)
-        return self._runner.run_one(op, values, options, (device, tune, keep, out))
 
     def chain(self) -> Chain:
         """An empty chain, whose steps will run in one call."""
@@ -147,122 +98,3 @@ class Client(BuiltInCalls):
         held = np.dtype(dtype if dtype in ("u8", "i8") else STORED.get(str(dtype), dtype))
         as_array("a shared array", np.empty(0, held))
         return shared_zeros(self._sessions.with_room(), shape_of("shape", shape), held)
-
-    def devices(self) -> list[Device]:
-        """The daemon's devices, "cpu" first."""
-        return [record(Device, device) for device in self._connection.ask("ListDevices").devices]
-
-    def explain(
-        self, op: str, /, *operands: ArrayLike, **options: Unpack[ProblemOptions]
-    ) -> Explanation:
-        """Says what would serve a problem, and runs nothing.
-
-        A problem is an operator's name with its options, and either its operands, which are not
-        sent, or their shapes.
-        """
-        return record(Explanation, self._ask_of_problem("Explain", op, operands, options))
-
-    def bench(
-        self, op: str, /, *operands: ArrayLike, **options: Unpack[ProblemOptions]
-    ) -> Benchmark:
-        """Verifies and times what would serve a problem, on the daemon's own data."""
-        return record(Benchmark, self._ask_of_problem("Benchmark", op, operands, options))
-
-    def configs(
-        self,
-        op: str,
-        /,
-        *operands: ArrayLike,
-        family: str | Iterable[str] | None = None,
-        sample: int | None = None,
-        seed: int | None = None,
-        **options: Unpack[ProblemOptions],
-    ) -> list[str]:
-        """A problem's valid configs, up to 20,000; or a `sample` of so many from each family."""
-        families = [family] if isinstance(family, str) else family
-        stated = self._problems.state(op, operands, options)
-        reply = self._connection.ask(
-            "ListConfigs", **stated, families=families, sample=sample, seed=seed
-        )
-        return list(reply.configs)
-
-    def _ask_of_problem(self, name: str, op: str, operands: tuple[Any, ...], options: Any) -> Any:
-        stated = self._problems.state(op, operands, options)
-        return self._connection.ask(name, **stated, config=options.get("config"))
-
-    def tune(
-        self,
-        op: str,
-        /,
-        *operands: ArrayLike,
-        progress: Callable[[TuneProgress], object] | None = None,
-        **options: Unpack[TuneOptions],
-    ) -> TuneResult:
-        """Finds a problem's fastest config, which then serves it.
-
-        `progress` is called after each trial. An exception stops the tuning, and keeps its trials.
-        """
-        budget = take_budget(options)
-        if options.get("config") is not None:
-            raise TypeError("tune() got an unexpected keyword argument 'config'")
-        stated = self._problems.state(op, operands, options)
-        with closing(self._connection.follow("Tune", **stated, budget=budget)) as replies:
-            for reply in replies:
-                if reply.HasField("result"):
-                    result = reply.result
-                elif reply.HasField("progress") and progress is not None:
-                    progress(record(TuneProgress, reply.progress))
-        return record(TuneResult, result)
-
-    def sweep(
-        self,
-        file: SweepSource,
-        *,
-        device: str | None = None,
-        shard: Shard | None = None,
-        detach: bool = False,
-        progress: Callable[[Job], object] | None = None,
-        **budget: Unpack[BudgetOptions],
-    ) -> JobDetails:
-        """Tunes every row of a sweep file as a job, and unless told to `detach` watches that job.
-
-        `file` is a path, the content as bytes or as text of several lines, or cache.misses().
-        """
-        sweep = sweep_message(file, device, shard)
-        refuse_unknown("sweep", budget, BudgetOptions.__optional_keys__)
-        reply = self._connection.ask("StartSweep", sweep=sweep, budget=take_budget(budget))
-        job = record(Job, reply.job)
-        return JobDetails(job, ()) if detach else self.watch_job(job.id, progress=progress)
-
-    def check_sweep(
-        self, file: SweepSource, *, device: str | None = None, shard: Shard | None = None
-    ) -> list[Task]:
-        """The rows of a sweep file. One that is untuned or stale has the state "pending"."""
-        reply = self._connection.ask("CheckSweep", sweep=sweep_message(file, device, shard))
-        return [record(Task, task) for task in reply.tasks]
-
-    def jobs(self, *, limit: int | None = None) -> list[Job]:
-        """Unfinished jobs in the order that they will run, then the latest finished ones."""
-        return [record(Job, job) for job in self._connection.ask("ListJobs", limit=limit).jobs]
-
-    def watch_job(self, id: int, *, progress: Callable[[Job], object] | None = None) -> JobDetails:
-        """Waits for a job to end, and raises JobError if it failed or was cancelled.
-
-        An exception from `progress`, or a timeout, leaves the job running.
-        """
-        with closing(self._connection.follow("WatchJob", id=id)) as replies:
-            for reply in replies:
-                details = record(JobDetails, reply)
-                if progress is not None:
-                    progress(details.job)
-        job = details.job
-        if job.state == "done":
-            return details
-        ending = "was cancelled" if job.state == "cancelled" else "failed"
-        error = JobError(f"job {job.id} {ending}" + (f": {job.error}" if job.error else ""))
-        error.details = details
-        raise error
-
-    def cancel_job(self, id: int) -> Job:
-        """Stops a job, and keeps its trials."""
-        return record(Job, self._connection.ask("CancelJob", id=id).job)

@@ -6,7 +6,6 @@ import os
 import re
 import warnings
 from collections.abc import Generator, Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,7 +14,8 @@ import grpc
 
 from hone import _tls
 from hone._errors import Error, InvalidArgumentError, error_of
-from hone._protocol import Message, encoded, message_class
+from hone._link import Link, in_python_words
+from hone._protocol import encoded
 
 FilePath = _tls.FilePath
 
@@ -26,14 +26,6 @@ _OPTIONS = (
     # A new channel never inherits another's back-off.
     ("grpc.use_local_subchannel_pool", 1),
 )
-
-# The daemon spells options as the command line does. Its own limits start with --max.
-_OPTION = re.compile(
-    r"(?<!\S)--(?:dtype (?P<dtype>\w+)$"
-    r"|(?!max-)(?P<name>[a-z][\w-]*)(?P<verb> (?:is|needs)\b|\?)?)"
-)
-# Other errors may quote a problem, whose text stays as the cache has it.
-_ADVICE = {"--force": "force=True", "--token-file": "token_file=", "--tune now": "tune='now'"}
 
 _FORKED = (
     "this process was forked from one that had called a daemon, and gRPC does not survive fork; "
@@ -51,18 +43,6 @@ def read_file(path: FilePath) -> bytes:
 def file_label(path: FilePath) -> str:
     """A file's name as valid text, for the daemon's messages."""
     return os.fsencode(path).decode(errors="replace")
-
-
-def _as_keyword(option: re.Match[str]) -> str:
-    if option["dtype"]:
-        return f"dtype='{option['dtype']}'"
-    return option["name"].replace("-", "_") + (option["verb"] or "=")
-
-
-def _in_python_words(code: str, cause: str) -> str:
-    if code == "INVALID_ARGUMENT":
-        return re.sub(r"(?<= [a-z])-shape\b", "_shape", _OPTION.sub(_as_keyword, cause))
-    return re.sub("|".join(_ADVICE), lambda option: _ADVICE[option[0]], cause)
 
 
 def _is_loopback(host: str) -> bool:
@@ -96,7 +76,7 @@ def _token(path: FilePath) -> str:
     return token
 
 
-class Connection:
+class Connection(Link):
     """Safe from any thread. It dials at the first call, and again after the daemon was away."""
 
     _first_caller = 0  # the process that started gRPC's threads
@@ -163,7 +143,6 @@ class Connection:
         return methods[name]
 
     def call(self, name: str, request: bytes | Iterator[bytes]) -> bytes:
-        """Makes a call with one reply."""
         method = self._method(name, "unary_unary" if type(request) is bytes else "stream_unary")
         try:
             reply: bytes = method(request, self.timeout, self._metadata)
@@ -175,13 +154,7 @@ class Connection:
             raise
         return reply
 
-    def ask(self, name: str, /, **fields: Any) -> Message:
-        """Makes a call of one request with these fields, and decodes its reply."""
-        reply = self.call(name, encoded(f"{name}Request", **fields))
-        return message_class(f"{name}Response").FromString(reply)
-
     def stream(self, name: str, /, **fields: Any) -> Generator[bytes, None, None]:
-        """Makes a call with many replies. Closing the generator cancels it."""
         request = encoded(f"{name}Request", **fields)
         replies = self._method(name, "unary_stream")(request, self.timeout, self._metadata)
         try:
@@ -190,11 +163,6 @@ class Connection:
             raise self.failure(error) from None
         finally:
             replies.cancel()
-
-    def follow(self, name: str, /, **fields: Any) -> Generator[Message, None, None]:
-        """The same, decoded."""
-        with closing(self.stream(name, **fields)) as replies:
-            yield from map(message_class(f"{name}Response").FromString, replies)
 
     def hold(self, name: str, requests: Iterator[bytes]) -> Any:
         """Starts a call that streams both ways and has no deadline, and gives gRPC's object."""
@@ -208,7 +176,7 @@ class Connection:
         code, cause = error.code().name, error.details() or ""
         if code == "DEADLINE_EXCEEDED" and self.timeout is not None:
             return self.late()
-        cause = _in_python_words(code, cause)
+        cause = in_python_words(code, cause)
         if code == "UNIMPLEMENTED":
             cause = f"honed at {self.address} is older than this client; upgrade it"
         if code == "UNAVAILABLE":

@@ -1,5 +1,6 @@
 """Between NumPy's arrays and the bytes of a tensor, by the rules that `hone` has for .npy files."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,6 +38,18 @@ def _is_bfloat16(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "V" and dtype.name == "bfloat16"
 
 
+class _Widened(np.ndarray[Any, Any]):
+    """The values of a bf16 tensor of PyTorch's, as float32."""
+
+
+def type_name(array: Array) -> str:
+    return "bfloat16" if type(array) is _Widened else array.dtype.name
+
+
+def is_torch(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
 def dtype_named(dtype: DTypeLike) -> str:
     """Takes hone's name for a dtype, or a NumPy float type that has one."""
     if isinstance(dtype, str) and dtype in STORED:
@@ -52,6 +65,12 @@ def dtype_named(dtype: DTypeLike) -> str:
 
 
 def as_array(name: str, value: Any) -> Array:
+    if type(value) is _Widened:
+        return value
+    if is_torch(value):
+        if str(value.dtype) == "torch.bfloat16":
+            return np.asarray(value.detach().cpu().float()).view(_Widened)
+        value = value.numpy(force=True)
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise InvalidArgumentError(f"{name} has masked elements; give them a value with filled()")
     array = np.asarray(value)
@@ -62,9 +81,9 @@ def as_array(name: str, value: Any) -> Array:
 
 def upload_dtype(array: Array, named: DTypeLike | None) -> str:
     """Anything rounds to a float type, and integers convert to plain ones. None is quantized."""
-    held = array.dtype.name
+    held = type_name(array)
     if named is None:
-        if implied := "f32" if array.itemsize >= 4 else (_FLOATS | _NARROW).get(held):
+        if implied := (_FLOATS | _NARROW).get(held, "f32" if array.itemsize >= 4 else None):
             return implied
         raise InvalidArgumentError(f"x holds {held}: convert it with dtype='f32'")
     dtype = dtype_named(named)

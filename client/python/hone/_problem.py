@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from hone._connection import Connection
-from hone._elements import STORED, Array, as_array, dtype_named
+from hone._borrowed import Borrowed
+from hone._elements import STORED, Array, as_array, dtype_named, type_name
 from hone._errors import InvalidArgumentError
+from hone._link import Link
 from hone._options import ShapeLike, refuse_unknown
 from hone._protocol import Message, encoded, message
 from hone._records import Operator, TensorSpec, record
@@ -19,6 +20,7 @@ from hone._tensor import Shape, Step, Tensor
 
 Operand = Array | Tensor | Step
 
+_DESCRIBED = Tensor, Step, Borrowed
 _MOST_KNOWN = 4096
 
 
@@ -27,6 +29,7 @@ class Form:
     """What calls with the same options, types and shapes have in common."""
 
     problem: Message
+    text: str  # the same in the command line's words
     config: str | None
     inputs: tuple[TensorSpec, ...]
     results: tuple[TensorSpec, ...]
@@ -78,22 +81,24 @@ def _keyword(name: str) -> str:
 def _array(name: str, value: Any) -> Message:
     if isinstance(value, Tensor | Step):
         held = {"dtype": value._dtype, "resident": isinstance(value, Tensor)}
+    elif isinstance(value, Borrowed):
+        held = {"numpy_type": value.dtype}
     else:
         value = as_array(_keyword(name), value)
-        held = {"numpy_type": value.dtype.name}
+        held = {"numpy_type": type_name(value)}
     return message("Array", name=name, label=_keyword(name), shape=value.shape, **held)
 
 
 class Problems:
     """Safe from any thread. Operands are in the operator's order, with None for one left out."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, link: Link) -> None:
+        self._link = link
         self._forms: dict[tuple[Any, ...], Form] = {}
 
     @functools.cached_property
     def operators(self) -> dict[str, Operator]:
-        listed = self._connection.ask("ListOperators").operators
+        listed = self._link.ask("ListOperators").operators
         return {op.name: record(Operator, op) for op in listed}
 
     def _declared(self, op: str) -> Operator:
@@ -138,10 +143,10 @@ class Problems:
     def prepare(self, op: str, values: tuple[Any, ...], options: Any) -> tuple[Form, list[Operand]]:
         """Gives a call's form, and its operands with all that is not on the daemon as arrays."""
         key: list[Any] = [op, *options.items()]
-        operands: list[Operand] = []
+        operands: list[Any] = []
         for declared, value in zip(self._declared(op).operands, values, strict=False):
             if value is not None or not declared.optional:
-                if not isinstance(value, Tensor | Step):
+                if not isinstance(value, _DESCRIBED):
                     value = as_array(declared.name.lower(), value)
                 operands.append(value)
                 key += declared.name, type(value), value.dtype, value.shape
@@ -150,12 +155,13 @@ class Problems:
         except (KeyError, TypeError):
             pass  # so that a fault below is not reported as a failure to handle this
         problem, config = self._message(op, values, options), options.get("config")
-        reply = self._connection.ask("Explain", problem=problem, problem_only=True)
+        reply = self._link.ask("Explain", problem=problem, problem_only=True)
         if len(reply.inputs) != len(operands):
             raise TypeError(f"{op}() takes its operands as arrays, not as shapes")
         results = tuple(record(TensorSpec, tensor) for tensor in reply.outputs)
         form = Form(
             problem=problem,
+            text=reply.problem,
             config=config,
             inputs=tuple(record(TensorSpec, tensor) for tensor in reply.inputs),
             results=results,
