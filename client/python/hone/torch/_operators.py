@@ -1,0 +1,157 @@
+"""For each of hone's operators: the problem that PyTorch's tensors pose, and PyTorch's own way."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hone._borrowed import is_dense
+from hone.torch._activations import activation_named
+
+_DTYPES = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
+
+
+class Spec(NamedTuple):
+    """All that matters of a tensor but its values."""
+
+    kind: type
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    device: torch.device
+    requires_grad: bool
+    misalignment: int  # its address modulo GPU_ALIGNMENT
+    is_negated: bool = False
+
+
+Specs = tuple[Any, ...]  # a Spec for each operand, or None for one that is left out
+
+
+class Unfit(Exception):
+    """hone does not do this call. The message is the reason that a user will see."""
+
+
+def check_fit(specs: Specs) -> str:
+    """Gives hone's name for the operands' dtype."""
+    first = specs[0]
+    for x in filter(None, specs):
+        if x.kind not in (Tensor, torch.nn.Parameter) or x.is_negated:
+            raise Unfit(f"an operand is a {'negated view' if x.is_negated else x.kind.__name__}")
+        if x.requires_grad and torch.is_grad_enabled():
+            raise Unfit("it needs gradients; use torch.no_grad() or torch.inference_mode()")
+        if x.dtype not in _DTYPES:
+            raise Unfit(f"hone has no kernel for {x.dtype}")
+        if x.dtype != first.dtype or x.device != first.device:
+            raise Unfit("the operands differ in dtype or device")
+        if x.device.type not in ("cpu", "cuda") or (x.device.type == "cuda" and torch.version.hip):
+            raise Unfit(f"hone does not run on {x.device}")
+        if x.misalignment and x.device.type == "cuda":
+            raise Unfit("an operand starts at an unaligned address")
+        if math.prod(x.shape) == 0:
+            raise Unfit("an operand is empty")
+    return _DTYPES[first.dtype]
+
+
+def _dense(x: Spec) -> tuple[int, ...]:
+    if not is_dense(x.shape, x.strides):
+        raise Unfit(f"an operand is not contiguous: its strides are {x.strides}")
+    return tuple(x.shape)
+
+
+def _stored(x: Spec) -> tuple[tuple[int, ...], bool]:
+    """A matrix's shape in memory, and whether that is its transpose."""
+    shape, strides = ((*each[:-2], *reversed(each[-2:])) for each in (x.shape, x.strides))
+    if not is_dense(x.shape, x.strides) and is_dense(shape, strides):
+        return shape, True
+    return _dense(x), False
+
+
+def allows_tf32() -> bool:
+    return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")
+
+
+def _state_matmul(
+    specs: Specs, activation: str | None, transpose_b: bool, alpha: float, beta: float
+) -> dict[str, Any]:
+    a, b, bias, residual = specs
+    if transpose_b and len(b.shape) != 2:
+        raise Unfit("the weight is not a matrix")
+    if alpha == 0:
+        raise Unfit("alpha is 0, so there is nothing to multiply")
+    if activation is not None:
+        activation_named(activation)
+    (a_shape, turn_a), (b_shape, turn_b) = _stored(a), _stored(b)
+    on_gpu = a.device.type == "cuda"
+    return {
+        "a_shape": a_shape,
+        "b_shape": b_shape,
+        "bias_shape": bias and _dense(bias),
+        "residual_shape": residual and _dense(residual),
+        "transpose_a": turn_a,
+        "transpose_b": turn_b != transpose_b,
+        "activation": activation,
+        "alpha": alpha,
+        "beta": beta,
+        "tf32": on_gpu and a.dtype == torch.float32 and allows_tf32(),
+        # A CUDA graph would go on reading a packed copy after the weight had changed.
+        "constant_b": b.kind is torch.nn.Parameter and not on_gpu,
+    }
+
+
+def _matmul(
+    a: Tensor,
+    b: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    activation: str | None,
+    transpose_b: bool,
+    alpha: float,
+    beta: float,
+) -> Tensor:
+    if transpose_b and alpha == beta == 1 and (bias is None or bias.ndim == 1):
+        y = F.linear(a, b, bias)
+    elif bias is not None and a.ndim == b.ndim == 2:
+        y = torch.addmm(bias, a, b.T if transpose_b else b, alpha=alpha, beta=beta)
+    else:
+        y = F.linear(a, b) if transpose_b else a @ b
+        y = y if bias is None else y + bias
+    if activation is not None:
+        y = activation_named(activation)(y)
+    return y if residual is None else y + residual
+
+
+def _state_softmax(specs: Specs, dim: int, log: bool) -> dict[str, Any]:
+    return {"shape": _dense(specs[0]), "axis": dim, "log": log}
+
+
+def _softmax(x: Tensor, dim: int, log: bool) -> Tensor:
+    return x.log_softmax(dim) if log else x.softmax(dim)
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    name: str
+    schema: str  # of its operands, and then its options
+    operands: int
+    state: Callable[..., dict[str, Any]]  # hone's keywords, from the specs and the options
+    in_pytorch: Callable[..., Tensor]  # from the operands and the options
+    weight: int | None = None  # the operand that a model reads from memory, and hone may pack
+    # An operand that PyTorch's time leaves out, since Inductor may fold it into the next kernel.
+    untimed: int | None = None
+
+
+MATMUL = Operator(
+    "matmul",
+    "Tensor a, Tensor b, Tensor? bias, Tensor? residual, "
+    "str? activation, bool transpose_b, float alpha, float beta",
+    4,
+    _state_matmul,
+    _matmul,
+    weight=1,
+    untimed=3,
+)
+SOFTMAX = Operator("softmax", "Tensor x, int dim, bool log", 1, _state_softmax, _softmax)
