@@ -65,7 +65,8 @@ class Family {
   // What a program without hone needs to run this config.
   virtual absl::StatusOr<SourceFiles> Emit(const Problem& /*problem*/, const Config& /*config*/,
                                            const DeviceInfo& /*device*/) const {
-    return absl::InvalidArgumentError("only the GPU families' kernels can be emitted as source");
+    return absl::InvalidArgumentError(
+        "only the kernels of OpenCL and CUDA devices can be emitted as source");
   }
 
  protected:

@@ -210,6 +210,7 @@ absl::Status DescribeModel(const inference::ModelMetadataRequest& request,
   reply.set_platform("hone");
   const DType usual = model.op->dtypes[0];
   for (const Operand& operand : model.op->operands) {
+    if (!IsInMetadata(model.op->name, operand.name)) continue;
     DescribeTensor(model.NameOf(operand), operand.dtypes[0].value_or(usual),
                    operand.optional ? 1 : 2, *reply.add_inputs());
   }

@@ -17,6 +17,12 @@ inline absl::string_view InputName(absl::string_view op, absl::string_view opera
   return op == "matmul" && operand == "bias" ? "C" : operand;
 }
 
+// Metadata cannot mark an input as optional, and some clients send all that it lists. So it lists
+// none that a model has gained.
+inline bool IsInMetadata(absl::string_view op, absl::string_view operand) {
+  return op != "matmul" || operand == "A" || operand == "B" || operand == "bias";
+}
+
 }  // namespace hone::server
 
 #endif  // HONE_SERVER_KSERVE_RELEASED_MODELS_H_

@@ -120,7 +120,8 @@ def test_transforms_see_pytorchs_operators():
         assert layer(x, w).dtype == torch.bfloat16
     assert torch.equal(torch.vmap(layer, (0, None))(x, w), x @ w.T)
     assert torch.equal(torch.func.jvp(lambda x: layer(x, w), (x,), (x,))[1], x @ w.T)
-    assert torch.equal(torch.jit.trace(lambda a, b: layer(a, b), (x, w))(2 * x, w), 2 * x @ w.T)
+    if trace := getattr(torch.jit, "trace", None):  # PyTorch 2.16 has none
+        assert torch.equal(trace(lambda a, b: layer(a, b), (x, w))(2 * x, w), 2 * x @ w.T)
     assert torch.equal(hone.torch.matmul(x.to_sparse(), w.T), x @ w.T)
     assert layer(x.to("meta"), w.to("meta")).shape == (4, 6)
 

@@ -5,7 +5,7 @@ import multiprocessing
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+import threading
 from unittest.mock import Mock
 
 import numpy as np
@@ -77,8 +77,10 @@ def test_a_child_that_is_forked_during_a_decision_leaves_new_shapes_to_pytorch()
 
     hone.torch.softmax(torch.zeros(3))
     child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
-    with _choice.deciding, ThreadPoolExecutor(1) as other:
-        other.submit(child.start).result()
+    other = threading.Thread(target=child.start)
+    with _choice.deciding:
+        other.start()
+        other.join()
     child.join(60)
     assert child.exitcode == 0
 

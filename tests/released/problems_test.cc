@@ -96,12 +96,14 @@ DeviceInfo Pocl() {
   return device;
 }
 
-// The default config, which names the first family, and then the other families in order.
+// The default config, which names the first family, and then the other released families in order.
 std::string Choices(const Problem& problem, const DeviceInfo& device) {
   std::string text = DefaultConfig(problem, device).ToString();
   const auto families = FamiliesFor(problem, device);
   EXPECT_EQ(text.substr(0, text.find(':')), std::string(families.at(0)->name()));
-  for (size_t i = 1; i < families.size(); ++i) absl::StrAppend(&text, " ", families[i]->name());
+  for (size_t i = 1; i < families.size(); ++i) {
+    if (families[i]->name() != "stream_mma") absl::StrAppend(&text, " ", families[i]->name());
+  }
   return text;
 }
 

@@ -27,7 +27,12 @@ _NAMES: dict[Any, str] = {
     for spelling in (name, f"{name}_")
     for space in (torch, F, operator, torch.ops.aten)
     if hasattr(space, spelling)
-} | {operator.iadd: "add", operator.imul: "mul"}
+} | {
+    operator.iadd: "add",
+    operator.imul: "mul",
+    torch.ops.aten.numpy_T: "t",
+    torch.ops.aten.mT: "t",
+}
 
 
 def name_of(node: Any) -> str:
