@@ -146,7 +146,7 @@ PyObject* MakeCall(PyObject* /*module*/, PyObject* arguments) {
 }
 
 // bind(engine, problem, device, config, tune_now) -> (plan, config, scratch, layout, packed_bytes)
-// The plan is None for an empty problem. The scratch is for a call with no packed operand.
+// The scratch is for a call with no packed operand.
 PyObject* Bind(PyObject* /*module*/, PyObject* arguments) {
   std::shared_ptr<Host> host;
   const char *text = nullptr, *device = nullptr, *config = nullptr;
@@ -162,7 +162,6 @@ PyObject* Bind(PyObject* /*module*/, PyObject* arguments) {
   });
   if (!bound.ok() || PyErr_Occurred()) return Raise(bound.status());
   const auto& [choice, plan] = *bound;
-  if (!plan) return Py_BuildValue("Osisi", Py_None, choice.config.c_str(), 0, "", 0);
   const Plan::Preparation packed = plan->preparation();
   return Py_BuildValue(
       "NsLsL", Wrap({host, plan, choice.device == "cpu" ? host->team.get() : nullptr}),

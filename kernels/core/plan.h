@@ -33,11 +33,9 @@ class Team {
 };
 
 // A call on memory that the caller owns, by its addresses on the plan's device. On a GPU they are
-// multiples of kGpuAlignment. On the CPU an output's is a multiple of its element's size, and an
+// multiples of 16. On the CPU an output's is a multiple of its element's size, and an
 // input may lie anywhere, as weights in a mapped file do.
 struct Call {
-  static constexpr int kGpuAlignment = 16;
-
   absl::Span<void* const> inputs;
   absl::Span<void* const> outputs;
   void* prepared = nullptr;    // from EnqueuePrepare, or null

@@ -188,7 +188,6 @@ absl::StatusOr<Bound> Engine::Bind(const Problem& problem, const Request& reques
                         parts_->Propose(problem, request, EngineContext::Use::kServe));
   Served served;
   HONE_RETURN_IF_ERROR(parts_->Settle(*this, problem, request, decision, served));
-  if (problem.empty()) return Bound{served.choice};
   HONE_ASSIGN_OR_RETURN(auto plan, parts_->runner.PlanToEnqueue(problem, *decision));
   return Bound{served.choice, std::move(plan)};
 }

@@ -44,8 +44,7 @@ struct Served {
   bool tuning_queued = false;  // it was a miss, and will be tuned in the background
 };
 
-// A plan for the caller to enqueue. It must not outlive its engine, and has none if the problem is
-// empty.
+// A plan for the caller to enqueue. It must not outlive its engine.
 struct Bound {
   Choice choice;
   std::shared_ptr<const Plan> plan;

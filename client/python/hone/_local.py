@@ -179,11 +179,7 @@ class Engine(Service):
             raise InvalidArgumentError("out is for an operator with one result")
 
         plan, *_ = self._native.use("bind", form.text, device, form.config or "", tune == "now")
-        if plan is not None:
-            addresses = ([_span(x).start for x in tensors] for tensors in (inputs, outputs))
-            try:
-                _native.module().run(plan, stream, 0, 0, *addresses)
-            except _native.module().Failure as failure:
-                raise _native.error_from(failure) from None
+        addresses = ([_span(x).start for x in tensors] for tensors in (inputs, outputs))
+        _native.invoke("run", plan, stream, 0, 0, *addresses)
         results = [_returned(*pair, place) for pair in zip(outputs, form.results, strict=True)]
         return one_or_all(results) if out is None else out

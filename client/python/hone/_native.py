@@ -12,7 +12,7 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
-from hone._errors import Error, error_of
+from hone._errors import error_of
 from hone._link import Link, in_python_words
 from hone._protocol import encoded
 
@@ -52,9 +52,13 @@ def run_program() -> None:
     os.execv(_programs() / Path(sys.argv[0]).name, sys.argv)
 
 
-def error_from(failure: Exception) -> Error:
-    code, cause = failure.args
-    return error_of(code, in_python_words(code, cause.decode(errors="replace")))
+def invoke(function: str, *arguments: Any) -> Any:
+    """Calls one of the module's functions, and raises its failure as an Error."""
+    try:
+        return getattr(module(), function)(*arguments)
+    except module().Failure as failure:
+        code, cause = failure.args
+        raise error_of(code, in_python_words(code, cause.decode(errors="replace"))) from None
 
 
 def _close(engine: object, opener: int) -> None:
@@ -71,10 +75,7 @@ class NativeLink(Link):
 
     def __init__(self, cache: bytes, openmp: bytes, threads: int, cuda: bool, read_only: bool):
         worker = bytes(_programs() / "hone-worker")
-        try:
-            self._engine = module().open(cache, worker, openmp, threads, cuda, read_only)
-        except module().Failure as failure:
-            raise error_from(failure) from None
+        self._engine = invoke("open", cache, worker, openmp, threads, cuda, read_only)
         # This also runs as Python exits, and saves the latest misses.
         self.close = weakref.finalize(self, _close, self._engine, os.getpid())
 
@@ -82,10 +83,7 @@ class NativeLink(Link):
         """Calls one of the module's functions that takes the engine."""
         if not self.close.alive:
             raise error_of("FAILED_PRECONDITION", "the engine is closed")
-        try:
-            return getattr(module(), function)(self._engine, *arguments)
-        except module().Failure as failure:
-            raise error_from(failure) from None
+        return invoke(function, self._engine, *arguments)
 
     def call(self, name: str, request: bytes | Iterator[bytes]) -> bytes:
         def listen(reply: bytes | None) -> None:

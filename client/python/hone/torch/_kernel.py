@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hone import _native
+from hone._native import invoke
 from hone.torch._operators import Operator
 
 # Problems that share a weight may each want it in another layout. The oldest goes first.
@@ -23,7 +23,6 @@ class Kernel:
     def __init__(self, op: Operator, bound: tuple[Any, ...], shape: tuple[int, ...], index: int):
         """`bound` is from the module's bind. `index` is the CUDA device's, or -1 for the CPU."""
         self._plan, self.config, scratch, self._layout, self._packed_bytes = bound
-        self._module = _native.module()
         self._weight = op.weight
         self._shape = shape
         self._index = index
@@ -39,24 +38,22 @@ class Kernel:
             scratch = first.new_empty(self._scratch_bytes, dtype=torch.uint8)
         if self._layout and self._weight is not None:
             packed = self._packed(tensors[self._weight], inputs)
-        try:
-            self._module.run(
-                self._plan,
-                0 if self._index < 0 else torch._C._cuda_getCurrentRawStream(self._index),
-                0 if scratch is None else scratch.data_ptr(),
-                0 if packed is None else packed.data_ptr(),
-                inputs,
-                [y.data_ptr()],
-            )
-        except self._module.Failure as failure:
-            raise _native.error_from(failure) from None
+        invoke(
+            "run",
+            self._plan,
+            0 if self._index < 0 else torch._C._cuda_getCurrentRawStream(self._index),
+            0 if scratch is None else scratch.data_ptr(),
+            0 if packed is None else packed.data_ptr(),
+            inputs,
+            [y.data_ptr()],
+        )
         return y
 
     def _packed(self, weight: Tensor, inputs: list[int]) -> Tensor | None:
         # A change through .data or NumPy leaves the version as it was, so values are sampled too.
         address, columns = weight.data_ptr(), weight.shape[-1]
         rows = weight.numel() // columns
-        sample = self._module.fingerprint(address, rows, columns, weight.itemsize)
+        sample = invoke("fingerprint", address, rows, columns, weight.itemsize)
         state = address, weight._version, sample
         known, copies = _packed.get(id(weight), (None, {}))
         if known != state:
@@ -67,7 +64,7 @@ class Kernel:
             return None
         if (packed := copies.get(self._layout)) is None:
             packed = weight.new_empty(self._packed_bytes, dtype=torch.uint8)
-            self._module.run(self._plan, 0, 0, packed.data_ptr(), inputs, [])
+            invoke("run", self._plan, 0, 0, packed.data_ptr(), inputs, [])
             kept = list(copies.items())[1 - _MOST_LAYOUTS :]
             _packed[id(weight)] = state, dict([*kept, (self._layout, packed)])
         return packed

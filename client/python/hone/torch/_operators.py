@@ -35,6 +35,9 @@ class Unfit(Exception):
     """hone does not do this call. The message is the reason that a user will see."""
 
 
+NEEDS_GRADIENTS = "it needs gradients; use torch.no_grad() or torch.inference_mode()"
+
+
 def check_fit(specs: Specs) -> str:
     """Gives hone's name for the operands' dtype."""
     first = specs[0]
@@ -42,7 +45,7 @@ def check_fit(specs: Specs) -> str:
         if x.kind not in (Tensor, torch.nn.Parameter) or x.is_negated:
             raise Unfit(f"an operand is a {'negated view' if x.is_negated else x.kind.__name__}")
         if x.requires_grad and torch.is_grad_enabled():
-            raise Unfit("it needs gradients; use torch.no_grad() or torch.inference_mode()")
+            raise Unfit(NEEDS_GRADIENTS)
         if x.dtype not in _DTYPES:
             raise Unfit(f"hone has no kernel for {x.dtype}")
         if x.dtype != first.dtype or x.device != first.device:

@@ -24,7 +24,7 @@ from hone.torch._nodes import (
     value_of,
     writes_in_place,
 )
-from hone.torch._operators import MATMUL, SOFTMAX, Operator, Specs, Unfit
+from hone.torch._operators import MATMUL, NEEDS_GRADIENTS, SOFTMAX, Operator, Specs, Unfit
 
 _BIAS, _RESIDUAL = 2, 3
 
@@ -234,4 +234,4 @@ def complete(match: Match) -> None:
     if not last.users:
         raise Unfit("its result is not used")
     if value_of(last).requires_grad or value_of(match.node).requires_grad:
-        raise Unfit("it needs gradients; use torch.no_grad() or torch.inference_mode()")
+        raise Unfit(NEEDS_GRADIENTS)
