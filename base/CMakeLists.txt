@@ -2,6 +2,13 @@ add_library(hone_base INTERFACE)
 target_include_directories(hone_base INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_link_libraries(hone_base INTERFACE absl::status absl::statusor absl::strings absl::str_format)
 
+if(HONE_OPENCL)
+  find_package(nlohmann_json REQUIRED)
+  add_library(hone_kernel_files STATIC kernel_files.cc)
+  target_link_libraries(hone_kernel_files PUBLIC hone_base PRIVATE nlohmann_json::nlohmann_json)
+  target_compile_options(hone_kernel_files PRIVATE -O1)
+endif()
+
 if(NOT HONE_KERNELS_ONLY)
   find_package(nlohmann_json REQUIRED)
   add_library(hone_utf8 STATIC utf8.cc)

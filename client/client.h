@@ -96,6 +96,7 @@ class Client {
   // Takes handles of tensors and ids of regions.
   absl::Status Release(absl::Span<const std::string> handles) const;
 
+  absl::StatusOr<v1::SendKernelResponse> SendKernel(const v1::SendKernelRequest& request) const;
   absl::StatusOr<v1::TuneResult> Tune(const v1::TuneRequest& request,
                                       const Observer<v1::TuneProgress>& observer = {}) const;
   absl::StatusOr<v1::StartSweepResponse> StartSweep(const v1::StartSweepRequest& request) const;

@@ -34,10 +34,11 @@ struct TypeRow {
   int size;
 };
 // In the order of NpyType.
-constexpr TypeRow kTypes[] = {{"f2", "float16", 2}, {"f4", "float32", 4}, {"f8", "float64", 8},
-                              {"u1", "uint8", 1},   {"i1", "int8", 1},    {"i2", "int16", 2},
-                              {"i4", "int32", 4},   {"i8", "int64", 8},   {"b1", "bool", 1},
-                              {"V2", "bfloat16", 2}};
+constexpr TypeRow kTypes[] = {{"f2", "float16", 2},  {"f4", "float32", 4}, {"f8", "float64", 8},
+                              {"u1", "uint8", 1},    {"i1", "int8", 1},    {"i2", "int16", 2},
+                              {"i4", "int32", 4},    {"i8", "int64", 8},   {"b1", "bool", 1},
+                              {"V2", "bfloat16", 2}, {"u2", "uint16", 2},  {"u4", "uint32", 4},
+                              {"u8", "uint64", 8}};
 
 const TypeRow& RowOf(NpyType type) { return kTypes[static_cast<int>(type)]; }
 

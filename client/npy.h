@@ -25,6 +25,9 @@ enum class NpyType {
   kInt64,
   kBool,
   kBfloat16,  // any two bytes to NumPy, and what the package ml_dtypes saves its bfloat16 as
+  kUint16,
+  kUint32,
+  kUint64,
 };
 
 // NumPy's name, such as "float32".

@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "base/descriptor.h"
+#include "base/packet.h"
 #include "base/status.h"
 #include "proto/limits.h"
 
@@ -24,21 +24,15 @@ absl::StatusOr<Descriptor> FetchRegionFile(const std::string& path, const std::s
   setsockopt(daemon.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
 
   char found = 0;
-  iovec body = {&found, 1};
-  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-  msghdr message = {
-      .msg_iov = &body, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+  Descriptor file;
   if (connect(daemon.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0 ||
       send(daemon.get(), id.data(), id.size(), MSG_NOSIGNAL) < 0 ||
-      TEMP_FAILURE_RETRY(recvmsg(daemon.get(), &message, MSG_CMSG_CLOEXEC)) < 0) {
+      ReceivePacket(daemon.get(), &found, 1, file) < 0) {
     return Unavailable("cannot get shared memory from ", path, ": ", std::strerror(errno));
   }
   if (found == 0) return NotFound("unknown region '", id, "'");
-  const cmsghdr* rights = CMSG_FIRSTHDR(&message);
-  if (rights == nullptr) return absl::ErrnoToStatus(EMFILE, "cannot receive shared memory");
-  int file = -1;
-  std::memcpy(&file, CMSG_DATA(rights), sizeof file);
-  return Descriptor(file);
+  if (!file.valid()) return absl::ErrnoToStatus(EMFILE, "cannot receive shared memory");
+  return file;
 }
 
 }  // namespace

@@ -83,6 +83,14 @@ std::optional<std::string> ConvertElements(const std::string& data, v1::DType dt
     if (dtype == v1::DTYPE_U8) return Narrow<From, uint8_t>(data);
     if (dtype == v1::DTYPE_I8) return Narrow<From, int8_t>(data);
     if (dtype == v1::DTYPE_I32) return Narrow<From, int32_t>(data);
+    if (dtype == v1::DTYPE_I16) return Narrow<From, int16_t>(data);
+    if (dtype == v1::DTYPE_U16) return Narrow<From, uint16_t>(data);
+    if (dtype == v1::DTYPE_U32) return Narrow<From, uint32_t>(data);
+    if (dtype == v1::DTYPE_I64) return Narrow<From, int64_t>(data);
+    if (dtype == v1::DTYPE_U64) return Narrow<From, uint64_t>(data);
+  }
+  if (dtype == v1::DTYPE_F64) {
+    return MapElements<From>(data, [](From x) { return static_cast<double>(x); });
   }
   if (dtype == v1::DTYPE_F16) {
     return MapElements<From>(data, [](From x) { return RoundToHalf(static_cast<double>(x)); });
@@ -97,10 +105,11 @@ std::optional<std::string> ConvertElements(const std::string& data, v1::DType dt
 std::optional<std::string> ConvertArray(const NpyArray& array, v1::DType dtype) {
   // In the order of NpyType.
   constexpr std::optional<std::string> (*kByType[])(const std::string&, v1::DType) = {
-      ConvertElements<Half>,    ConvertElements<float>,   ConvertElements<double>,
-      ConvertElements<uint8_t>, ConvertElements<int8_t>,  ConvertElements<int16_t>,
-      ConvertElements<int32_t>, ConvertElements<int64_t>, ConvertElements<uint8_t>,
-      ConvertElements<Bfloat>};
+      ConvertElements<Half>,    ConvertElements<float>,    ConvertElements<double>,
+      ConvertElements<uint8_t>, ConvertElements<int8_t>,   ConvertElements<int16_t>,
+      ConvertElements<int32_t>, ConvertElements<int64_t>,  ConvertElements<uint8_t>,
+      ConvertElements<Bfloat>,  ConvertElements<uint16_t>, ConvertElements<uint32_t>,
+      ConvertElements<uint64_t>};
   return kByType[static_cast<int>(array.type)](array.data, dtype);
 }
 
@@ -109,8 +118,9 @@ std::optional<std::string> ConvertArray(const NpyArray& array, v1::DType dtype) 
 NpyType StorageOf(v1::DType dtype) {
   using enum NpyType;
   // In the order of DType.
-  constexpr NpyType kStorage[] = {kFloat32, kFloat32, kFloat16, kFloat32, kUint8, kInt8,
-                                  kInt8,    kInt16,   kBool,    kUint8,   kInt8,  kInt32};
+  constexpr NpyType kStorage[] = {kFloat32, kFloat32, kFloat16, kFloat32, kUint8,  kInt8,
+                                  kInt8,    kInt16,   kBool,    kUint8,   kInt8,   kInt32,
+                                  kInt16,   kUint16,  kUint32,  kInt64,   kUint64, kFloat64};
   static_assert(std::size(kStorage) == v1::DType_ARRAYSIZE);
   return v1::DType_IsValid(dtype) ? kStorage[dtype] : kFloat32;
 }

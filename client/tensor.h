@@ -13,7 +13,7 @@ namespace hone::client {
 NpyType StorageOf(v1::DType dtype);
 
 // Any array converts to a float type, rounding to nearest even; to bf16 by way of f32, as NumPy's
-// and PyTorch's users get it. Integers convert to U8, I8 and I32 if every value fits. Any other
+// and PyTorch's users get it. Integers convert to plain ones if every value fits. Any other
 // type needs an array of its storage type.
 absl::StatusOr<v1::Tensor> ToTensor(NpyArray array, v1::DType dtype);
 

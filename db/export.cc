@@ -1,7 +1,6 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "db/database.h"
@@ -120,9 +119,8 @@ Json T4Configuration(absl::string_view config) {
   Json json = {{"family", parts.first}};
   for (const absl::string_view setting : absl::StrSplit(parts.second, ',', absl::SkipEmpty())) {
     const Halves halves = absl::StrSplit(setting, '=');
-    int64_t number;
-    json[halves.first] =
-        absl::SimpleAtoi(halves.second, &number) ? Json(number) : Json(halves.second);
+    const Json number = Json::parse(halves.second, nullptr, /*allow_exceptions=*/false);
+    json[halves.first] = number.is_number() ? number : Json(halves.second);
   }
   return json;
 }

@@ -29,7 +29,7 @@ _hone() {
 
   option=$(_hone_options <<<"$help" | awk -F '\t' -v name="$previous " \
     'index($1, name) == 1 && $1 != name { gsub(/ \(default[^)]*\)/, ""); sub(/.*: /, "", $2); print "=" $2; exit }')
-  operators=$(sed -n 's/ \[.*\.npy\] gives .*//p' <<<"$help" | paste -sd '|')
+  operators=$(sed -n 's/ \[[^]]*\] gives .*//p' <<<"$help" | paste -sd '|')
   if [[ -n $option ]]; then
     # A description that is a list, "a, b or c", gives the values. Otherwise file names are offered.
     if [[ $option =~ ^=([a-z0-9_]+,\ )*[a-z0-9_]+\ or\ [a-z0-9_]+$ ]]; then

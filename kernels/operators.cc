@@ -13,6 +13,9 @@ std::vector<Operator> BuiltInOperators() {
   std::vector<Operator> all;
   HONE_OPERATOR(DeclareSoftmax);
   HONE_OPERATOR(DeclareMatmul);
+#ifdef HONE_OPENCL
+  HONE_OPERATOR(DeclareKernel);
+#endif
   return all;
 }
 

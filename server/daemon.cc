@@ -16,6 +16,7 @@
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "base/utf8.h"
+#include "kernels/custom/library.h"
 #include "server/access/admission.h"
 #include "server/address_lock.h"
 #include "server/engine/engine.h"
@@ -74,7 +75,9 @@ absl::StatusOr<std::unique_ptr<Engine>> OpenEngine(const DaemonOptions& options,
   EngineOptions engine{.cache_file = options.cache,
                        .read_only = options.read_only,
                        .long_lived = !options.is_private,
+                       .accepts_source = options.is_private || options.accept_kernel_source,
                        .limits = options.limits};
+  if (!options.kernels.empty()) HONE_RETURN_IF_ERROR(custom::ServeFolder(options.kernels));
   if (metrics) {
     engine.on_served = std::bind_front(&Metrics::CountRun, metrics);
     engine.tuner.on_trial = std::bind_front(&Metrics::CountTrial, metrics);
@@ -174,6 +177,14 @@ absl::Status ServeUntilStopped(const DaemonOptions& options, const Descriptor& s
     spdlog::info("device {}: {}, {}", device.id, device.name, device.driver);
   }
   for (const std::string& note : engine->device_notes()) spdlog::warn("{}", note);
+  const std::vector<std::string> kernels = custom::ServedNames();
+  for (const std::string& name : kernels) spdlog::info("kernel {}", name);
+  if (!options.kernels.empty() && kernels.empty())
+    spdlog::warn("{} has no T1 file", options.kernels);
+  if (options.accept_kernel_source) {
+    spdlog::warn("{} can run any code as this user",
+                 access.uses_tokens() ? "whoever has the role tune" : "whoever can connect");
+  }
 
   Admission admission(std::move(access), options.max_requests, options.max_reply_bytes,
                       metrics.get());

@@ -24,6 +24,9 @@ struct DaemonOptions {
   AccessFiles access;
   bool insecure = false;  // other machines may reach an address that `access` does not guard
 
+  std::string kernels;  // a folder; empty for none
+  bool accept_kernel_source = false;
+
   EngineLimits limits;
   int64_t max_requests = 1024;
   int64_t max_buffered_bytes = int64_t{8} << 30;

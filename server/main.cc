@@ -110,6 +110,10 @@ void DeclareOptions(CLI::App& app, DaemonOptions& o) {
             "Admit only these tokens; a line is query, execute or tune, then a token")
       .Switch("--insecure", o.insecure,
               "Let other machines reach an address that lacks TLS or authentication");
+  Flags(app, "Users' kernels")
+      .Name("--kernels", "DIR", o.kernels, "Serve the kernels of its T1 files, by their names")
+      .Switch("--accept-kernel-source", o.accept_kernel_source,
+              "Compile and run any code that a caller with the role tune sends");
   Flags(app, "Limits")
       .Bytes("--max-tensor-bytes", o.limits.tensor_bytes, "Any operand or result (default 16GiB)")
       .Count("--max-rank", o.limits.rank, "Dimensions of any operand or result", 1, kMaxRank)

@@ -12,6 +12,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "base/packet.h"
 #include "proto/limits.h"
 
 namespace hone::server {
@@ -83,21 +84,8 @@ void MemorySocket::Answer(int client) const {
   const ssize_t length = recv(client, id, sizeof id, 0);
   if (length <= 0) return;
   const auto region = memory_.FindRegion(std::string(id, length));
-  char found = region.ok() ? 1 : 0;
-  iovec body = {&found, 1};
-  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
-  msghdr message = {.msg_iov = &body, .msg_iovlen = 1};
-  if (region.ok()) {
-    message.msg_control = control;
-    message.msg_controllen = sizeof control;
-    cmsghdr* rights = CMSG_FIRSTHDR(&message);
-    rights->cmsg_len = CMSG_LEN(sizeof(int));
-    rights->cmsg_level = SOL_SOCKET;
-    rights->cmsg_type = SCM_RIGHTS;
-    const int file = (*region)->descriptor();
-    std::memcpy(CMSG_DATA(rights), &file, sizeof file);
-  }
-  sendmsg(client, &message, MSG_NOSIGNAL);
+  const char found = region.ok() ? 1 : 0;
+  SendPacket(client, &found, 1, region.ok() ? (*region)->descriptor() : -1);
 }
 
 }  // namespace hone::server

@@ -50,6 +50,7 @@ class HoneService final : public v1::Hone::Service {
   HONE_STREAMING_RPC(Download, kExecute)
   HONE_UNARY_RPC(CreateRegion, kExecute)
   HONE_UNARY_RPC(Release, kExecute)
+  HONE_UNARY_RPC(SendKernel, kTune)
   HONE_UNARY_RPC(StartSweep, kTune)
   HONE_UNARY_RPC(CancelJob, kTune)
   HONE_UNARY_RPC(PinEntry, kTune)

@@ -35,7 +35,21 @@ absl::StatusOr<Effort> ParseEffort(absl::string_view name) {
                          absl::StrJoin(kEffortNames, ", "));
 }
 
-absl::Status Budget::Check() const {
+Budget Budget::For(const Problem& problem, const DeviceInfo& device) const {
+  const UserCode* user = problem.user();
+  if (!user || is_stated || effort != Effort::kNormal || trials || seconds) return *this;
+  Budget own = *this;
+  own.trials = user->trials;
+  own.seconds = user->seconds;
+  if (user->fraction) {
+    const int64_t configs = user->families[0].family->SpaceFor(problem, device).Count();
+    own.trials = std::clamp<int64_t>(std::ceil(*user->fraction * configs), 1,
+                                     own.trials.value_or(INT64_MAX));
+  }
+  return own;
+}
+
+absl::Status Budget::Check(const Problem* problem) const {
   if (trials && *trials < 1) {
     return InvalidArgument("--trials is ", *trials, ", but it must be at least 1");
   }
@@ -47,7 +61,7 @@ absl::Status Budget::Check() const {
     for (const Family* family : FamiliesOf(op)) known.push_back(family->name());
   }
   for (const std::string& name : families) {
-    if (std::ranges::count(known, name) > 0) continue;
+    if (std::ranges::count(known, name) > 0 || (problem && FindFamily(*problem, name))) continue;
     return InvalidArgument("family '", name, "' is unknown; use one of ",
                            absl::StrJoin(known, ", "));
   }
@@ -62,6 +76,7 @@ std::string Budget::ToString() const {
   if (!search.empty()) absl::StrAppend(&text, " search=", search);
   if (seed != 0) absl::StrAppend(&text, " seed=", seed);
   if (force) absl::StrAppend(&text, " force");
+  if (is_stated) absl::StrAppend(&text, " stated");
   return text;
 }
 
@@ -76,8 +91,8 @@ std::optional<Budget> Budget::Parse(absl::string_view text) {
       budget.effort = *effort;
     } else if (name == "families") {
       budget.families = absl::StrSplit(value, ',');
-    } else if (name == "force") {
-      budget.force = true;
+    } else if (name == "force" || name == "stated") {
+      (name == "force" ? budget.force : budget.is_stated) = true;
     } else if (name == "search") {
       budget.search = std::string(value);
     } else if (!(name == "trials" && absl::SimpleAtoi(value, &budget.trials.emplace())) &&

@@ -22,7 +22,10 @@ absl::StatusOr<Effort> ParseEffort(absl::string_view name);
 // `trials` and `seconds`, if either is given, replace the limits that the effort implies.
 struct Budget {
   // INVALID_ARGUMENT names a limit that is not positive, or an unknown family or search.
-  absl::Status Check() const;
+  absl::Status Check(const Problem* problem = nullptr) const;
+
+  // With the limits of a user's own file, if it has any and this states none.
+  Budget For(const Problem& problem, const DeviceInfo& device) const;
 
   // As caches store it.
   std::string ToString() const;
@@ -37,7 +40,8 @@ struct Budget {
   std::vector<std::string> families;  // empty for all
   std::string search;                 // "model", "random" or "exhaustive"; empty suits the effort
   uint64_t seed = 0;
-  bool force = false;  // first forgets the problem's trials, and gives its winner no advantage
+  bool force = false;      // first forgets the problem's trials, and gives its winner no advantage
+  bool is_stated = false;  // the normal effort was asked for, and is not merely the default
 };
 
 // The named families, or with no names all that can run the problem, the default first.

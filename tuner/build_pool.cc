@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/status.h"
-#include "kernels/core/problem_text.h"
 
 namespace hone {
 namespace {
@@ -19,17 +18,17 @@ class Builder {
   bool started() const { return process_ != nullptr; }
 
   // Starts the process if need be. Its first problem makes it open the device.
-  absl::Status Open(const std::string& problem) {
+  absl::Status Open(const Problem& problem) {
     if (!process_) {
       HONE_ASSIGN_OR_RETURN(process_, worker::Process::Start(launch_, cancelled_));
       problem_.clear();
     }
-    if (problem != problem_) HONE_RETURN_IF_ERROR(Ask({worker::Request::kOpen, problem}));
-    problem_ = problem;
+    if (problem.identity() != problem_) HONE_RETURN_IF_ERROR(Ask(worker::OpenRequest(problem)));
+    problem_ = problem.identity();
     return absl::OkStatus();
   }
 
-  absl::Status Build(const std::string& problem, const Config& config, Lease& host) {
+  absl::Status Build(const Problem& problem, const Config& config, Lease& host) {
     HONE_ASSIGN_OR_RETURN(const Descriptor turn, host.TakeTurn(Lease::Turn::kShared, cancelled_));
     HONE_RETURN_IF_ERROR(Open(problem));
     return Ask({worker::Request::kBuild, config.ToString()});
@@ -86,7 +85,7 @@ bool BuildPool::empty() const {
 
 void BuildPool::Submit(const Problem& problem, const Config& config) {
   const std::lock_guard lock(mutex_);
-  waiting_.push_back({FormatProblem(problem), config, batch_});
+  waiting_.push_back({problem, config, batch_});
   ++outstanding_;
   ordered_.notify_all();
 }
@@ -108,7 +107,7 @@ void BuildPool::Work(const std::stop_token& stop) {
   while (ordered_.wait(lock, stop, has_work) && !stop.stop_requested()) {
     // A driver opens contexts one at a time, so builders that start together are all late.
     if (!builder.started()) {
-      const std::string problem = waiting_.front().problem;
+      const Problem problem = waiting_.front().problem;
       starting_ = true;
       lock.unlock();
       builder.Open(problem).IgnoreError();

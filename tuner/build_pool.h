@@ -44,7 +44,7 @@ class BuildPool {
 
  private:
   struct Order {
-    std::string problem;
+    Problem problem;
     Config config;
     int64_t batch = 0;
   };

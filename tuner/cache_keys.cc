@@ -12,13 +12,21 @@ db::Subject SubjectOf(const Problem& problem, const DeviceInfo& device) {
 }
 
 db::Stamp StampOf(const Problem& problem, const Config& config, const DeviceInfo& device) {
-  const Family* family = FindFamily(problem.op(), config.family());
+  const Family* family = FindFamily(problem, config.family());
   return {device.driver, family ? family->Digest() : ""};
 }
 
-db::IsCurrent CurrentOn(const DeviceInfo& device) {
-  return [driver = device.driver](absl::string_view config, const db::Stamp& stamp) {
-    return stamp.driver == driver && IsCurrentDigest(config, stamp.digest);
+db::IsCurrent CurrentOn(const DeviceInfo& device, const Problem& problem) {
+  return [driver = device.driver, has_digest = CurrentAnywhere(problem)](absl::string_view config,
+                                                                         const db::Stamp& stamp) {
+    return stamp.driver == driver && has_digest(config, stamp);
+  };
+}
+
+db::IsCurrent CurrentAnywhere(const Problem& problem) {
+  return [problem](absl::string_view config, const db::Stamp& stamp) {
+    const Family* family = FindFamily(problem, config.substr(0, config.find(':')));
+    return family && family->Digest() == stamp.digest;
   };
 }
 

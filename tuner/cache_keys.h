@@ -16,7 +16,10 @@ db::Subject SubjectOf(const Problem& problem, const DeviceInfo& device);
 db::Stamp StampOf(const Problem& problem, const Config& config, const DeviceInfo& device);
 
 // Owns what it needs. Nothing of an unknown family is current.
-db::IsCurrent CurrentOn(const DeviceInfo& device);
+db::IsCurrent CurrentOn(const DeviceInfo& device, const Problem& problem);
+
+// The same for any driver.
+db::IsCurrent CurrentAnywhere(const Problem& problem);
 
 }  // namespace hone
 

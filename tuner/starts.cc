@@ -38,7 +38,7 @@ absl::StatusOr<std::vector<Config>> StartingConfigs(const Problem& problem,
                                                     const std::vector<const Family*>& families,
                                                     const db::Store& store) {
   std::vector<std::vector<Config>> sources;
-  const db::IsCurrent is_current = CurrentOn(device);
+  const db::IsCurrent is_current = CurrentOn(device, problem);
   const auto add_winners = [&](const std::vector<db::Entry>& entries) {
     std::vector<Config>& winners = sources.emplace_back();
     for (const db::Entry& entry : entries) {

@@ -18,7 +18,7 @@ absl::StatusOr<TrialHistory> TrialHistory::Read(const Problem& problem, const De
   for (const Family* family : FamiliesFor(problem, device)) {
     spaces.push_back(family->SpaceFor(problem, device));
   }
-  const db::IsCurrent is_current = CurrentOn(device);
+  const db::IsCurrent is_current = CurrentOn(device, problem);
   const auto usable = [&](const std::string& text) -> std::optional<Config> {
     const auto config = Config::Parse(text);
     if (!config.ok()) return std::nullopt;
@@ -59,15 +59,24 @@ absl::Status TrialHistory::Record(const Config& config, const absl::StatusOr<dou
                         .kernel_us = time.value_or(0),
                         .seconds = seconds,
                         .noisy = noisy && time.ok()};
-  HONE_RETURN_IF_ERROR(store_->Record(subject_, trial));
+  held_.push_back(trial);
+  has_recorded_a_pass_ |= time.ok();
+  if (has_recorded_a_pass_ || !problem_.user()) HONE_RETURN_IF_ERROR(StoreHeld());
   Note(config, trial);
+  return absl::OkStatus();
+}
+
+absl::Status TrialHistory::StoreHeld() {
+  for (const db::Trial& trial : std::exchange(held_, {}))
+    HONE_RETURN_IF_ERROR(store_->Record(subject_, trial));
   return absl::OkStatus();
 }
 
 absl::Status TrialHistory::Conclude(const Config& winner, db::Verdict verdict) {
   verdict.config = winner.ToString();
   verdict.stamp = StampOf(problem_, winner, *device_);
-  return store_->Conclude(subject_, verdict, CurrentOn(*device_));
+  HONE_RETURN_IF_ERROR(StoreHeld());
+  return store_->Conclude(subject_, verdict, CurrentOn(*device_, problem_));
 }
 
 const TrialHistory::Result* TrialHistory::Find(const Config& config) const {

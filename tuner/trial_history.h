@@ -28,7 +28,8 @@ class TrialHistory {
   static absl::StatusOr<TrialHistory> Read(const Problem& problem, const DeviceInfo& device,
                                            db::Store& store);
 
-  // `time` is a time, or an error for which FaultOf has an outcome.
+  // `time` is a time, or an error for which FaultOf has an outcome. The failures of a user's kernel
+  // are stored only once a config has passed: until then the caller's arguments may be to blame.
   absl::Status Record(const Config& config, const absl::StatusOr<double>& time, db::Purpose purpose,
                       double seconds, bool noisy = false);
 
@@ -59,6 +60,7 @@ class TrialHistory {
   TrialHistory(const Problem& problem, const DeviceInfo& device, db::Store& store);
 
   void Note(const Config& config, const db::Trial& trial);
+  absl::Status StoreHeld();
 
   Problem problem_;
   const DeviceInfo* device_;
@@ -69,6 +71,8 @@ class TrialHistory {
   std::optional<db::Verdict> verdict_;
   std::optional<Config> incumbent_;
   double seconds_ = 0;
+  std::vector<db::Trial> held_;
+  bool has_recorded_a_pass_ = false;
 };
 
 }  // namespace hone

@@ -10,8 +10,9 @@
 #include <vector>
 
 #include "absl/strings/cord.h"
+#include "base/memory_file.h"
 #include "base/status.h"
-#include "kernels/core/problem_text.h"
+#include "kernels/core/catalog.h"
 #include "tuner/clock.h"
 #include "tuner/statistics.h"
 
@@ -93,11 +94,16 @@ absl::Status TrialRunner::Begin(const Problem& problem, Purpose purpose, Cancell
   }
   // A worker that pauses for requests cannot answer one.
   if ((purpose <= Purpose::kRacing) != yields()) Dismiss();
+  // A user's kernel is served from workers, so its calls find it ready.
+  if (!problem.user() || !problem_ || problem_->identity() != problem.identity()) {
+    stage_ = Stage::kNothing;
+    baselines_.clear();
+    fastest_us_ = longest_check_seconds_ = 0;
+    has_run_trivial_kernel_ = false;
+  }
   problem_ = problem;
   purpose_ = purpose;
   cancelled_ = std::move(cancelled);
-  loaded_ = false;
-  fastest_us_ = 0;
   gauge_ = NoiseGauge();
 
   if (purpose == Purpose::kTuning && device_.is_gpu && !device_.exclusive && !builders_ &&
@@ -124,9 +130,45 @@ absl::StatusOr<TrialRunner::Turn> TrialRunner::TakeTurn() {
 
 absl::StatusOr<TrialRunner::Timing> TrialRunner::Verify(const Config& config) {
   absl::StatusOr<Timing> timing;
-  HONE_RETURN_IF_ERROR(
-      OutliveDriverCache([&] { return (timing = BuildAndCheck(config)).status(); }));
+  const auto attempt = [&] { return (timing = BuildAndCheck(config)).status(); };
+  if (problem_->user()) {
+    // Its failures are most likely its own.
+    absl::Status status = attempt();
+    if (FaultOf(status) != db::Outcome::kWrong &&
+        (FaultOf(status) != db::Outcome::kBuildFailed || !has_run_trivial_kernel_)) {
+      status = RuleOutMachine(status);
+    }
+    if (!IsDriverFault(status)) return status.ok() ? timing : status;
+    baselines_.clear();
+  }
+  HONE_RETURN_IF_ERROR(OutliveDriverCache(attempt));
   return timing;
+}
+
+absl::StatusOr<double> TrialRunner::Serve(const Config& config, const Operands& operands) {
+  int64_t bytes = 0;
+  for (const auto* tensors : {&problem_->inputs(), &problem_->outputs()}) {
+    for (const TensorSpec& tensor : *tensors) bytes += tensor.bytes();
+  }
+  HONE_ASSIGN_OR_RETURN(const MemoryFile file, MemoryFile::Create(bytes));
+  absl::Span<std::byte> rest = file.bytes();
+  const auto next = [&](const TensorSpec& tensor) {
+    return std::exchange(rest, rest.subspan(tensor.bytes())).first(tensor.bytes());
+  };
+  Request request = {Request::kServe, config.ToString(), 1, file.descriptor()};
+  const std::vector<TensorSpec>& arrays = problem_->user()->arrays;
+  for (size_t i = 0; i < operands.inputs.size(); ++i) {
+    const TensorSpec& input = problem_->inputs()[i];
+    absl::StrAppend(&request.text, "\n",
+                    std::ranges::find(arrays, input.name, &TensorSpec::name) - arrays.begin());
+    HONE_RETURN_IF_ERROR(operands.inputs[i]->Read(0, next(input)));
+  }
+  HONE_RETURN_IF_ERROR(Build(config, Stage::kOpened));
+  HONE_ASSIGN_OR_RETURN(const Timing timing,
+                        Ask(request, options_.build_timeout_seconds + GenerousSeconds(*problem_)));
+  for (size_t i = 0; i < operands.outputs.size(); ++i)
+    HONE_RETURN_IF_ERROR(operands.outputs[i]->Write(0, next(problem_->outputs()[i])));
+  return timing.kernel_us;
 }
 
 worker::Reply TrialRunner::AskOfDevice(const Request& request) {
@@ -166,6 +208,7 @@ absl::Status TrialRunner::RuleOutMachine(absl::Status failure) {
   if (!FaultOf(failure) || device_.backend == Backend::kCpu) return failure;
   HONE_RETURN_IF_ERROR(StartWorker());
   const absl::Status control = Ask({Request::kSelfTest}, options_.build_timeout_seconds).status();
+  has_run_trivial_kernel_ = control.ok();
   if (control.ok()) return failure;
   if (absl::IsCancelled(control)) return control;
   return DriverFault(Internal(device_.id,
@@ -173,16 +216,62 @@ absl::Status TrialRunner::RuleOutMachine(absl::Status failure) {
                               "machine is at fault. The config ", failure.message()));
 }
 
-absl::StatusOr<TrialRunner::Timing> TrialRunner::BuildAndCheck(const Config& config) {
-  HONE_RETURN_IF_ERROR(Load());
-  const std::string text = config.ToString();
-  HONE_RETURN_IF_ERROR(Ask({Request::kBuild, text}, options_.build_timeout_seconds).status());
+absl::Status TrialRunner::Build(const Config& config, Stage stage) {
+  HONE_RETURN_IF_ERROR(Reach(stage));
+  return Ask({Request::kBuild, config.ToString()}, options_.build_timeout_seconds).status();
+}
 
-  const double seconds =
-      RunTimeout(fastest_us_) + (BuildsLate(device_) ? options_.build_timeout_seconds : 0);
-  HONE_ASSIGN_OR_RETURN(const Timing timing, Ask({Request::kVerify, text}, seconds));
+absl::StatusOr<TrialRunner::Timing> TrialRunner::Check(Request::Verb verb, const Config& config) {
+  double extra = BuildsLate(device_) ? options_.build_timeout_seconds : 0;
+  // Nothing says what a user's kernel should take until one has run. Hangs are then to be expected.
+  if (problem_->user()) {
+    constexpr double kLeastSeconds = 6;
+    extra = fastest_us_ == 0 ? options_.build_timeout_seconds
+                             : std::min(extra, kLeastSeconds + 8 * longest_check_seconds_);
+  }
+  const double start = WorkSeconds();
+  HONE_ASSIGN_OR_RETURN(const Timing timing,
+                        Ask({verb, config.ToString()}, RunTimeout(fastest_us_) + extra));
+  longest_check_seconds_ = std::max(longest_check_seconds_, WorkSeconds() - start);
   if (fastest_us_ == 0 || timing.kernel_us < fastest_us_) fastest_us_ = timing.kernel_us;
   return timing;
+}
+
+// The baseline is the first default that runs, or failing that the first candidate that does. A
+// fault that comes back is the candidate's.
+absl::Status TrialRunner::AdoptBaseline(const Config& candidate) {
+  const auto adopt = [&](const Config& config) {
+    HONE_RETURN_IF_ERROR(Build(config));
+    return Check(Request::kAdopt, config).status();
+  };
+  if (baselines_.empty()) {
+    for (Config& config : Defaults(*problem_, device_))
+      baselines_.emplace_back(std::move(config), absl::OkStatus());
+  }
+  bool candidate_runs = false;
+  for (auto& [config, fault] : baselines_) {
+    if (!fault.ok() && config != candidate) continue;
+    // The search goes past the first only for a candidate that is worth it.
+    if (config != candidate && &config != &baselines_[0].first &&
+        !std::exchange(candidate_runs, true))
+      HONE_RETURN_IF_ERROR(adopt(candidate));
+    const absl::Status status = fault.ok() ? adopt(config) : fault;
+    if (FaultOf(status)) fault = status;
+    if (!FaultOf(status) || config == candidate) return status;
+  }
+  HONE_RETURN_IF_ERROR(adopt(candidate));
+  baselines_.emplace_back(candidate, absl::OkStatus());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<TrialRunner::Timing> TrialRunner::BuildAndCheck(const Config& config) {
+  HONE_RETURN_IF_ERROR(Build(config));
+  if (problem_->user() && problem_->user()->needs_baseline && stage_ != Stage::kAdopted) {
+    HONE_RETURN_IF_ERROR(AdoptBaseline(config));
+    stage_ = Stage::kAdopted;
+    HONE_RETURN_IF_ERROR(Build(config));
+  }
+  return Check(Request::kVerify, config);
 }
 
 absl::StatusOr<double> TrialRunner::Time(const Config& config, double expected_us) {
@@ -245,14 +334,17 @@ absl::Status TrialRunner::StartWorker() {
   return absl::OkStatus();
 }
 
-absl::Status TrialRunner::Load() {
-  if (loaded_) return absl::OkStatus();
+absl::Status TrialRunner::Reach(Stage stage) {
   HONE_RETURN_IF_ERROR(StartWorker());
   const double seconds = 60 + GenerousSeconds(*problem_);
-  HONE_RETURN_IF_ERROR(Ask({Request::kOpen, FormatProblem(*problem_)}, seconds).status());
+  if (stage_ == Stage::kNothing) {
+    HONE_RETURN_IF_ERROR(Ask(worker::OpenRequest(*problem_), seconds).status());
+    stage_ = Stage::kOpened;
+  }
+  if (stage_ >= stage) return absl::OkStatus();
   const bool for_timing = purpose_ != Purpose::kVerifying;
   HONE_RETURN_IF_ERROR(Ask({Request::kLoad, "", for_timing}, seconds).status());
-  loaded_ = true;
+  stage_ = Stage::kLoaded;
   return absl::OkStatus();
 }
 
@@ -306,7 +398,7 @@ double TrialRunner::RunTimeout(double expected_us) const {
 void TrialRunner::Dismiss() {
   if (worker_) idle_seconds_ += worker_->paused_seconds();
   worker_ = nullptr;
-  loaded_ = false;
+  stage_ = Stage::kNothing;
 }
 
 }  // namespace hone

@@ -59,6 +59,9 @@ class TrialRunner {
   // repeated until the timer resolves them, and a timing that serving disturbed is taken again.
   absl::StatusOr<double> Time(const Config& config, double expected_us);
 
+  // Runs a user's kernel on the caller's operands, which may be of any device.
+  absl::StatusOr<double> Serve(const Config& config, const Operands& operands);
+
   // The noise in the timings since the last call, or 0 if the options ignore noise.
   double TakeNoise();
 
@@ -74,10 +77,16 @@ class TrialRunner {
   BuildPool* builders() { return builders_.get(); }  // null where nothing is built ahead
 
  private:
+  // How far the worker has got with the problem.
+  enum class Stage { kNothing, kOpened, kLoaded, kAdopted };
+
   bool yields() const { return purpose_ <= Purpose::kRacing; }
   worker::Launch MakeLaunch() const;
   absl::Status StartWorker();
-  absl::Status Load();
+  absl::Status Reach(Stage stage);
+  absl::Status Build(const Config& config, Stage stage = Stage::kLoaded);
+  absl::StatusOr<Timing> Check(worker::Request::Verb verb, const Config& config);
+  absl::Status AdoptBaseline(const Config& candidate);
   absl::StatusOr<Timing> BuildAndCheck(const Config& config);
   absl::Status OutliveDriverCache(absl::FunctionRef<absl::Status()> attempt);
   absl::Status RuleOutMachine(absl::Status failure);
@@ -98,8 +107,14 @@ class TrialRunner {
   std::optional<Problem> problem_;
   Purpose purpose_ = Purpose::kVerifying;
   Cancelled cancelled_;
-  bool loaded_ = false;
+  Stage stage_ = Stage::kNothing;
   double fastest_us_ = 0;
+  double longest_check_seconds_ = 0;
+  bool has_run_trivial_kernel_ = false;
+
+  // The configs that may give a user's kernel its expected outputs, and how any has failed.
+  std::vector<std::pair<Config, absl::Status>> baselines_;
+
   double idle_seconds_ = 0;
   NoiseGauge gauge_;
   RunQueue run_queue_;  // the worker's, at its last answer

@@ -25,6 +25,7 @@ namespace hone {
 namespace {
 
 constexpr int kMostKills = 3;
+constexpr int kFreeHangs = 3;  // whose time is not taken from the budget
 
 // One problem's tuning, from start to verdict.
 class Tuning {
@@ -34,12 +35,13 @@ class Tuning {
       : problem_(problem),
         options_(options),
         families_(std::move(families)),
-        budget_(options.budget),
+        budget_(options.budget.For(problem, trial_runner.device())),
         history_(std::move(history)),
         trial_runner_(trial_runner),
         result_{.default_config = DefaultConfig(problem, trial_runner.device())} {
     // Spelled out, so that a family which a later version adds leaves the problem unfinished.
     budget_.families.clear();
+    budget_.is_stated = false;
     if (std::exchange(budget_.force, false)) history_.IgnoreVerdict();
     for (const Family* family : families_) budget_.families.emplace_back(family->name());
   }
@@ -104,16 +106,32 @@ class Tuning {
     return absl::OkStatus();
   }
 
+  // The default is the first that runs.
+  absl::Status TryDefaults() {
+    const std::vector<Config> defaults = Defaults(problem_, trial_runner_.device());
+    for (const Config& config : defaults) {
+      result_.default_config = config;
+      if (!history_.Find(config)) {
+        search_->Claim(config);
+        ++proposed_;
+        HONE_RETURN_IF_ERROR(RunTrial(config));
+      }
+      if (!history_.Failed(config)) return absl::OkStatus();
+      if (hangs_ > kFreeHangs) break;
+    }
+    result_.default_config = defaults[0];
+    return absl::OkStatus();
+  }
+
   absl::Status RunTrials() {
     BuildPool* const builders = trial_runner_.builders();
     const absl::Cleanup drop_unused = [builders] {
       if (builders) builders->Clear();
     };
-    if (!history_.Find(result_.default_config)) {
-      search_->Claim(result_.default_config);
-      ++proposed_;
-      HONE_RETURN_IF_ERROR(RunTrial(result_.default_config));
-    }
+    HONE_RETURN_IF_ERROR(TryDefaults());
+    // If they all fail alike, the fault is in the source or the arguments.
+    if (problem_.user() && !best_.kernel_us && result_.causes.groups().size() == 1)
+      return absl::OkStatus();
     while (SecondsShare() < 1 || earlier_trials_ + result_.trials < quota_.least_trials) {
       HONE_RETURN_IF_ERROR(Cancellation(options_.cancelled));
       if (builders) Feed(*builders);
@@ -181,6 +199,9 @@ class Tuning {
     const double seconds = std::max(last_trial_ended_ - began, 0.0);
     HONE_RETURN_IF_ERROR(
         history_.Record(config, time, db::Purpose::kSearch, seconds, last_was_noisy_));
+    if (FaultOf(time.status()) == db::Outcome::kTimedOut && ++hangs_ <= kFreeHangs)
+      started_ += seconds;
+    if (!time.ok()) result_.causes.Add(config, time.status());
     noisy_trials_ += last_was_noisy_;
     if (const auto& tell = trial_runner_.options().on_trial) {
       tell(trial_runner_.device().id,
@@ -238,6 +259,11 @@ class Tuning {
     while (!winner) {
       finalists.clear();
       const size_t holders = ChooseFinalists(finalists);
+      if (finalists.empty() && problem_.user()) {
+        return FailedPrecondition("no config that was tried on ", trial_runner_.device().id,
+                                  " runs and agrees with ", problem_.user()->checked_against, ":",
+                                  result_.causes.ToString());
+      }
       if (finalists.empty()) {
         return Internal("all ", history_.results().size(), " configs that were tried on ",
                         trial_runner_.device().id, " failed; `hone cache show` gives the reasons");
@@ -248,6 +274,7 @@ class Tuning {
       for (const Finalist& finalist : finalists) {
         if (finalist.failure.ok()) continue;
         winner = nullptr;  // it may have kept a better config out of the round
+        result_.causes.Add(finalist.config, finalist.failure);
         HONE_RETURN_IF_ERROR(
             history_.Record(finalist.config, finalist.failure, db::Purpose::kRetiming, 0));
       }
@@ -310,6 +337,7 @@ class Tuning {
   int64_t proposed_ = 0;
   int64_t passed_over_ = 0;  // because memory ran out, or their workers were killed
   int64_t kills_ = 0;
+  int64_t hangs_ = 0;
   int64_t noisy_trials_ = 0;
   bool last_was_noisy_ = false;
   bool exhausted_ = false;
@@ -354,7 +382,7 @@ absl::StatusOr<TuneResult> Tuner::Tune(const Problem& problem, db::Store& store,
   if (problem.empty()) {
     return InvalidArgument("the problem's result is empty, so there is nothing to tune");
   }
-  HONE_RETURN_IF_ERROR(options.budget.Check());
+  HONE_RETURN_IF_ERROR(options.budget.Check(&problem));
   const DeviceInfo& device = trial_runner_->device();
   HONE_ASSIGN_OR_RETURN(auto families, ChosenFamilies(options.budget.families, problem, device));
   const db::Key key = SubjectOf(problem, device).key;
@@ -388,6 +416,12 @@ absl::StatusOr<double> Tuner::Race(const Problem& problem, const Config& config,
   if (first <= 1) return first;
   HONE_ASSIGN_OR_RETURN(const double second, RunHeat(*trial_runner_, problem, config, cancelled));
   return std::min(first, second);
+}
+
+absl::StatusOr<double> Tuner::Serve(const Problem& problem, const Config& config,
+                                    const Operands& operands, const Cancelled& cancelled) {
+  HONE_RETURN_IF_ERROR(trial_runner_->Begin(problem, TrialRunner::Purpose::kVerifying, cancelled));
+  return trial_runner_->Serve(config, operands);
 }
 
 absl::StatusOr<DeviceInfo> Tuner::Probe() {

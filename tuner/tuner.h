@@ -13,9 +13,11 @@
 #include "absl/status/statusor.h"
 #include "kernels/core/config.h"
 #include "kernels/core/device.h"
+#include "kernels/core/plan.h"
 #include "kernels/core/problem.h"
 #include "kernels/discovery.h"
 #include "tuner/budget.h"
+#include "tuner/failures.h"
 #include "tuner/lease.h"
 
 namespace hone {
@@ -88,6 +90,7 @@ struct TuneResult {
 
   int64_t trials = 0;  // run by this call, failures included
   int64_t failures = 0;
+  Failures causes;
   bool already_done = false;  // by `resume`
 
   // Other work disturbed the timings. So is the entry, unless it has kept an earlier, quiet
@@ -123,6 +126,11 @@ class Tuner {
   // which is above 1 only if the gain is clear. A background tuner's race yields as tuning does.
   absl::StatusOr<double> Race(const Problem& problem, const Config& config,
                               const Cancelled& cancelled = {});
+
+  // Runs a user's kernel on the caller's operands, and gives its microseconds. Its failure is
+  // FAILED_PRECONDITION.
+  absl::StatusOr<double> Serve(const Problem& problem, const Config& config,
+                               const Operands& operands, const Cancelled& cancelled);
 
   // What Device::info and Device::MeasureLimits give in a worker.
   absl::StatusOr<DeviceInfo> Probe();

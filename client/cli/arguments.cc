@@ -182,7 +182,8 @@ void AddProblemCommands(Spec hone, Arguments& a) {
       .Value("--tune", "WHEN", a.tune, "If it is not tuned: never, background (default) or now");
   hone.Sub("tune", Tune, "Find a problem's fastest config, and remember it",
            "Examples:\n"
-           "  hone tune {op} --shape {shape} --dtype f16 --seconds 30")
+           "  hone tune {op} --shape {shape} --dtype f16 --seconds 30\n"
+           "  hone tune kernel conv.json --size 512x512")
       .Problem()
       .Budget();
   hone.Sub("bench", Bench, "Time the config that would serve a problem",
@@ -247,7 +248,8 @@ void AddCacheCommands(Spec hone, Arguments& a) {
            "  hone cache show {op} --shape {shape} --device opencl:0 --emit kernel/")
       .Entry()
       .Flag("--all", a.all, "List every trial in order, not just the fastest and the failed")
-      .Value("--emit", "DIR", a.emit, "Write the OpenCL source, options and launch sizes there");
+      .Value("--emit", "DIR", a.emit,
+             "Write the winner's source and launch sizes, or its macros, there");
   cache
       .Sub("pin", CachePin, "Fix the config that serves a problem, for repeatable results",
            "Examples:\n  hone cache pin {op} --shape {shape} --device cpu")

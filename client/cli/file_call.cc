@@ -107,7 +107,7 @@ std::vector<std::pair<std::string, const v1::Tensor*>> OutputFiles(
 absl::StatusOr<v1::ExecuteResponse> ExecuteOnFiles(const Session& session, v1::TuneMode tune) {
   const Arguments& arguments = session.arguments;
   const std::string& path = arguments.output->name;
-  HONE_ASSIGN_OR_RETURN(Statement statement, ReadStatement(session));
+  HONE_ASSIGN_OR_RETURN(Statement statement, ReadStatement(session, tune != v1::TUNE_MODE_NOW));
   // This refuses a bad problem before any data moves, and says where the data should go.
   v1::ExplainRequest question;
   *question.mutable_problem() = statement.problem;
@@ -126,7 +126,7 @@ absl::StatusOr<v1::ExecuteResponse> ExecuteOnFiles(const Session& session, v1::T
   request.set_config(arguments.config);
   request.set_tune(tune);
   std::vector<InputFile>& files = statement.files;
-  if (files.empty()) {
+  if (files.empty() && !statement.has_fills) {
     Note("no files are given, so the inputs are random numbers");
     StateQuantization(*request.mutable_op());
   } else if (std::ssize(files) != plan.inputs_size()) {

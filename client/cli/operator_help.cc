@@ -25,6 +25,7 @@ std::string HelpLine(const std::string& option, const std::string& help) {
 }
 
 std::string FilesOf(const v1::OperatorDeclaration& op) {
+  if (!op.subject().empty()) return "SPEC.json";
   std::vector<std::string> files;
   for (const auto& operand : op.operands()) {
     if (!operand.optional()) files.push_back(operand.name() + ".npy");
@@ -66,6 +67,9 @@ std::string FormatOperators(const v1::ListOperatorsResponse& declared) {
       text += HelpLine(attribute.name() + form, attribute.help() + suffix);
     }
   }
+  if (!declared.kernels().empty())
+    absl::StrAppend(&text, "\nKernels that are served: ", absl::StrJoin(declared.kernels(), ", "),
+                    "\n");
   return text;
 }
 

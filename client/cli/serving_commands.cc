@@ -120,7 +120,8 @@ absl::Status Configs(const Session& session) {
   for (const std::string& config : reply.configs()) absl::StrAppend(&text, config, "\n");
   session.Print(reply, text);
   if (!a.json && reply.configs_size() < reply.total()) {
-    Note("listed ", reply.configs_size(), " of ", reply.total(), " configs on ", reply.device());
+    Note("listed ", reply.configs_size(), " of ", reply.total_is_estimate() ? "about " : "",
+         reply.total(), " configs on ", reply.device());
   }
   return absl::OkStatus();
 }

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "base/utf8.h"
 #include "base/words.h"
+#include "client/cli/kernel_upload.h"
 #include "client/files.h"
 #include "client/tensor.h"
 
@@ -58,7 +59,9 @@ absl::StatusOr<SortedWords> SortWords(const Arguments& a,
     if (type == "flag" && (value == "on" || value == "off"))
       value = value == "on" ? "true" : "false";
     if (bool on; type == "flag" && absl::SimpleAtob(value, &on)) value = on ? "true" : "false";
-    sorted.options[option] = !value.empty() ? value : type == "flag" ? "true" : *word;
+    std::string& kept = sorted.options[option];
+    kept = (option == "--arg" || option == "--expect") && !kept.empty() ? kept + "\n" : "";
+    kept += !value.empty() ? value : type == "flag" ? "true" : *word;
   }
   if (end != a.words.end()) sorted.plain.insert(sorted.plain.end(), end + 1, a.words.end());
   return sorted;
@@ -83,9 +86,22 @@ absl::Status AddFile(const std::string& operand, const std::string& name, Statem
   return absl::OkStatus();
 }
 
+// `subjects` are the bare words after the operator.
+absl::StatusOr<Statement> WithKernel(const Session& session, bool has_inputs,
+                                     absl::Span<const std::string> subjects, Statement statement) {
+  v1::Operator& op = *statement.problem.mutable_op();
+  if (subjects.size() + op.attributes().contains("spec") != 1)
+    return InvalidArgument("kernel takes one T1 file or name; data goes after --arg NAME=");
+  if (!subjects.empty()) (*op.mutable_attributes())["spec"] = subjects[0];
+  HONE_ASSIGN_OR_RETURN(const NamedFiles inputs, UploadKernel(session, has_inputs, op));
+  for (const auto& [name, path] : inputs) HONE_RETURN_IF_ERROR(AddFile(name, path, statement));
+  statement.has_fills = true;
+  return statement;
+}
+
 }  // namespace
 
-absl::StatusOr<Statement> ReadStatement(const Session& session) {
+absl::StatusOr<Statement> ReadStatement(const Session& session, bool has_inputs) {
   HONE_ASSIGN_OR_RETURN(const auto declared, session.client.ListOperators());
   HONE_ASSIGN_OR_RETURN(const SortedWords words, SortWords(session.arguments, declared));
   const std::string choices = JoinWords(
@@ -108,6 +124,9 @@ absl::StatusOr<Statement> ReadStatement(const Session& session) {
     (*statement.problem.mutable_op()->mutable_attributes())[option.substr(2)] = ValidUtf8(value);
     has_shape = has_shape || type == "shape";
   }
+  if (!op->subject().empty())
+    return WithKernel(session, has_inputs, absl::MakeSpan(words.plain).subspan(1),
+                      std::move(statement));
   const int64_t files = std::ssize(words.plain) - 1;
   const int64_t required =
       std::ranges::count_if(op->operands(), [](auto& operand) { return !operand.optional(); });

@@ -23,10 +23,12 @@ struct InputFile {
 struct Statement {
   v1::Problem problem;
   std::vector<InputFile> files;  // one for each of the problem's arrays
+  bool has_fills = false;        // so an input needs no file
 };
 
 // Reads no more of a file than its header. Whether the problem is valid is for the daemon to say.
-absl::StatusOr<Statement> ReadStatement(const Session& session);
+// A user's kernel is sent to it, as UploadKernel does.
+absl::StatusOr<Statement> ReadStatement(const Session& session, bool has_inputs = false);
 
 // A request whose `problem` and `device` are those stated.
 template <typename Request>

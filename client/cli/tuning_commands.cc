@@ -13,6 +13,7 @@
 #include "base/utf8.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupts.h"
+#include "client/cli/kernel_upload.h"
 #include "client/cli/session.h"
 #include "client/cli/stated_problem.h"
 #include "client/cli/table.h"
@@ -94,6 +95,19 @@ absl::StatusOr<v1::TuneResult> TuneWithProgress(const Session& session,
                                                FormatMicroseconds(progress.best_us())));
     return true;
   });
+}
+
+std::string FailuresText(const v1::TuneResult& result) {
+  constexpr int kShown = 8;
+  std::string text = result.failure_groups().empty() ? "" : "\nFailures:\n";
+  for (int i = 0; i < std::min(result.failure_groups_size(), kShown); ++i) {
+    const v1::FailureGroup& group = result.failure_groups(i);
+    absl::StrAppend(&text, "  ", group.count(), " like ", group.config(), "\n    ", group.reason(),
+                    "\n");
+  }
+  if (result.failure_groups_size() > kShown)
+    text += "  and more, which `hone cache show --all` lists\n";
+  return text;
 }
 
 std::string StateOf(const v1::Task& task) {
@@ -193,16 +207,17 @@ absl::Status Tune(const Session& session) {
 
   std::string trials = absl::StrCat(result.trials());
   if (result.failures() > 0) absl::StrAppend(&trials, " (", result.failures(), " failed)");
-  session.Print(result,
-                Table()
-                    .Row({"device", result.device()})
-                    .Row({"config", result.config()})
-                    .Row({"default", FormatMicroseconds(result.default_us())})
-                    .Row({"tuned", FormatMicroseconds(result.kernel_us())})
-                    .Row({"speed-up", FormatSpeedup(result.default_us(), result.kernel_us())})
-                    .Row({"trials", trials})
-                    .Row({"entry", result.entry_id()})
-                    .ToString());
+  Table table;
+  table.Row({"device", result.device()})
+      .Row({"config", result.config()})
+      .Row({"default", FormatMicroseconds(result.default_us())})
+      .Row({"tuned", FormatMicroseconds(result.kernel_us())})
+      .Row({"speed-up", FormatSpeedup(result.default_us(), result.kernel_us())})
+      .Row({"trials", trials})
+      .Row({"entry", result.entry_id()});
+  if (!result.checked_against().empty())
+    table.Row({"checked", "against " + result.checked_against()});
+  session.Print(result, table.ToString() + FailuresText(result));
   if (result.noisy())
     Note("noisy: other work disturbed the timings; tune again on a quiet machine");
   if (!result.pinned_config().empty() && result.pinned_config() != result.config()) {
@@ -217,6 +232,7 @@ absl::Status Sweep(const Session& session) {
   v1::StartSweepRequest request;
   HONE_ASSIGN_OR_RETURN(*request.mutable_sweep(), StatedSweep(a));
   HONE_ASSIGN_OR_RETURN(*request.mutable_budget(), StatedBudget(a));
+  HONE_RETURN_IF_ERROR(UploadKernels(session, a.words[0], *request.mutable_sweep()));
   if (a.check) return CheckSweep(session, request.sweep());
   if (a.detach && session.is_private) {
     return InvalidArgument("--detach needs --server, since a private daemon ends with the command");

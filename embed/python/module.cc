@@ -96,15 +96,19 @@ class Listener {
   std::atomic<bool> raised_ = false;
 };
 
-// open(cache, worker, openmp, threads, cuda, read_only) -> engine
+// open(cache, worker, openmp, threads, cuda, opencl, read_only) -> engine
 PyObject* Open(PyObject* /*module*/, PyObject* arguments) {
   const char *cache = nullptr, *worker = nullptr, *openmp = nullptr;
-  int threads = 0, cuda = 0, read_only = 0;
-  if (!PyArg_ParseTuple(arguments, "yyyipp", &cache, &worker, &openmp, &threads, &cuda, &read_only))
+  int threads = 0, cuda = 0, opencl = 0, read_only = 0;
+  if (!PyArg_ParseTuple(arguments, "yyyippp", &cache, &worker, &openmp, &threads, &cuda, &opencl,
+                        &read_only))
     return nullptr;
-  EngineOptions options = {.cache_file = cache, .read_only = read_only != 0, .long_lived = false};
+  EngineOptions options = {.cache_file = cache,
+                           .read_only = read_only != 0,
+                           .long_lived = false,
+                           .accepts_source = true};
   options.tuner.worker_program = worker;
-  options.tuner.device = {.opencl = false, .cuda = cuda != 0, .cpu_threads = threads};
+  options.tuner.device = {.opencl = opencl != 0, .cuda = cuda != 0, .cpu_threads = threads};
   UseUserFolder(options);
   const auto host = std::make_shared<Host>();
   const absl::Status opened = Unlocked([&]() -> absl::Status {

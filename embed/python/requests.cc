@@ -63,14 +63,15 @@ absl::Status Answer(Engine& engine, absl::string_view name, const Exchange& exch
 #define HONE_UNARY(call) MethodOf<v1::call##Request, v1::call##Response>()
 #define HONE_STREAM(call) MethodOf<v1::call##Request, const Send<v1::call##Response>>()
   static const auto& methods = *new std::map<std::string, Method>{
-      HONE_UNARY(ListDevices),   HONE_UNARY(ListOperators),     HONE_UNARY(Explain),
-      HONE_UNARY(Benchmark),     HONE_UNARY(ListConfigs),       HONE_STREAM(Tune),
-      HONE_UNARY(StartSweep),    HONE_UNARY(CheckSweep),        HONE_UNARY(ListJobs),
-      HONE_STREAM(WatchJob),     HONE_UNARY(CancelJob),         HONE_UNARY(ListEntries),
-      HONE_UNARY(GetEntry),      HONE_UNARY(EmitSources),       HONE_UNARY(PinEntry),
-      HONE_UNARY(UnpinEntry),    HONE_UNARY(DeleteEntry),       HONE_UNARY(PruneCache),
-      HONE_UNARY(ListMisses),    HONE_UNARY(ClearMisses),       HONE_STREAM(ExportCache),
-      HONE_STREAM(RenderReport), {"ImportCacheRequest", Import}};
+      HONE_UNARY(ListDevices),       HONE_UNARY(ListOperators), HONE_UNARY(Explain),
+      HONE_UNARY(Benchmark),         HONE_UNARY(ListConfigs),   HONE_STREAM(Tune),
+      HONE_UNARY(StartSweep),        HONE_UNARY(CheckSweep),    HONE_UNARY(ListJobs),
+      HONE_STREAM(WatchJob),         HONE_UNARY(CancelJob),     HONE_UNARY(ListEntries),
+      HONE_UNARY(GetEntry),          HONE_UNARY(EmitSources),   HONE_UNARY(PinEntry),
+      HONE_UNARY(UnpinEntry),        HONE_UNARY(DeleteEntry),   HONE_UNARY(PruneCache),
+      HONE_UNARY(ListMisses),        HONE_UNARY(ClearMisses),   HONE_STREAM(ExportCache),
+      HONE_STREAM(RenderReport),     HONE_UNARY(SendKernel),    HONE_UNARY(Execute),
+      {"ImportCacheRequest", Import}};
 #undef HONE_UNARY
 #undef HONE_STREAM
   const auto method = methods.find(absl::StrCat(name, "Request"));

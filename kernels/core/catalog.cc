@@ -19,6 +19,13 @@ Config DefaultOf(const Family& family, const Problem& problem, const DeviceInfo&
   return family.SpaceFor(problem, device).Nearest(family.Suggest(problem, device).front());
 }
 
+const Family* FindAmong(const std::vector<FamilyRule>& rules, absl::string_view name) {
+  for (const FamilyRule& rule : rules) {
+    if (rule.family->name() == name) return rule.family.get();
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 std::vector<const Family*> FamiliesOf(const Operator& op) {
@@ -30,22 +37,16 @@ std::vector<const Family*> FamiliesOf(const Operator& op) {
 }
 
 const Family* FindFamily(const Operator& op, absl::string_view name) {
-  for (const FamilyRule& rule : op.families) {
-    if (rule.family->name() == name) return rule.family.get();
-  }
-  return nullptr;
+  return FindAmong(op.families, name);
 }
 
-bool IsCurrentDigest(absl::string_view config, absl::string_view digest) {
-  return std::ranges::any_of(AllOperators(), [&](const Operator& op) {
-    const Family* family = FindFamily(op, config.substr(0, config.find(':')));
-    return family && family->Digest() == digest;
-  });
+const Family* FindFamily(const Problem& problem, absl::string_view name) {
+  return FindAmong(problem.families(), name);
 }
 
 absl::StatusOr<const Family*> FamilyFor(absl::string_view name, const Problem& problem,
                                         const DeviceInfo& device) {
-  const Family* family = FindFamily(problem.op(), name);
+  const Family* family = FindFamily(problem, name);
   std::string fault;
   if (family == nullptr) {
     fault = "is unknown";
@@ -65,14 +66,14 @@ absl::StatusOr<const Family*> FamilyFor(absl::string_view name, const Problem& p
 }
 
 bool CanRun(const Problem& problem, const DeviceInfo& device) {
-  return std::ranges::any_of(problem.op().families, [&](const FamilyRule& rule) {
+  return std::ranges::any_of(problem.families(), [&](const FamilyRule& rule) {
     return rule.family->RunsOn(device.backend) && rule.family->Supports(problem, device).ok();
   });
 }
 
 std::vector<const Family*> FamiliesFor(const Problem& problem, const DeviceInfo& device) {
   std::vector<const Family*> usable;
-  for (const auto& [family, when] : problem.op().families) {
+  for (const auto& [family, when] : problem.families()) {
     if (!family->RunsOn(device.backend) || std::ranges::count(usable, family.get())) continue;
     if (family->Supports(problem, device).ok() && (!when || when(problem, device))) {
       usable.push_back(family.get());
@@ -94,6 +95,13 @@ std::vector<Config> Guesses(const Family& family, const Problem& problem,
 
 Config DefaultConfig(const Problem& problem, const DeviceInfo& device) {
   return DefaultOf(*FamiliesFor(problem, device).front(), problem, device);
+}
+
+std::vector<Config> Defaults(const Problem& problem, const DeviceInfo& device) {
+  const Family& family = *FamiliesFor(problem, device).front();
+  std::vector<Config> defaults = family.Fallbacks(device);
+  defaults.insert(defaults.begin(), DefaultOf(family, problem, device));
+  return defaults;
 }
 
 absl::StatusOr<Config> ResolveConfig(absl::string_view text, const Problem& problem,

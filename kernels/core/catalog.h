@@ -17,9 +17,7 @@ std::vector<const Family*> FamiliesOf(const Operator& op);
 
 // Null if there is none. Names are unique within an operator, across back ends.
 const Family* FindFamily(const Operator& op, absl::string_view name);
-
-// Whether a family that `config` could belong to has this digest today.
-bool IsCurrentDigest(absl::string_view config, absl::string_view digest);
+const Family* FindFamily(const Problem& problem, absl::string_view name);
 
 // The family of that name if it can run the problem there; else INVALID_ARGUMENT says why not.
 absl::StatusOr<const Family*> FamilyFor(absl::string_view name, const Problem& problem,
@@ -35,6 +33,9 @@ std::vector<Config> Guesses(const Family& family, const Problem& problem, const 
 
 // What serves the problem when nothing is tuned. CanRun must hold.
 Config DefaultConfig(const Problem& problem, const DeviceInfo& device);
+
+// That, and then what stands in for it if it does not run.
+std::vector<Config> Defaults(const Problem& problem, const DeviceInfo& device);
 
 // Parses a config into the space's order. Parameters that it leaves out take the valid values that
 // are nearest to the family's default. INVALID_ARGUMENT names the family, parameter, value or

@@ -5,21 +5,49 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/types/span.h"
 #include "base/status.h"
 
 namespace hone {
 namespace {
 
-constexpr size_t kMaxConfigBytes = 1024;
+constexpr absl::string_view kMarksOfValues = "_.+-%";
 
-bool IsWord(absl::string_view text) {
-  return !text.empty() &&
-         std::ranges::all_of(text, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+bool IsWord(absl::string_view text, absl::string_view marks = "_") {
+  return !text.empty() && std::ranges::all_of(text, [&](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains(marks, c);
+  });
 }
 
 }  // namespace
+
+Value Value::FromText(absl::string_view text) {
+  int64_t number = 0;
+  const bool reads_as_number = absl::SimpleAtoi(text, &number);
+  if (reads_as_number && text == absl::StrCat(number)) return number;
+  std::string word;
+  for (const char c : text) {
+    if (c != '%' && IsWord({&c, 1}, kMarksOfValues) && !(reads_as_number && word.empty())) {
+      word += c;
+    } else {
+      absl::StrAppend(&word, "%", absl::BytesToHexString({&c, 1}));
+    }
+  }
+  return word.empty() ? "%" : word;
+}
+
+std::string Value::ToText() const {
+  const std::vector<std::string> pieces = absl::StrSplit(ToString(), '%');
+  std::string text = pieces[0];
+  for (const absl::string_view piece : absl::MakeSpan(pieces).subspan(1))
+    absl::StrAppend(&text, absl::HexStringToBytes(piece.substr(0, 2)),
+                    absl::ClippedSubstr(piece, 2));
+  return text;
+}
 
 std::string Value::ToString() const { return is_word() ? word : absl::StrCat(number); }
 
@@ -43,7 +71,7 @@ absl::StatusOr<Config> Config::Parse(absl::string_view text) {
     const absl::string_view value = absl::StripAsciiWhitespace(sides.second);
     int64_t number;
     const bool is_number = absl::SimpleAtoi(value, &number);
-    if (!IsWord(name) || !(is_number || IsWord(value))) return error(setting, "is not name=value");
+    if (!IsWord(name) || !IsWord(value, kMarksOfValues)) return error(setting, "is not name=value");
     if (config.Find(name)) return error(name, "is set twice");
     config.Set(name, is_number ? Value(number) : Value(std::string(value)));
   }

@@ -13,12 +13,19 @@
 
 namespace hone {
 
+inline constexpr size_t kMaxConfigBytes = 1024;
+
 // A parameter's value: a number, or a word such as an instruction set's name.
 struct Value {
   Value(int64_t number) : number(number) {}           // NOLINT(google-explicit-constructor)
   Value(int number) : number(number) {}               // NOLINT(google-explicit-constructor)
   Value(std::string word) : word(std::move(word)) {}  // NOLINT(google-explicit-constructor)
   Value(const char* word) : word(word) {}             // NOLINT(google-explicit-constructor)
+
+  // Any text, and back. A word has %XX for each character that a config cannot hold, and is % alone
+  // for no text.
+  static Value FromText(absl::string_view text);
+  std::string ToText() const;
 
   bool is_word() const { return !word.empty(); }
   std::string ToString() const;
@@ -57,6 +64,7 @@ class Config {
 
   // Replaces the setting, or appends it.
   Config& Set(absl::string_view name, Value value);
+  void SetAt(size_t position, const Value& value) { settings_[position].value = value; }
 
   bool operator==(const Config&) const = default;
 

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "absl/strings/strip.h"
+#include "absl/types/span.h"
 #include "base/status.h"
 #include "base/words.h"
 
@@ -37,7 +38,7 @@ uint16_t FloatToBfloat(float value) {
 
 }  // namespace
 
-absl::StatusOr<DType> ParseDType(absl::string_view name) {
+absl::StatusOr<DType> ParseDType(absl::string_view name, DType last) {
   // As NumPy, PyTorch and papers write them.
   constexpr std::pair<const char*, DType> kOtherNames[] = {
       {"float32", DType::kF32}, {"fp32", DType::kF32}, {"float16", DType::kF16},
@@ -45,9 +46,10 @@ absl::StatusOr<DType> ParseDType(absl::string_view name) {
   for (const auto& [other, dtype] : kOtherNames) {
     if (absl::StripPrefix(name, "torch.") == other) return dtype;
   }
-  const DTypeFacts* found = std::ranges::find(kDTypes, name, &DTypeFacts::name);
-  if (found != std::end(kDTypes)) return static_cast<DType>(found - kDTypes);
-  return InvalidArgument("unknown dtype '", name, "'; choose from ", JoinNames(kDTypes));
+  const absl::Span<const DTypeFacts> known(kDTypes, static_cast<int>(last) + 1);
+  const DTypeFacts* found = std::ranges::find(known, name, &DTypeFacts::name);
+  if (found != known.end()) return static_cast<DType>(found - kDTypes);
+  return InvalidArgument("unknown dtype '", name, "'; choose from ", JoinNames(known));
 }
 
 double LoadElement(DType dtype, const void* data, int64_t index) {

@@ -12,7 +12,8 @@
 
 namespace hone {
 
-// Floats, then quantized types, whose integers stand for real numbers, then plain integers.
+// Floats, then quantized types, whose integers stand for real numbers, then plain integers. Those
+// after kI32 are for users' kernels alone, and have no LowestOf, LoadElement or StoreElement.
 enum class DType {
   kF32,
   kF16,
@@ -24,7 +25,13 @@ enum class DType {
   kBool,
   kU8,
   kI8,
-  kI32
+  kI32,
+  kI16,
+  kU16,
+  kU32,
+  kI64,
+  kU64,
+  kF64
 };
 
 struct DTypeFacts {
@@ -47,15 +54,22 @@ inline constexpr DTypeFacts kDTypes[] = {
     {"u8", "uint8", 1, 0, 255},
     {"i8", "int8", 1, -128, 127},
     {"i32", "int32", 4, INT32_MIN, INT32_MAX},
+    {"i16", "int16", 2},
+    {"u16", "uint16", 2},
+    {"u32", "uint32", 4},
+    {"i64", "int64", 8},
+    {"u64", "uint64", 8},
+    {"f64", "float64", 8},
 };
 
 constexpr const DTypeFacts& FactsOf(DType dtype) { return kDTypes[static_cast<int>(dtype)]; }
-constexpr bool IsFloat(DType dtype) { return dtype <= DType::kBf16; }
+constexpr bool IsFloat(DType dtype) { return dtype <= DType::kBf16 || dtype == DType::kF64; }
 constexpr int SizeOf(DType dtype) { return FactsOf(dtype).size; }
 constexpr int LowestOf(DType dtype) { return FactsOf(dtype).lowest; }
 constexpr int HighestOf(DType dtype) { return FactsOf(dtype).highest; }
 constexpr absl::string_view NameOf(DType dtype) { return FactsOf(dtype).name; }
-absl::StatusOr<DType> ParseDType(absl::string_view name);
+// Among those up to `last`.
+absl::StatusOr<DType> ParseDType(absl::string_view name, DType last = DType::kI32);
 
 // A stored integer q means scale * (q - zero_point).
 struct Quantization {

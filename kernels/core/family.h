@@ -48,6 +48,9 @@ class Family {
   // They may be wishes: Guesses (catalog.h) moves each to the nearest valid config.
   virtual std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const = 0;
 
+  // Valid configs that stand in for the default, in order, where that may not run.
+  virtual std::vector<Config> Fallbacks(const DeviceInfo& /*device*/) const { return {}; }
+
   // The block of work at whose edges the code changes path. Tests derive their sizes from it.
   virtual Shape Tile(const Config& /*config*/) const { return {}; }
 

@@ -31,13 +31,18 @@ Operator WithAllAttributes(Operator op) {
                            operand.name + " never changes, so it may be packed once"});
     }
   }
-  all.push_back({"dtype", Attribute::kDType, JoinWords(op.dtypes, NameOf, " or "), op.dtypes[0]});
+  all.push_back(
+      {"dtype", Attribute::kDType,
+       op.dtypes.empty() ? "That of its first result" : JoinWords(op.dtypes, NameOf, " or "),
+       op.dtypes.empty() ? DType::kF32 : op.dtypes[0]});
   for (const auto* more : {&details, &op.attributes, &constants}) {
     all.insert(all.end(), more->begin(), more->end());
   }
   for (Attribute& attribute : all) {
     if (attribute.type == Attribute::kFlag) attribute.default_value = false;
   }
+  std::ranges::stable_partition(all,
+                                [&](const Attribute& each) { return each.name == op.subject; });
   op.attributes = std::move(all);
   return op;
 }

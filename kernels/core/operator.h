@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <random>
@@ -24,6 +25,7 @@
 
 namespace hone {
 
+class Config;
 class Family;
 class Problem;
 class ProblemSpec;
@@ -57,9 +59,31 @@ struct Operand {
   std::string shape_attribute, dtype_attribute, strides_attribute, constant_attribute;
 };
 
+// A row of an operator's table of families. It applies if `when` is empty or holds.
+struct FamilyRule {
+  std::shared_ptr<const Family> family;
+  std::function<bool(const Problem&, const DeviceInfo&)> when;
+};
+
+// What a problem has when its code is a user's. Any config of it may be wrong or may crash, on any
+// data, so it runs in workers alone.
+struct UserCode {
+  std::vector<FamilyRule> families;  // none if the problem is stored, and its source is not at hand
+  std::vector<TensorSpec> arrays;    // all that it works on, given or not
+  int file = -1;                     // for a worker to map; open for as long as the problem lives
+  bool was_sent = false;             // by a caller, so it is not among the kernels that are served
+
+  std::string checked_against;  // completes "results are checked against …"
+  bool needs_baseline = false;  // some are checked against the default config's
+
+  // Its own budget. The last is a share of its configs.
+  std::optional<int64_t> trials;
+  std::optional<double> seconds, fraction;
+};
+
 // What an operator works out from its attributes and inputs.
 struct Definition {
-  std::vector<TensorSpec> outputs;  // one for each of Operator::results, which names them
+  std::vector<TensorSpec> outputs;  // Operator::results names them, if it has any
 
   // The cache key: words for what changes the code, beyond what Operand declares, and the sizes.
   // Keys are stored in caches, so their spelling never changes.
@@ -69,12 +93,9 @@ struct Definition {
   double flops = 0;         // multiplies and adds in one call
   double exponentials = 0;  // and other such functions
   std::any form;            // whatever its families want to know, for Problem::form
-};
 
-// A row of an operator's table of families. It applies if `when` is empty or holds.
-struct FamilyRule {
-  std::shared_ptr<const Family> family;
-  std::function<bool(const Problem&, const DeviceInfo&)> when;
+  std::optional<UserCode> user;
+  std::vector<TensorSpec> inputs;  // if it declares no operands: one for each ProblemSpec::given
 };
 
 struct Operator {
@@ -83,7 +104,8 @@ struct Operator {
   std::string example_shape;            // for help, if it has the attribute `shape`
   std::vector<std::string> size_names;  // of that shape's sizes, as columns of a sweep file
   std::vector<DType> dtypes;            // that it computes in; the default first
-  std::vector<Operand> operands;
+  std::string subject;                  // an attribute that may follow its name as a bare word
+  std::vector<Operand> operands;        // none if they depend on that, and so with the results
   std::vector<std::string> results;
   std::vector<std::optional<DType>> result_dtypes;  // for KServe's metadata, if any is fixed
 
@@ -115,6 +137,9 @@ struct Operator {
 
   // The other keys' sizes that a search of the cache by this problem's shape alone should find.
   std::function<std::vector<std::vector<int64_t>>(const Problem&)> other_sizes;
+
+  // In place of Family::Emit, where the config is all that it takes.
+  std::function<std::map<std::string, std::string>(const Config&)> emit;
 
   // An untuned problem is served by the first family that supports it and whose rule applies, and
   // a search starts with them in that order. Each family has one row that always applies.

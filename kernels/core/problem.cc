@@ -93,7 +93,7 @@ absl::StatusOr<Problem> Problem::Create(ProblemSpec stated) {
   if (op.expand) HONE_RETURN_IF_ERROR(op.expand(spec));
   for (const Attribute& shorthand : op.shorthands) spec.Set(shorthand.name, {});
   dtype = spec.Get<DType>("dtype");
-  if (std::ranges::count(op.dtypes, dtype) == 0) {
+  if (!op.dtypes.empty() && std::ranges::count(op.dtypes, dtype) == 0) {
     return InvalidArgument(op.name, ": the dtype is ", NameOf(dtype), ", but ", op.name, " takes ",
                            JoinWords(op.dtypes, NameOf, " or "));
   }
@@ -122,6 +122,12 @@ absl::StatusOr<Problem> Problem::Create(ProblemSpec stated) {
   }
 
   HONE_ASSIGN_OR_RETURN(definition, op.define(spec, absl::MakeSpan(inputs)));
+  if (definition.user) {
+    dtype = spec.Get<DType>("dtype");
+    inputs = std::move(definition.inputs);
+    for (const TensorSpec& array : definition.user->arrays) bytes_moved += array.bytes();
+    empty = false;
+  }
   for (size_t i = 0; i < op.results.size(); ++i) {
     TensorSpec& output = definition.outputs.at(i);
     if (const absl::Status fits = CheckShape(": the result", output.shape); !fits.ok()) {

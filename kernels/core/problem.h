@@ -36,6 +36,13 @@ class ProblemSpec {
   // The operator has that attribute, and it is of the value's type. An empty value unsets it.
   ProblemSpec& Set(absl::string_view name, AttributeValue value);
 
+  // The names and shapes of a call's tensors, if the operator declares no operands. They are no
+  // part of the problem's text.
+  std::vector<TensorSpec> given;
+
+  // It comes from a cache, which holds no source, so it is valid without a user's code.
+  bool stored = false;
+
  private:
   friend class Problem;
   size_t IndexOf(absl::string_view name) const;
@@ -68,6 +75,13 @@ class Problem {
   // The operands that it has, and its results, each in the operator's order.
   const std::vector<TensorSpec>& inputs() const { return data_->inputs; }
   const std::vector<TensorSpec>& outputs() const { return data_->definition.outputs; }
+
+  const UserCode* user() const {
+    return data_->definition.user ? &*data_->definition.user : nullptr;
+  }
+  const std::vector<FamilyRule>& families() const {
+    return user() ? user()->families : op().families;
+  }
 
   // Definition::form, or null if that is of another type.
   template <typename Form>

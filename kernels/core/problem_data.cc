@@ -131,10 +131,24 @@ absl::Status CheckConvertible(const Binding& binding, DType dtype) {
                          " needs ", FactsOf(dtype).storage);
 }
 
+// For an operator that declares no operands.
+absl::StatusOr<Problem> ProblemOnNamedData(ProblemSpec spec,
+                                           absl::Span<const GivenTensor> tensors) {
+  for (const GivenTensor& tensor : tensors)
+    spec.given.push_back({.shape = tensor.shape, .name = std::string(tensor.operand)});
+  HONE_ASSIGN_OR_RETURN(Problem problem, Problem::Create(std::move(spec)));
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const TensorSpec& input = problem.inputs()[i];
+    HONE_RETURN_IF_ERROR(CheckConvertible({tensors[i], {input.name}}, input.dtype));
+  }
+  return problem;
+}
+
 }  // namespace
 
 absl::StatusOr<Problem> ProblemOnData(ProblemSpec spec, absl::Span<const GivenTensor> tensors) {
   const Operator& op = spec.op();
+  if (op.operands.empty()) return ProblemOnNamedData(std::move(spec), tensors);
   HONE_ASSIGN_OR_RETURN(const Bindings bindings, Bind(op, tensors));
   for (const Binding& binding : bindings) HONE_RETURN_IF_ERROR(TakeShape(binding, spec));
   if (!bindings.empty() && !bindings[0].operand.optional) {

@@ -12,7 +12,8 @@
 namespace hone {
 namespace {
 
-absl::StatusOr<AttributeValue> ParseValue(Attribute::Type type, absl::string_view text) {
+absl::StatusOr<AttributeValue> ParseValue(const Operator& op, Attribute::Type type,
+                                          absl::string_view text) {
   switch (type) {
     case Attribute::kFlag:
       if (bool flag; absl::SimpleAtob(text, &flag)) return flag;
@@ -26,7 +27,7 @@ absl::StatusOr<AttributeValue> ParseValue(Attribute::Type type, absl::string_vie
     case Attribute::kShape:
       return ParseShape(absl::AsciiStrToLower(text));
     case Attribute::kDType:
-      return ParseDType(absl::AsciiStrToLower(text));
+      return ParseDType(absl::AsciiStrToLower(text), op.dtypes.empty() ? DType::kF64 : DType::kI32);
     default:
       return std::string(text);
   }
@@ -40,6 +41,37 @@ bool IsFlagLeftOff(absl::string_view name, absl::string_view text) {
            const Attribute* attribute = FindAttribute(op, name);
            return attribute && attribute->type == Attribute::kFlag;
          });
+}
+
+absl::StatusOr<ProblemSpec> SpecFromOptions(const ProblemOptions& options) {
+  const auto named = std::ranges::find(options, "op", &ProblemOptions::value_type::first);
+  const auto op = FindOperator(named == options.end() ? "" : absl::AsciiStrToLower(named->second));
+  if (!op.ok()) return Blame("op", op.status().message());
+  ProblemSpec spec(**op);
+  for (const auto& option : options) {
+    if (&option == &*named || option.second.empty()) continue;
+    HONE_RETURN_IF_ERROR(ParseAttribute(option.first, option.second, spec));
+  }
+  return spec;
+}
+
+absl::StatusOr<ProblemSpec> SpecFromText(absl::string_view text) {
+  ProblemOptions options = {{"op", ""}};
+  bool takes_value = true;
+  for (absl::string_view word : absl::StrSplit(text, ' ', absl::SkipEmpty())) {
+    if (absl::ConsumePrefix(&word, "--")) {
+      options.emplace_back(word, "true");
+      takes_value = true;
+    } else if (std::exchange(takes_value, false)) {
+      options.back().second = std::string(word);
+    } else if (const auto op = FindOperator(options[0].second);
+               options.size() == 1 && op.ok() && !(*op)->subject.empty()) {
+      options.emplace_back((*op)->subject, word);
+    } else {
+      return InvalidArgument("unexpected '", word, "' in a problem");
+    }
+  }
+  return SpecFromOptions(options);
 }
 
 }  // namespace
@@ -68,7 +100,7 @@ absl::Status ParseAttribute(absl::string_view name, absl::string_view text, Prob
   if (text.empty() && (attribute->type == Attribute::kText || name == "dtype"))
     return absl::OkStatus();
   if (spec.IsSet(name)) return Blame(name, absl::StrCat(name, " is given twice"));
-  absl::StatusOr<AttributeValue> value = ParseValue(attribute->type, text);
+  absl::StatusOr<AttributeValue> value = ParseValue(spec.op(), attribute->type, text);
   if (!value.ok()) return Blame(name, absl::StrCat(name, ": ", value.status().message()));
   spec.Set(name, *std::move(value));
   return absl::OkStatus();
@@ -85,14 +117,7 @@ std::string FormatAttribute(const AttributeValue& value) {
 }
 
 absl::StatusOr<Problem> ProblemFromOptions(const ProblemOptions& options) {
-  const auto named = std::ranges::find(options, "op", &ProblemOptions::value_type::first);
-  const auto op = FindOperator(named == options.end() ? "" : absl::AsciiStrToLower(named->second));
-  if (!op.ok()) return Blame("op", op.status().message());
-  ProblemSpec spec(**op);
-  for (const auto& option : options) {
-    if (&option == &*named || option.second.empty()) continue;
-    HONE_RETURN_IF_ERROR(ParseAttribute(option.first, option.second, spec));
-  }
+  HONE_ASSIGN_OR_RETURN(ProblemSpec spec, SpecFromOptions(options));
   return Problem::Create(std::move(spec));
 }
 
@@ -112,26 +137,22 @@ ProblemOptions OptionsOf(const Problem& problem) {
 std::string FormatProblem(const Problem& problem) {
   std::string text;
   for (const auto& [name, value] : OptionsOf(problem)) {
-    if (name != "op") absl::StrAppend(&text, " --", name);
-    if (value != "true") absl::StrAppend(&text, text.empty() ? "" : " ", value);
+    const bool is_bare = name == "op" || name == problem.op().subject;
+    if (!is_bare) absl::StrAppend(&text, " --", name);
+    if (is_bare || value != "true") absl::StrAppend(&text, text.empty() ? "" : " ", value);
   }
   return text;
 }
 
 absl::StatusOr<Problem> ParseProblem(absl::string_view text) {
-  ProblemOptions options = {{"op", ""}};
-  bool takes_value = true;
-  for (absl::string_view word : absl::StrSplit(text, ' ', absl::SkipEmpty())) {
-    if (absl::ConsumePrefix(&word, "--")) {
-      options.emplace_back(word, "true");
-      takes_value = true;
-    } else if (std::exchange(takes_value, false)) {
-      options.back().second = std::string(word);
-    } else {
-      return InvalidArgument("unexpected '", word, "' in a problem");
-    }
-  }
-  return ProblemFromOptions(options);
+  HONE_ASSIGN_OR_RETURN(ProblemSpec spec, SpecFromText(text));
+  return Problem::Create(std::move(spec));
+}
+
+absl::StatusOr<Problem> ParseStoredProblem(absl::string_view text) {
+  HONE_ASSIGN_OR_RETURN(ProblemSpec spec, SpecFromText(text));
+  spec.stored = true;
+  return Problem::Create(std::move(spec));
 }
 
 }  // namespace hone

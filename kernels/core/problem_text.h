@@ -36,6 +36,9 @@ ProblemOptions OptionsOf(const Problem& problem);
 std::string FormatProblem(const Problem& problem);
 absl::StatusOr<Problem> ParseProblem(absl::string_view text);
 
+// The same for a cache's text. A user's kernel whose source is not at hand has a key and no more.
+absl::StatusOr<Problem> ParseStoredProblem(absl::string_view text);
+
 }  // namespace hone
 
 #endif  // HONE_KERNELS_CORE_PROBLEM_TEXT_H_

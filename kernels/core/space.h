@@ -3,12 +3,15 @@
 #ifndef HONE_KERNELS_CORE_SPACE_H_
 #define HONE_KERNELS_CORE_SPACE_H_
 
+#include <cmath>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <random>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/types/span.h"
 #include "kernels/core/config.h"
@@ -27,7 +30,12 @@ class Space {
 
   Space& Parameter(std::string name, std::vector<Value> values);
   // `reason` completes "this config breaks the rule that …". `holds` must own what it captures.
-  Space& Require(std::string reason, Predicate holds);
+  // If it looks at the first few `axes` alone, a listing can skip many configs at once.
+  Space& Require(std::string reason, Predicate holds, size_t axes = SIZE_MAX);
+
+  // For a space that may be too large to list. Counting, sampling and looking for the nearest
+  // configs then take a few times this long at most, and settle for less than is promised below.
+  Space& LimitTime(double seconds);
 
   const std::string& family() const { return family_; }
   const std::vector<Axis>& axes() const { return axes_; }
@@ -46,7 +54,13 @@ class Space {
 
   // Visits valid configs in a fixed order until `visit` returns false.
   void ForEach(const std::function<bool(const Config&)>& visit) const;
-  int64_t Count() const;
+
+  // Moves `indices` to the next valid config in that order, or to the first if they are nothing.
+  // They become nothing after the last.
+  void Advance(std::optional<std::vector<int>>& indices) const;
+
+  // Sets `estimated` if the time ran out.
+  int64_t Count(bool* estimated = nullptr) const;
 
   // Distinct valid configs, drawn uniformly. Fewer than `count` only if the space has fewer.
   std::vector<Config> Sample(int64_t count, std::mt19937_64& random) const;
@@ -56,15 +70,28 @@ class Space {
   // `wish` leaves out starts at its first value.
   Config Nearest(const Config& wish, const Config& fixed = {}) const;
 
+  // The `count` nearest valid configs, in order.
+  std::vector<Config> Nearby(const Config& wish, size_t count, const Config& fixed = {}) const;
+
  private:
   struct Constraint {
     std::string reason;
     Predicate holds;
+    size_t axes;
   };
+  class Deadline;
+
+  std::vector<int> ClosestIndices(const Config& wish) const;
+  void Draw(std::mt19937_64& random, std::vector<int>& indices, Config& config) const;
+
+  // ForEach from `indices` on, which follow it. False if the deadline ends it.
+  bool Walk(std::vector<int>& indices, Deadline deadline,
+            absl::FunctionRef<bool(const Config&)> visit) const;
 
   std::string family_;
   std::vector<Axis> axes_;
-  std::vector<Constraint> constraints_;
+  std::vector<Constraint> constraints_;  // those on the fewest axes first
+  double seconds_ = HUGE_VAL;
 };
 
 }  // namespace hone

@@ -57,10 +57,11 @@ absl::Status EngineContext::CheckTensor(absl::string_view name, const TensorSpec
 absl::Status EngineContext::CheckSize(const Problem& problem, const ManagedDevice& managed,
                                       Use use) const {
   const DeviceInfo& device = managed.info();
-  for (const auto* tensors : {&problem.inputs(), &problem.outputs()}) {
+  const auto* const named = problem.user() ? &problem.user()->arrays : &problem.inputs();
+  for (const auto* tensors : {named, &problem.outputs()}) {
     for (const TensorSpec& tensor : *tensors) {
       const absl::string_view name =
-          tensors == &problem.inputs() ? tensor.name : absl::string_view("the result");
+          tensors == named ? tensor.name : absl::string_view("the result");
       const absl::Status fits = CheckTensor(name, tensor, managed);
       if (!fits.ok()) return {fits.code(), absl::StrCat(problem.op().name, ": ", fits.message())};
     }

@@ -84,10 +84,11 @@ struct Engine::Parts {
 
   EngineContext context;
   Memory memory{context};
-  ConfigChecker checker{context};
+  WorkerPool workers{context};
+  ConfigChecker checker{context, workers};
   Chooser chooser{context, checker};
   Racer racer{context, checker};
-  Runner runner{context, memory, checker};
+  Runner runner{context, memory, checker, workers};
   Scheduler scheduler{context};
   MissLog misses{context, scheduler};
   Jobs jobs{context, scheduler, misses, checker};
@@ -184,6 +185,7 @@ absl::StatusOr<ChainResult> Engine::ExecuteChain(const ChainRequest& request) {
 }
 
 absl::StatusOr<Bound> Engine::Bind(const Problem& problem, const Request& request) {
+  if (problem.user()) return InvalidArgument("a user's kernel never runs on the caller's memory");
   HONE_ASSIGN_OR_RETURN(auto decision,
                         parts_->Propose(problem, request, EngineContext::Use::kServe));
   Served served;
@@ -231,7 +233,7 @@ absl::StatusOr<ConfigList> Engine::Configs(const Problem& problem, absl::string_
   for (const Family* family : families) {
     const Space space = family->SpaceFor(problem, managed->info());
     const int64_t room = query.limit - std::ssize(list.configs);
-    list.total += space.Count();
+    list.total += space.Count(&list.is_estimate);
     if (room <= 0) continue;
     if (query.sample > 0) {
       for (const Config& config : space.Sample(std::min(query.sample, room), random)) {
@@ -245,6 +247,15 @@ absl::StatusOr<ConfigList> Engine::Configs(const Problem& problem, absl::string_
     });
   }
   return list;
+}
+
+absl::StatusOr<std::string> Engine::SendKernel(const KernelFiles& files,
+                                               std::vector<custom::Bundle::Piece> data) {
+  if (files.contents.empty() || parts_->context.options.accepts_source)
+    return custom::KeepSent(files, std::move(data));
+  return absl::PermissionDeniedError(
+      "this server takes no source, and runs only the kernels of its --kernels folder, by name. "
+      "Start it with --accept-kernel-source to let callers run any code on it");
 }
 
 absl::StatusOr<Tuned> Engine::Tune(const Problem& problem, absl::string_view device,

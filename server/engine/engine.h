@@ -15,6 +15,7 @@
 #include "absl/types/span.h"
 #include "kernels/core/device.h"
 #include "kernels/core/problem.h"
+#include "kernels/custom/library.h"
 #include "server/engine/cache/cache.h"
 #include "server/engine/jobs/jobs.h"
 #include "server/engine/memory/memory.h"
@@ -79,6 +80,10 @@ class Engine {
 
   absl::StatusOr<ConfigList> Configs(const Problem& problem, absl::string_view device,
                                      const ConfigQuery& query);
+
+  // As custom::KeepSent. PERMISSION_DENIED for source, unless the options accept it.
+  absl::StatusOr<std::string> SendKernel(const KernelFiles& files,
+                                         std::vector<custom::Bundle::Piece> data);
 
   // FAILED_PRECONDITION if the engine is read-only.
   absl::StatusOr<Tuned> Tune(const Problem& problem, absl::string_view device, TuneOptions options);

@@ -6,7 +6,6 @@
 #include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "kernels/discovery.h"
-#include "tuner/cache_keys.h"
 #include "tuner/trial_runner.h"
 
 namespace hone {
@@ -37,7 +36,6 @@ absl::StatusOr<ManagedDevices> ManagedDevices::Discover(const TunerOptions& opti
     HONE_ASSIGN_OR_RETURN(managed.lease, Lease::Open(options.lease_directory, info));
     managed.models = {managed.model = info.Model()};
     if (info.ReleasedModel() != managed.model) managed.models.push_back(info.ReleasedModel());
-    managed.is_current = CurrentOn(info);
   }
   return devices;
 }
@@ -47,11 +45,21 @@ absl::StatusOr<ManagedDevice*> ManagedDevices::Find(absl::string_view device,
                                                     absl::string_view family) const {
   const auto if_able = [&](ManagedDevice& managed) -> absl::StatusOr<ManagedDevice*> {
     if (!problem || CanRun(*problem, managed.info())) return &managed;
+    if (problem->user() && !problem->families().empty()) {
+      const Family& own = *problem->families()[0].family;
+      // Of the devices that "auto" has passed over, one of its own kind has the better reason.
+      const DeviceInfo* info = &managed.info();
+      for (const auto& other : all_) {
+        if (IsAuto(device) && own.RunsOn(other->unprobed().backend)) info = &other->info();
+      }
+      if (const absl::Status why = own.Supports(*problem, *info); !why.ok())
+        return InvalidArgument(own.name(), " cannot run on ", info->id, ": ", why.message());
+    }
     return InvalidArgument("no family of ", problem->op().name, " runs this problem on ",
                            managed.info().id);
   };
   if (IsAuto(device)) {
-    const Family* named = problem ? FindFamily(problem->op(), family) : nullptr;
+    const Family* named = problem ? FindFamily(*problem, family) : nullptr;
     ManagedDevice* first = nullptr;
     for (const auto& managed : all_) {
       if (named && !named->RunsOn(managed->unprobed().backend)) continue;
@@ -64,10 +72,14 @@ absl::StatusOr<ManagedDevice*> ManagedDevices::Find(absl::string_view device,
     }
     return if_able(first ? *first : cpu());
   }
+  absl::Status unable;
   for (const auto& managed : all_) {
-    if (device == "gpu" ? managed->unprobed().is_gpu : managed->unprobed().id == device)
-      return if_able(*managed);
+    if (device == "gpu" ? !managed->unprobed().is_gpu : managed->unprobed().id != device) continue;
+    absl::StatusOr<ManagedDevice*> able = if_able(*managed);
+    if (able.ok()) return able;
+    unable.Update(able.status());
   }
+  HONE_RETURN_IF_ERROR(unable);
   std::string message = absl::StrCat(
       device == "gpu" ? "no device is a GPU" : absl::StrCat("unknown device '", device, "'"),
       "; the devices are ", absl::StrJoin(all_, ", ", [](std::string* out, const auto& managed) {

@@ -38,7 +38,6 @@ struct ManagedDevice {
   std::unique_ptr<Lease> lease;
   std::string model;
   std::vector<std::string> models;  // that one, and any other that an older hone gave this hardware
-  db::IsCurrent is_current;
   std::atomic<Clock::time_point> shunned_until;  // by "auto", since its driver could run nothing
 
   std::mutex peaks_mutex;

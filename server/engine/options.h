@@ -34,6 +34,9 @@ struct EngineOptions {
   // jobs that were submitted to it.
   bool long_lived = true;
 
+  // Whether callers may send the source of kernels, which is to let them run any code.
+  bool accepts_source = false;
+
   EngineLimits limits;
 
   // How long a worker that has checked or timed a config waits for another.

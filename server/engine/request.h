@@ -54,6 +54,7 @@ struct ConfigList {
   std::string device;
   std::vector<std::string> configs;
   int64_t total = 0;  // valid configs, listed or not
+  bool is_estimate = false;
 };
 
 struct ConfigQuery {

@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
+#include "kernels/core/problem.h"
 
 namespace hone::server {
 
@@ -20,6 +21,12 @@ std::optional<Role> RoleNamed(absl::string_view name);
 struct Caller {
   // PERMISSION_DENIED, naming `action`, unless the caller has the role.
   absl::Status Require(Role needed, absl::string_view action) const;
+
+  // The same for running a problem. Only those who could send a kernel may run one that was sent.
+  absl::Status MayRun(const Problem& problem) const {
+    const bool was_sent = problem.user() && problem.user()->was_sent;
+    return was_sent ? Require(Role::kTune, "a kernel that was sent") : absl::OkStatus();
+  }
 
   Role role = Role::kQuery;
   std::function<bool()> cancelled;

@@ -13,7 +13,7 @@ template <typename Wire, typename Native>
 constexpr Wire WireEnum(Native value) {
   return static_cast<Wire>(static_cast<int>(value) + 1);
 }
-static_assert(WireEnum<v1::DType>(DType::kI32) == v1::DType_MAX);
+static_assert(WireEnum<v1::DType>(DType::kF64) == v1::DType_MAX);
 static_assert(WireEnum<v1::TuneMode>(TuneMode::kNow) == v1::TuneMode_MAX);
 static_assert(WireEnum<v1::Effort>(Effort::kExhaustive) == v1::Effort_MAX);
 static_assert(WireEnum<v1::ExportFormat>(ExportFormat::kT4) == v1::ExportFormat_MAX);
@@ -54,7 +54,8 @@ absl::StatusOr<Budget> FromProto(const v1::Budget& budget) {
   Budget result{.families = {budget.families().begin(), budget.families().end()},
                 .search = budget.search(),
                 .seed = budget.seed(),
-                .force = budget.force()};
+                .force = budget.force(),
+                .is_stated = budget.effort() == v1::EFFORT_NORMAL};
   HONE_ASSIGN_OR_RETURN(result.effort, NativeEnum<Effort>(budget.effort(), Effort::kNormal));
   if (budget.has_trials()) result.trials = budget.trials();
   if (budget.has_seconds()) result.seconds = budget.seconds();
@@ -85,7 +86,8 @@ SweepRequest FromProto(const v1::Sweep& sweep) {
           .file_name = sweep.name().empty() ? "sweep" : sweep.name(),
           .device = sweep.device(),
           .shard = sweep.shard_index(),
-          .shards = sweep.shard_count() == 0 ? 1 : sweep.shard_count()};
+          .shards = sweep.shard_count() == 0 ? 1 : sweep.shard_count(),
+          .sent_kernels = {sweep.kernels().begin(), sweep.kernels().end()}};
 }
 
 v1::DType ToProto(DType dtype) { return WireEnum<v1::DType>(dtype); }
@@ -138,6 +140,14 @@ v1::TuneResult ToProto(const Tuned& tuned) {
   out.set_entry_id(tuned.entry_id);
   out.set_pinned_config(tuned.pinned_config);
   out.set_noisy(tuned.result.noisy);
+  constexpr size_t kMostGroups = 100;
+  for (const auto& [count, reason, first] :
+       absl::MakeSpan(tuned.result.causes.groups()).subspan(0, kMostGroups)) {
+    v1::FailureGroup& group = *out.add_failure_groups();
+    group.set_count(count);
+    group.set_reason(reason);
+    group.set_config(first.ToString());
+  }
   return out;
 }
 

@@ -44,9 +44,11 @@ absl::StatusOr<Problem> Pose(const v1::Operator& op, absl::Span<const GivenTenso
   const bool is_kept = key.size() <= kLongestKey;
   if (const auto found = is_kept ? known.Find(key) : nullptr) return *found;
   HONE_ASSIGN_OR_RETURN(ProblemSpec spec, FromProto(op));
-  if (tensors.empty()) return InvalidArgument(spec.op().name, " takes one input or more, not 0");
+  if (tensors.empty() && !spec.op().operands.empty())
+    return InvalidArgument(spec.op().name, " takes one input or more, not 0");
   HONE_ASSIGN_OR_RETURN(Problem problem, ProblemOnData(std::move(spec), tensors));
-  if (is_kept) known.Put(key, problem);
+  // A problem holds all that was sent for it.
+  if (is_kept && !(problem.user() && problem.user()->was_sent)) known.Put(key, problem);
   return problem;
 }
 
@@ -96,6 +98,7 @@ absl::Status Execution::AddStep(const v1::Operator& op, const Tensors& inputs,
     HONE_ASSIGN_OR_RETURN(sources[i], Resolve(inputs[i], given[i]));
   }
   HONE_ASSIGN_OR_RETURN(Problem problem, Pose(op, given));
+  HONE_RETURN_IF_ERROR(caller_.MayRun(problem));
   for (int i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].has_shared()) continue;
     const TensorSpec& input = problem.inputs()[i];

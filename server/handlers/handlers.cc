@@ -134,6 +134,7 @@ absl::Status Handlers::Handle(const v1::ExplainRequest& request, v1::ExplainResp
 
 absl::Status Handlers::Handle(const v1::BenchmarkRequest& request, v1::BenchmarkResponse& reply) {
   HONE_ASSIGN_OR_RETURN(const Problem problem, FromProto(request.problem()));
+  HONE_RETURN_IF_ERROR(caller_.MayRun(problem));
   HONE_ASSIGN_OR_RETURN(const Served served,
                         engine_.Bench(problem, {request.device(), request.config(),
                                                 TuneMode::kNever, caller_.cancelled}));
@@ -154,6 +155,23 @@ absl::Status Handlers::Handle(const v1::ListConfigsRequest& request,
   reply.set_device(list.device);
   reply.mutable_configs()->Assign(list.configs.begin(), list.configs.end());
   reply.set_total(list.total);
+  reply.set_total_is_estimate(list.is_estimate);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Handle(const v1::SendKernelRequest& request, v1::SendKernelResponse& reply) {
+  using custom::Bundle;
+  std::vector<Bundle::Piece> data;
+  for (const Bundle::Kind kind : {Bundle::kArgument, Bundle::kExpected}) {
+    for (const v1::Tensor& tensor :
+         kind == Bundle::kArgument ? request.arguments() : request.expected()) {
+      HONE_ASSIGN_OR_RETURN(const DType dtype, FromProto(tensor.dtype()));
+      data.push_back({kind, tensor.name(), tensor.data(), dtype});
+    }
+  }
+  const KernelFiles files = {
+      request.spec(), request.source(), {request.files().begin(), request.files().end()}};
+  HONE_ASSIGN_OR_RETURN(*reply.mutable_id(), engine_.SendKernel(files, std::move(data)));
   return absl::OkStatus();
 }
 
@@ -169,6 +187,7 @@ absl::Status Handlers::Handle(const v1::TuneRequest& request, const Send<v1::Tun
   HONE_ASSIGN_OR_RETURN(const Tuned tuned,
                         engine_.Tune(problem, request.device(), std::move(options)));
   *event.mutable_result() = ToProto(tuned);
+  if (problem.user()) event.mutable_result()->set_checked_against(problem.user()->checked_against);
   send(event);
   return absl::OkStatus();
 }

@@ -42,6 +42,7 @@ class Handlers {
   absl::Status Handle(const v1::CreateRegionRequest& request, v1::CreateRegionResponse& reply);
   absl::Status Handle(const v1::ReleaseRequest& request, v1::ReleaseResponse& reply);
 
+  absl::Status Handle(const v1::SendKernelRequest& request, v1::SendKernelResponse& reply);
   absl::Status Handle(const v1::TuneRequest& request, const Send<v1::TuneResponse>& send);
   absl::Status Handle(const v1::StartSweepRequest& request, v1::StartSweepResponse& reply);
   absl::Status Handle(const v1::CheckSweepRequest& request, v1::CheckSweepResponse& reply);

@@ -1,8 +1,10 @@
 #include "server/handlers/problem_messages.h"
 
 #include "base/status.h"
+#include "base/utf8.h"
 #include "kernels/core/problem_data.h"
 #include "kernels/core/problem_text.h"
+#include "kernels/custom/library.h"
 #include "server/handlers/conversions.h"
 #include "server/handlers/released_messages.h"
 
@@ -85,11 +87,13 @@ void Describe(const Problem& problem, v1::ExplainResponse& reply) {
 v1::ListOperatorsResponse DescribeOperators() {
   constexpr const char* kTypes[] = {"", "flag", "integer", "real", "text", "shape", "dtype"};
   v1::ListOperatorsResponse reply;
+  for (const std::string& name : custom::ServedNames()) reply.add_kernels(ValidUtf8(name));
   for (const Operator& op : AllOperators()) {
     v1::OperatorDeclaration& declared = *reply.add_operators();
     declared.set_name(op.name);
     declared.set_example_shape(op.example_shape);
     declared.set_summary(op.summary);
+    declared.set_subject(op.subject);
     declared.mutable_results()->Assign(op.results.begin(), op.results.end());
     for (const Operand& operand : op.operands) {
       auto& out = *declared.add_operands();

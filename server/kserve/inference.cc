@@ -10,6 +10,8 @@
 #include "base/status.h"
 #include "base/words.h"
 #include "kernels/core/problem_data.h"
+#include "kernels/core/problem_text.h"
+#include "kernels/custom/library.h"
 #include "server/handlers/conversions.h"
 #include "server/handlers/problem_messages.h"
 #include "server/kserve/inference_parameters.h"
@@ -26,9 +28,11 @@ constexpr char kModelVersion[] = "1";
 struct Datatype {
   absl::string_view name, storage;
 };
-constexpr Datatype kDatatypes[] = {{"FP32", "float32"}, {"FP16", "float16"}, {"BF16", "bfloat16"},
-                                   {"BOOL", "bool"},    {"UINT8", "uint8"},  {"INT8", "int8"},
-                                   {"INT16", "int16"},  {"INT32", "int32"}};
+constexpr Datatype kDatatypes[] = {{"FP32", "float32"},  {"FP16", "float16"},  {"BF16", "bfloat16"},
+                                   {"BOOL", "bool"},     {"UINT8", "uint8"},   {"INT8", "int8"},
+                                   {"INT16", "int16"},   {"INT32", "int32"},   {"INT64", "int64"},
+                                   {"UINT16", "uint16"}, {"UINT32", "uint32"}, {"UINT64", "uint64"},
+                                   {"FP64", "float64"}};
 
 std::string DatatypeOf(DType dtype) {
   return std::string(
@@ -41,19 +45,40 @@ struct Model {
   }
 
   const Operator* op;
-  std::string flag;  // that the model's name sets, if any
+  std::string flag;                     // that the model's name sets, if any
+  std::shared_ptr<const Operator> own;  // if it is a user's kernel, with its arrays declared
 };
+
+absl::StatusOr<Model> KernelModel(absl::string_view name) {
+  HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem(absl::StrCat("kernel ", name)));
+  const auto op = std::make_shared<Operator>(problem.op());
+  op->dtypes = {problem.dtype()};
+  for (const TensorSpec& array : problem.user()->arrays)
+    op->operands.push_back({.name = array.name, .optional = true, .dtypes = {array.dtype}});
+  for (const TensorSpec& output : problem.outputs()) {
+    op->results.push_back(output.name);
+    op->result_dtypes.emplace_back(output.dtype);
+  }
+  return Model{op.get(), "", op};
+}
 
 absl::StatusOr<Model> FindModel(absl::string_view name, absl::string_view version) {
   const ModelAlias* alias = std::ranges::find(kModelAliases, name, &ModelAlias::name);
   const bool is_alias = alias != std::end(kModelAliases);
   const absl::StatusOr<const Operator*> op = FindOperator(is_alias ? alias->op : name);
-  if (!op.ok()) {
-    return NotFound("unknown model '", name, "'; choose ", JoinNames(AllOperators()), " or ",
-                    JoinNames(kModelAliases));
+  const bool is_built_in = op.ok() && !(*op)->operands.empty();
+  if (!is_built_in) {
+    std::vector<std::string> names = custom::ServedNames();
+    if (std::ranges::count(names, name) == 0) {
+      for (const Operator& each : AllOperators()) {
+        if (!each.operands.empty()) names.push_back(each.name);
+      }
+      return NotFound("unknown model '", name, "'; choose ", absl::StrJoin(names, ", "), " or ",
+                      JoinNames(kModelAliases));
+    }
   }
   if (version.empty() || version == kModelVersion)
-    return Model{*op, std::string(is_alias ? alias->flag : "")};
+    return is_built_in ? Model{*op, std::string(is_alias ? alias->flag : "")} : KernelModel(name);
   return NotFound(name, " has no version '", version, "', only ", kModelVersion);
 }
 
@@ -82,6 +107,15 @@ absl::StatusOr<std::string> BytesOfContents(const InferInput& input) {
   const inference::InferTensorContents& contents = input.contents();
   const std::string& type = input.datatype();
   if (type == "FP32") return PackContents<float>(input, "fp32_contents", contents.fp32_contents());
+  if (type == "FP64") return PackContents<double>(input, "fp64_contents", contents.fp64_contents());
+  if (type == "INT64")
+    return PackContents<int64_t>(input, "int64_contents", contents.int64_contents());
+  if (type == "UINT64")
+    return PackContents<uint64_t>(input, "uint64_contents", contents.uint64_contents());
+  if (type == "UINT32")
+    return PackContents<uint32_t>(input, "uint_contents", contents.uint_contents());
+  if (type == "UINT16")
+    return PackContents<uint16_t>(input, "uint_contents", contents.uint_contents());
   if (type == "INT8") return PackContents<int8_t>(input, "int_contents", contents.int_contents());
   if (type == "INT16") return PackContents<int16_t>(input, "int_contents", contents.int_contents());
   if (type == "INT32") return PackContents<int32_t>(input, "int_contents", contents.int_contents());
@@ -131,7 +165,7 @@ absl::Status MoveInputs(const Model& model, inference::ModelInferRequest& reques
                              JoinNames(kDatatypes, " or "));
     }
     const Operand& operand = model.op->operands[i];
-    const InferInput& first = request.inputs(places[0]);
+    const InferInput& first = request.inputs(std::max(places[0], 0));
     if (operand.dtypes == std::vector{kProblemDType} && !model.op->operands[0].dtypes[0] &&
         input.datatype() != first.datatype()) {
       return InvalidArgument(input.name(), " is ", input.datatype(), " and ", first.name(), " is ",
@@ -217,7 +251,8 @@ absl::Status DescribeModel(const inference::ModelMetadataRequest& request,
   std::vector<std::optional<DType>> dtypes = model.op->result_dtypes;
   dtypes.resize(model.op->results.size());
   for (size_t i = 0; i < dtypes.size(); ++i)
-    DescribeTensor(model.op->results[i], dtypes[i].value_or(usual), 2, *reply.add_outputs());
+    DescribeTensor(model.op->results[i], dtypes[i].value_or(usual), model.own ? 1 : 2,
+                   *reply.add_outputs());
   return absl::OkStatus();
 }
 
@@ -229,6 +264,10 @@ absl::Status Infer(Handlers& handlers, inference::ModelInferRequest& request,
   call.mutable_op()->set_name(model.op->name);
   if (!model.flag.empty()) (*call.mutable_op()->mutable_attributes())[model.flag] = "true";
   HONE_RETURN_IF_ERROR(ReadParameters(request.parameters(), *model.op, call));
+  if (model.own)
+    (*call.mutable_op()->mutable_attributes())[model.op->subject] = request.model_name();
+  if (call.op().attributes().contains("source"))
+    return InvalidArgument("a model has no parameter 'source'");
   HONE_ASSIGN_OR_RETURN(const std::vector<int> wanted, WantedOutputs(*model.op, request));
   HONE_RETURN_IF_ERROR(MoveInputs(model, request, call));
 

@@ -42,7 +42,7 @@ std::unique_ptr<Engine> OpenEngine() {
     const db::Subject subject = SubjectOf(problem, cpu);
     const db::Verdict won = {.config = config.ToString(), .stamp = StampOf(problem, config, cpu)};
     Require(store->Record(subject, {.config = won.config, .stamp = won.stamp}).ok() &&
-                store->Conclude(subject, won, CurrentOn(cpu)).ok(),
+                store->Conclude(subject, won, CurrentOn(cpu, problem)).ok(),
             "the cache fills");
   }
   return Must(Engine::Open(options), "the engine opens");

@@ -75,7 +75,7 @@ TEST_F(Tuning, FindsAWinnerAndStoresIt) {
   EXPECT_EQ(result.kernel_us, 100);
   EXPECT_DOUBLE_EQ(result.default_us, ScriptedMicroseconds(0, 0));
   const db::Entry entry = *Must(store_->Find(SubjectOf(problem_, device_).key));
-  EXPECT_EQ(entry.Winner(CurrentOn(device_))->config, kBest);
+  EXPECT_EQ(entry.Winner(CurrentOn(device_, problem_))->config, kBest);
 }
 
 TEST_F(Tuning, RealKernelsStartFromTheDefaultAndEndWithATrialThatPassed) {
@@ -98,7 +98,7 @@ TEST_F(Tuning, AnIncumbentOutlastsAGainWithinTheMargin) {
                         {.config = incumbent.ToString(),
                          .stamp = StampOf(problem_, incumbent, device_),
                          .kernel_us = 1},
-                        CurrentOn(device_)));
+                        CurrentOn(device_, problem_)));
   const TuneResult result = Must(Tune({Scripted(100)}));
   EXPECT_EQ(result.config, incumbent);
   EXPECT_EQ(result.kernel_us, 100.5);
@@ -133,7 +133,8 @@ TEST_F(Tuning, ANoisyVerdictIsMarkedAndTunedAgainButDisplacesNoQuietOne) {
     return Must(Tune(options));
   };
   const auto stored = [&] {
-    return *Must(store_->Find(SubjectOf(problem_, device_).key))->Winner(CurrentOn(device_));
+    return *Must(store_->Find(SubjectOf(problem_, device_).key))
+                ->Winner(CurrentOn(device_, problem_));
   };
   EXPECT_TRUE(tune(true, {Scripted(1), true}).noisy);
   EXPECT_TRUE(stored().noisy);
@@ -155,7 +156,7 @@ TEST_F(Tuning, AStaleWinnerUnderTheReleasedModelCompetes) {
                          .stamp = {"an older driver", "an older digest"},
                          .kernel_us = 1,
                          .default_us = 2},
-                        CurrentOn(device_)));
+                        CurrentOn(device_, problem_)));
   EXPECT_EQ(Must(Tune({Scripted(1)})).config, Parsed(kBest));
 }
 

@@ -26,8 +26,12 @@ constexpr int kFaultsShown = 10;
 constexpr size_t kMaxFaultBytes = 400;
 constexpr size_t kMaxCellBytes = 500;
 
+// The attribute that holds the id of a kernel that was sent, which means nothing in a file.
+constexpr char kSentId[] = "source";
+
 std::vector<std::string> ColumnNames() {
   std::vector<std::string> names = ProblemOptionNames();
+  std::erase(names, kSentId);
   names.insert(names.end(), {"device", "name"});
   return names;
 }
@@ -86,8 +90,8 @@ std::optional<Header> FindHeader(absl::Span<const absl::string_view> lines) {
 // Gathers the rows, or else the faults.
 class RowReader {
  public:
-  RowReader(Header header, absl::string_view file_name)
-      : header_(std::move(header)), file_name_(file_name) {}
+  RowReader(Header header, absl::string_view file_name, const SentKernels& sent)
+      : header_(std::move(header)), file_name_(file_name), sent_(sent) {}
 
   bool CheckHeader() {
     const std::vector<std::string> known = ColumnNames();
@@ -123,6 +127,8 @@ class RowReader {
       if (cell.empty() || header_.IsIgnored(i)) continue;
       const std::string& column = header_.columns[i];
       const Attribute* attribute = FindAttribute(**op, column);
+      if (column == (*op)->subject && sent_.contains(cell))
+        options.emplace_back(kSentId, sent_.at(cell));
       if (column == "name") {
         name = cell;
       } else if (column == "device") {
@@ -243,6 +249,7 @@ class RowReader {
 
   const Header header_;
   const absl::string_view file_name_;
+  const SentKernels& sent_;
   std::vector<SweepRow> rows_;
   int64_t faults_ = 0;
   std::string report_;
@@ -250,8 +257,8 @@ class RowReader {
 
 }  // namespace
 
-absl::StatusOr<std::vector<SweepRow>> ReadSweep(absl::string_view text,
-                                                absl::string_view file_name) {
+absl::StatusOr<std::vector<SweepRow>> ReadSweep(absl::string_view text, absl::string_view file_name,
+                                                const SentKernels& sent) {
   const auto refuse = [&](absl::string_view why) { return InvalidArgument(file_name, ": ", why); };
   if (std::ssize(text) > kMaxSweepBytes) {
     return refuse(absl::StrCat("it is larger than the limit of ", kMaxSweepBytes >> 20,
@@ -270,7 +277,7 @@ absl::StatusOr<std::vector<SweepRow>> ReadSweep(absl::string_view text,
     return refuse("line 1: there is no header with an 'op' column, such as op,shape,dtype,name");
   }
 
-  RowReader reader(*header, file_name);
+  RowReader reader(*header, file_name, sent);
   if (reader.CheckHeader()) {
     const absl::Status read =
         ReadCsv(absl::MakeConstSpan(lines).subspan(header->line), header->line + 1,

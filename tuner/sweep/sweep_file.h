@@ -4,6 +4,7 @@
 #define HONE_TUNER_SWEEP_SWEEP_FILE_H_
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -24,8 +25,10 @@ struct SweepRow {
 };
 
 // Checks the whole file. INVALID_ARGUMENT lists its first faults by `file_name`, line and column.
-absl::StatusOr<std::vector<SweepRow>> ReadSweep(absl::string_view text,
-                                                absl::string_view file_name);
+// `sent` gives the id of each T1 file that the caller has sent, by its name in a cell.
+using SentKernels = std::map<std::string, std::string>;
+absl::StatusOr<std::vector<SweepRow>> ReadSweep(absl::string_view text, absl::string_view file_name,
+                                                const SentKernels& sent = {});
 
 // With only the columns that the rows need.
 std::string WriteSweep(absl::Span<const SweepRow> rows);

@@ -18,6 +18,7 @@
 #include "absl/strings/str_format.h"
 #include "base/spawn.h"
 #include "base/status.h"
+#include "kernels/core/problem_text.h"
 #include "tuner/clock.h"
 
 namespace hone::worker {
@@ -33,6 +34,10 @@ void SetPriority(pid_t pid, Priority priority) {
 }
 
 }  // namespace
+
+Request OpenRequest(const Problem& problem) {
+  return {.text = FormatProblem(problem), .file = problem.user() ? problem.user()->file : -1};
+}
 
 absl::StatusOr<std::unique_ptr<Process>> Process::Start(const Launch& launch,
                                                         const Cancelled& cancelled) {

@@ -15,6 +15,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/descriptor.h"
+#include "kernels/core/problem.h"
 #include "tuner/lease.h"
 #include "tuner/noise.h"
 #include "tuner/worker/protocol.h"
@@ -35,6 +36,8 @@ struct Launch {
   const Lease* yields_to = nullptr;
   bool pause = false;
 };
+
+Request OpenRequest(const Problem& problem);
 
 // For one thread at a time, which need not be the one that started it. The worker is killed when
 // this object is destroyed, or when the calling process dies.

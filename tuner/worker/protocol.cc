@@ -1,13 +1,10 @@
 #include "tuner/worker/protocol.h"
 
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <cstddef>
 
 #include "absl/strings/ascii.h"
+#include "base/packet.h"
 
 namespace hone::worker {
 namespace {
@@ -24,17 +21,17 @@ struct Message {
   Answer body;
 };
 
-bool Send(int socket, const Message& message) {
+bool Send(int socket, const Message& message, int file = -1) {
   Packet packet{message.code, message.body.first, message.body.second};
   const size_t size =
       offsetof(Packet, text) + message.body.text.copy(packet.text, sizeof(packet.text));
-  return TEMP_FAILURE_RETRY(send(socket, &packet, size, MSG_NOSIGNAL)) >= 0;
+  return SendPacket(socket, &packet, size, file);
 }
 
-std::optional<Message> Receive(int socket) {
+std::optional<Message> Receive(int socket, Descriptor& file) {
   constexpr ssize_t kHeader = offsetof(Packet, text);
   Packet packet;
-  const ssize_t size = TEMP_FAILURE_RETRY(recv(socket, &packet, sizeof(packet), 0));
+  const ssize_t size = ReceivePacket(socket, &packet, sizeof(packet), file);
   if (size < kHeader) return std::nullopt;
   return Message{packet.code,
                  {packet.first, packet.second, std::string(packet.text, size - kHeader)}};
@@ -43,7 +40,8 @@ std::optional<Message> Receive(int socket) {
 }  // namespace
 
 bool SendRequest(int socket, const Request& request) {
-  return Send(socket, {request.verb, {static_cast<double>(request.calls), 0, request.text}});
+  return Send(socket, {request.verb, {static_cast<double>(request.calls), 0, request.text}},
+              request.file);
 }
 
 bool SendReply(int socket, const Reply& reply) {
@@ -55,15 +53,17 @@ bool SendReply(int socket, const Reply& reply) {
   return Send(socket, {static_cast<int32_t>(reply.status().code()), {.text = text}});
 }
 
-std::optional<Request> ReceiveRequest(int socket) {
-  const std::optional<Message> message = Receive(socket);
+std::optional<Request> ReceiveRequest(int socket, Descriptor& file) {
+  file = Descriptor();
+  const std::optional<Message> message = Receive(socket, file);
   if (!message) return std::nullopt;
   return Request{static_cast<Request::Verb>(message->code), message->body.text,
                  static_cast<int64_t>(message->body.first)};
 }
 
 std::optional<Reply> ReceiveReply(int socket) {
-  const std::optional<Message> message = Receive(socket);
+  Descriptor unwanted;
+  const std::optional<Message> message = Receive(socket, unwanted);
   if (!message) return std::nullopt;
   if (message->code == 0) return Reply(message->body);
   return Reply(absl::Status(static_cast<absl::StatusCode>(message->code), message->body.text));

@@ -10,68 +10,20 @@
 #include <memory>
 #include <new>
 #include <optional>
-#include <random>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "base/lru_cache.h"
 #include "base/status.h"
-#include "kernels/core/catalog.h"
-#include "kernels/core/problem_text.h"
-#include "kernels/core/verify/verifier.h"
 #include "kernels/discovery.h"
-#include "tuner/stopwatch.h"
 #include "tuner/worker/protocol.h"
+#include "tuner/worker/workload.h"
 
 namespace hone::worker {
 namespace {
 
-// Everything that belongs to one problem.
-class Workload {
- public:
-  Workload(Problem problem, Device& device) : problem_(std::move(problem)), device_(device) {}
-
-  absl::Status Do(const Request& request, Answer& answer) {
-    if (request.verb == Request::kLoad) return Load(request.calls > 0);
-    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Plan> plan,
-                          plans_.Get(request.text, [&] { return Build(request.text); }));
-    if (request.verb == Request::kVerify) {
-      HONE_ASSIGN_OR_RETURN(answer.first, verifier_->Check(*plan));
-    } else if (request.verb == Request::kTime) {
-      if (timed_ != plan) HONE_RETURN_IF_ERROR(stopwatch_->Use(*plan));
-      timed_ = plan;
-      HONE_ASSIGN_OR_RETURN(answer.first, stopwatch_->Time(request.calls));
-      answer.second = stopwatch_->waited_us();
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  absl::Status Load(bool for_timing) try {
-    HONE_ASSIGN_OR_RETURN(verifier_, Verifier::Create(problem_, device_, std::random_device()()));
-    if (for_timing) {
-      HONE_ASSIGN_OR_RETURN(stopwatch_, Stopwatch::Create(problem_, device_));
-    }
-    return absl::OkStatus();
-  } catch (const std::bad_alloc&) {
-    return ResourceExhausted("the host has too little memory for its test data");
-  }
-
-  absl::StatusOr<std::shared_ptr<Plan>> Build(const std::string& text) {
-    HONE_ASSIGN_OR_RETURN(const Config config, Config::Parse(text));
-    return MakePlan(problem_, config, device_);
-  }
-
-  const Problem problem_;
-  Device& device_;
-  LruCache<Plan> plans_{kKeptPlans};
-  std::unique_ptr<Verifier> verifier_;
-  std::unique_ptr<Stopwatch> stopwatch_;
-  std::shared_ptr<Plan> timed_;
-};
-
-Reply Respond(const Request& request, Device& device, std::optional<Workload>& workload) {
+Reply Respond(const Request& request, Descriptor file, Device& device,
+              std::unique_ptr<Workload>& workload) try {
   Answer answer;
   // A worker that only builds may need no context.
   if (request.verb <= Request::kLoad && request.verb != Request::kOpen)
@@ -86,12 +38,15 @@ Reply Respond(const Request& request, Device& device, std::optional<Workload>& w
     HONE_ASSIGN_OR_RETURN(const DeviceLimits limits, device.MeasureLimits(dtype));
     answer = {limits.bytes_per_second, limits.flops};
   } else if (request.verb == Request::kOpen) {
-    HONE_ASSIGN_OR_RETURN(Problem problem, ParseProblem(request.text));
-    workload.emplace(std::move(problem), device);
+    workload = nullptr;
+    HONE_ASSIGN_OR_RETURN(workload, Workload::Open(request.text, std::move(file), device));
   } else {
-    HONE_RETURN_IF_ERROR(workload->Do(request, answer));
+    HONE_RETURN_IF_ERROR(workload->Do(request, std::move(file), answer));
   }
   return answer;
+} catch (const std::bad_alloc&) {
+  if (request.verb != Request::kLoad) throw;
+  return ResourceExhausted("the host has too little memory for its test data");
 }
 
 void BecomeExpendable() {
@@ -115,14 +70,15 @@ int Main(int argc, char** argv) {
     return 2;
   }
   std::unique_ptr<Device> device;
-  std::optional<Workload> workload;
+  std::unique_ptr<Workload> workload;
+  Descriptor file;
   const auto answer = [&](const Request& request) -> Reply {
     if (!device) {
       HONE_ASSIGN_OR_RETURN(device, OpenDevice(argv[1], {.program_cache = argv[2]}));
     }
-    return Respond(request, *device, workload);
+    return Respond(request, std::move(file), *device, workload);
   };
-  while (const std::optional<Request> request = ReceiveRequest(kSocket)) {
+  while (const std::optional<Request> request = ReceiveRequest(kSocket, file)) {
     if (!SendReply(kSocket, answer(*request))) break;
   }
   return 0;

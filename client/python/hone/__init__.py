@@ -16,6 +16,7 @@ from hone._errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
+from hone._kernel_tuner.tuning import tune_kernel
 from hone._local import Engine, local
 from hone._records import (
     Attribute,
@@ -24,6 +25,7 @@ from hone._records import (
     Entry,
     EntryDetails,
     Explanation,
+    FailureGroup,
     Imported,
     Job,
     JobDetails,
@@ -55,6 +57,7 @@ __all__ = [
     "EntryDetails",
     "Error",
     "Explanation",
+    "FailureGroup",
     "Imported",
     "InvalidArgumentError",
     "Job",
@@ -79,6 +82,7 @@ __all__ = [
     "UnavailableError",
     "connect",
     "local",
+    "tune_kernel",
 ]
 
 

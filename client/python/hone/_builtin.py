@@ -5,7 +5,7 @@ docs/operators.md defines what the options compute. None is the same as leaving 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, overload
 
 from numpy.typing import ArrayLike, DTypeLike
@@ -63,6 +63,10 @@ class ProblemOptions(SoftmaxOptions, MatmulOptions, total=False):
     bias_shape: ShapeLike | None
     residual: ArrayLike | None
     residual_shape: ShapeLike | None
+    spec: Any
+    size: ShapeLike | None
+    arg: Mapping[Any, ArrayLike] | None
+    expect: Mapping[Any, ArrayLike] | None
 
 
 class TuneOptions(ProblemOptions, BudgetOptions, total=False):

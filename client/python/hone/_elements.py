@@ -24,7 +24,15 @@ STORED: dict[str, np.dtype[Any]] = {
     "u8": np.dtype("u1"),
     "i8": np.dtype("i1"),
     "i32": np.dtype("<i4"),
+    "i16": np.dtype("<i2"),
+    "u16": np.dtype("<u2"),
+    "u32": np.dtype("<u4"),
+    "i64": np.dtype("<i8"),
+    "u64": np.dtype("<u8"),
+    "f64": np.dtype("<f8"),
 }
+# The dtype that means just what each of NumPy's does.
+PLAIN = {held.name: name for name, held in STORED.items() if not name.startswith(("q", "bf"))}
 # What it comes back as. NumPy has no bf16.
 RETURNED = {**STORED, "bf16": STORED["f32"]}
 
@@ -87,7 +95,7 @@ def upload_dtype(array: Array, named: DTypeLike | None) -> str:
             return implied
         raise InvalidArgumentError(f"x holds {held}: convert it with dtype='f32'")
     dtype = dtype_named(named)
-    both_plain = dtype in ("u8", "i8", "i32") and array.dtype.kind in "iu"
+    both_plain = dtype[0] in "iu" and array.dtype.kind in "iu"
     if dtype not in _FLOATS.values() and not both_plain and held != STORED[dtype].name:
         raise InvalidArgumentError(f"x holds {held}, and dtype {dtype} needs {STORED[dtype].name}")
     return dtype
@@ -116,7 +124,7 @@ def to_bytes(array: Array, dtype: str) -> memoryview:
     if not is_stored_as(array, dtype):
         with np.errstate(over="ignore", invalid="ignore"):
             stored = _round_to_bf16(array) if dtype == "bf16" else array.astype(STORED[dtype], "C")
-        if dtype not in _FLOATS.values() and not np.array_equal(stored, array):
+        if dtype not in (*_FLOATS.values(), "f64") and not np.array_equal(stored, array):
             raise InvalidArgumentError(f"an array of {array.dtype.name} has values beyond {dtype}")
         array = stored
     return array.reshape(-1).view(np.uint8).data

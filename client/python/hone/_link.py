@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import Any
 
-from hone._protocol import Message, encoded, message_class
+from hone._protocol import Message, message, message_class
 
 # The engine spells options as the command line does. The daemon's limits start with --max.
 _OPTION = re.compile(
@@ -40,7 +40,10 @@ class Link(abc.ABC):
 
     def ask(self, name: str, /, **fields: Any) -> Message:
         """Makes a call of one request with these fields, and decodes its reply."""
-        reply = self.call(name, encoded(f"{name}Request", **fields))
+        return self.ask_with(name, message(f"{name}Request", **fields))
+
+    def ask_with(self, name: str, request: Message) -> Message:
+        reply = self.call(name, request.SerializeToString())
         return message_class(f"{name}Response").FromString(reply)
 
     def follow(self, name: str, /, **fields: Any) -> Generator[Message, None, None]:

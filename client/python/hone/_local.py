@@ -28,9 +28,11 @@ from hone._elements import (
 )
 from hone._errors import InvalidArgumentError
 from hone._problem import Problems
+from hone._protocol import message
 from hone._records import TensorSpec
 from hone._runner import How, one_or_all
 from hone._service import Service
+from hone._user_kernel import INPUTS, tensor_of
 
 
 def local(
@@ -39,18 +41,20 @@ def local(
     threads: int | None = None,
     openmp: FilePath | None = None,
     cuda: bool = True,
+    opencl: bool = False,
     read_only: bool = False,
 ) -> "Engine":
     """Opens an engine in this process. It needs no daemon, and copies no tensor that it can read.
 
     `cache` is $HONE_CACHE by default, else the user's. `threads` limits the CPU's threads. With
     `openmp`, the path of a loaded library that uses OpenMP, they are that library's threads.
+    `opencl` adds OpenCL's devices, which a user's own OpenCL kernel needs.
     """
     if threads is not None and threads < 1:
         raise InvalidArgumentError(f"threads is {threads}; give a positive number, or None")
     file = os.fsencode(cache or os.environ.get("HONE_CACHE", ""))
     return Engine(
-        _native.NativeLink(file, os.fsencode(openmp or ""), threads or 0, cuda, read_only)
+        _native.NativeLink(file, os.fsencode(openmp or ""), threads or 0, cuda, opencl, read_only)
     )
 
 
@@ -129,7 +133,7 @@ def _returned(y: Any, result: TensorSpec, out: Any) -> Any:
 
 class _LocalProblems(Problems):
     def state(self, op: str, values: tuple[Any, ...], given: Any) -> dict[str, Any]:
-        if not values:
+        if not values or not self._declared(op).operands:
             return super().state(op, values, given)
         device, stream = _where(values, given.get("device"))
         options = {name: _adopt(value, stream) for name, value in given.items()}
@@ -153,12 +157,29 @@ class Engine(Service):
         """Stops any tuning, and saves the latest misses."""
         self._native.close()
 
+    def _run_in_worker(self, op: str, values: tuple[Any, ...], options: Any, how: How) -> Any:
+        """A user's kernel never runs in this process, so its arrays are copied."""
+        device, tune, _, out = how
+        form, operands = self._problems.prepare(op, values, options)
+        if out is not None:
+            if len(form.results) > 1:
+                raise InvalidArgumentError("out is for an operator with one result")
+            check_out(out, form.results[0].shape, form.results[0].dtype)
+        inputs = [tensor_of(x.name, y, x.dtype) for x, y in zip(form.inputs, operands, strict=True)]
+        request = message("ExecuteRequest", inputs=inputs, device=device, tune=tune)
+        request.MergeFromString(form.pieces["ExecuteRequest"])
+        reply = self._link.ask_with("Execute", request)
+        pairs = zip([reply.output, *reply.other_outputs], form.results, strict=True)
+        return one_or_all([from_chunks(iter([y.data]), x.shape, x.dtype, out) for y, x in pairs])
+
     def _run(self, op: str, values: tuple[Any, ...], options: Any, how: How) -> Any:
         asked, tune, keep, out = how
         if keep:
             raise InvalidArgumentError("keep is for a daemon; here a result stays on its device")
         if tune not in (None, "never", "background", "now"):
             raise InvalidArgumentError(f"tune is {tune!r}: choose one of never, background, now")
+        if INPUTS in options:
+            return self._run_in_worker(op, values, options, how)
         if any(name.endswith("strides") for name in options):
             raise InvalidArgumentError("a tensor has its own strides, so leave them out")
         device, stream = _where((*values, out), asked)

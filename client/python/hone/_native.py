@@ -73,9 +73,10 @@ class _Abandoned(Exception):
 class NativeLink(Link):
     """An engine in this process. Safe from any thread."""
 
-    def __init__(self, cache: bytes, openmp: bytes, threads: int, cuda: bool, read_only: bool):
+    def __init__(self, cache: bytes, openmp: bytes, threads: int, *flags: bool):
+        """The flags are cuda, opencl and read_only."""
         worker = bytes(_programs() / "hone-worker")
-        self._engine = invoke("open", cache, worker, openmp, threads, cuda, read_only)
+        self._engine = invoke("open", cache, worker, openmp, threads, *flags)
         # This also runs as Python exits, and saves the latest misses.
         self.close = weakref.finalize(self, _close, self._engine, os.getpid())
 

@@ -15,8 +15,10 @@ from hone._errors import InvalidArgumentError
 from hone._link import Link
 from hone._options import ShapeLike, refuse_unknown
 from hone._protocol import Message, encoded, message
+from hone._records import Operand as Declared
 from hone._records import Operator, TensorSpec, record
 from hone._tensor import Shape, Step, Tensor
+from hone._user_kernel import INPUTS, state_kernel
 
 Operand = Array | Tensor | Step
 
@@ -107,9 +109,13 @@ class Problems:
             raise InvalidArgumentError(f"unknown operator {op!r}; choose {choices}")
         return self.operators[op]
 
-    def gather(self, op: str, values: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any, ...]:
+    def gather(
+        self, op: str, values: tuple[Any, ...], options: dict[str, Any], has_inputs: bool = True
+    ) -> tuple[Any, ...]:
         """Adds the optional operands to the required ones, and takes them out of the keywords."""
         operands = self._declared(op).operands
+        if not operands:
+            return state_kernel(self._link, values, options, has_inputs)
         optional = [options.pop(_keyword(x.name), None) for x in operands if x.optional]
         required = len(operands) - len(optional)
         if len(values) not in (0, required):
@@ -118,16 +124,19 @@ class Problems:
             optional.pop()
         return (*(values or [None] * required), *optional)
 
+    def _operands(self, op: str, options: Any) -> Iterable[Declared]:
+        return self._declared(op).operands or [Declared(x, "", False) for x in options[INPUTS]]
+
     def _message(self, op: str, values: tuple[Any, ...], options: dict[str, Any]) -> Message:
         declared = self._declared(op)
         problem = message("Problem", op=message("Operator", name=op))
         attributes = {_keyword(attribute.name): attribute for attribute in declared.attributes}
-        refuse_unknown(op, options, {*attributes, "config"})
+        refuse_unknown(op, options, {*attributes, "config", INPUTS})
         for name, value in options.items():
             if name in attributes and value is not None:
                 text = _text_of(attributes[name].type, name, value)
                 problem.op.attributes[attributes[name].name] = text
-        pairs = zip(declared.operands, values, strict=False)
+        pairs = zip(self._operands(op, options), values, strict=False)
         problem.arrays.extend(_array(x.name, value) for x, value in pairs if value is not None)
         return problem
 
@@ -137,14 +146,14 @@ class Problems:
         device = options.pop("device", "auto")
         if device == "auto":
             device = next((x.device for x in values if isinstance(x, Tensor)), device)
-        problem = self._message(op, self.gather(op, values, options), options)
+        problem = self._message(op, self.gather(op, values, options, has_inputs=False), options)
         return {"problem": problem, "device": device}
 
     def prepare(self, op: str, values: tuple[Any, ...], options: Any) -> tuple[Form, list[Operand]]:
         """Gives a call's form, and its operands with all that is not on the daemon as arrays."""
         key: list[Any] = [op, *options.items()]
         operands: list[Any] = []
-        for declared, value in zip(self._declared(op).operands, values, strict=False):
+        for declared, value in zip(self._operands(op, options), values, strict=False):
             if value is not None or not declared.optional:
                 if not isinstance(value, _DESCRIBED):
                     value = as_array(declared.name.lower(), value)

@@ -141,6 +141,15 @@ class TuneProgress:
 
 
 @dataclass(frozen=True)
+class FailureGroup:
+    """Trials that failed for one cause."""
+
+    count: int
+    reason: str
+    config: str
+
+
+@dataclass(frozen=True)
 class TuneResult:
     """The end of a tuning."""
 
@@ -154,6 +163,8 @@ class TuneResult:
     entry_id: str
     pinned_config: str
     noisy: bool = False
+    checked_against: str = ""
+    failure_groups: tuple[FailureGroup, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -277,7 +288,8 @@ class Misses(list[Miss]):
 
 _Record = TypeVar("_Record")
 _NESTED: dict[str, type] = {
-    kind.__name__: kind for kind in (Quantization, Job, Task, Entry, Trial, Operand, Attribute)
+    kind.__name__: kind
+    for kind in (Quantization, Job, Task, Entry, Trial, Operand, Attribute, FailureGroup)
 }
 _NESTED["Tensor"] = TensorSpec
 _WIRE_NAMES = {"quantization": "output_quantization"}

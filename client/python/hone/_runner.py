@@ -16,6 +16,7 @@ from hone._records import Reply, TensorSpec, reply_of
 from hone._session import Lease, Sessions
 from hone._shared import shared_place
 from hone._tensor import Step, Tensor, description, upload
+from hone._user_kernel import INPUTS
 from hone._wire import Piece, field, nest, split
 
 Operation = tuple[Form, list[Operand]]
@@ -93,6 +94,8 @@ class Runner:
         device, tune, keep, out = how
         key: list[Any] = [op, device, tune, *options.items()]
         pieces: list[Piece] = []
+        if INPUTS in options:
+            return self.run(EXECUTE, [self._prepare(op, values, options)], how)
         for value in values:
             if out is not None or type(value) is not Tensor:
                 return self.run(EXECUTE, [self._prepare(op, values, options)], how)

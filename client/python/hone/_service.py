@@ -68,7 +68,7 @@ class Service(BuiltInCalls):
         `tune` is what a cache miss does: "never", "background" or "now". The result is a new array;
         or `out`; or with `keep`, a Tensor on the device. Several results come as a tuple.
         """
-        values = self._problems.gather(op, operands, options)
+        values = self._problems.gather(op, operands, options, has_inputs=tune != "now")
         return self._run_one(op, values, options, (device, tune, keep, out))
 
     def devices(self) -> list[Device]:
@@ -151,7 +151,7 @@ class Service(BuiltInCalls):
 
         `file` is a path, the content as bytes or as text of several lines, or cache.misses().
         """
-        sweep = sweep_message(file, device, shard)
+        sweep = sweep_message(self._link, file, device, shard)
         refuse_unknown("sweep", budget, BudgetOptions.__optional_keys__)
         reply = self._link.ask("StartSweep", sweep=sweep, budget=take_budget(budget))
         job = record(Job, reply.job)
@@ -161,7 +161,7 @@ class Service(BuiltInCalls):
         self, file: SweepSource, *, device: str | None = None, shard: Shard | None = None
     ) -> list[Task]:
         """The rows of a sweep file. One that is untuned or stale has the state "pending"."""
-        reply = self._link.ask("CheckSweep", sweep=sweep_message(file, device, shard))
+        reply = self._link.ask("CheckSweep", sweep=sweep_message(self._link, file, device, shard))
         return [record(Task, task) for task in reply.tasks]
 
     def jobs(self, *, limit: int | None = None) -> list[Job]:

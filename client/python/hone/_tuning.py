@@ -1,13 +1,16 @@
 """Budgets and sweep files, as the daemon takes them."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 from hone._connection import FilePath, file_label, read_file
 from hone._errors import InvalidArgumentError
+from hone._link import Link
 from hone._options import BudgetOptions
 from hone._protocol import Message, message
 from hone._records import Misses
+from hone._user_kernel import send_kernels_of
 
 SweepSource = FilePath | bytes | Misses
 Shard = tuple[int, int] | str
@@ -28,7 +31,9 @@ def _shard(shard: Shard) -> tuple[int, int]:
     return int(parts[1]), int(parts[2])
 
 
-def sweep_message(file: SweepSource, device: str | None, shard: Shard | None) -> Message:
+def sweep_message(
+    link: Link, file: SweepSource, device: str | None, shard: Shard | None
+) -> Message:
     if isinstance(file, Misses):
         name, content = "misses", file.sweep_file.encode()
     elif isinstance(file, bytes):
@@ -38,6 +43,8 @@ def sweep_message(file: SweepSource, device: str | None, shard: Shard | None) ->
     else:
         name, content = file_label(file), read_file(file)
     index, count = (0, 1) if shard is None else _shard(shard)
-    return message(
+    sweep = message(
         "Sweep", content=content, name=name, device=device, shard_index=index, shard_count=count
     )
+    send_kernels_of(link, sweep, Path(name or "").parent)
+    return sweep

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <vector>
@@ -9,8 +10,10 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "kernels/backends/cuda/dialect.cl.inc"
+#include "kernels/backends/cuda/standard.cl.inc"
 #include "kernels/backends/gpu/recipe.h"
 
 namespace hone::cuda {
@@ -48,11 +51,43 @@ absl::StatusOr<Compiler> Compiler::Load(int major) {
 }
 
 absl::StatusOr<std::string> Compiler::Compile(const std::string& source, int architecture) const {
-  const std::string text =
-      absl::StrCat(kDialectSource, absl::StrReplaceAll(source, gpu::BinaryEdits(source)));
+  // Division and square roots are as exact as OpenCL's.
+  return Build(absl::StrCat(kDialectSource, absl::StrReplaceAll(source, gpu::BinaryEdits(source))),
+               architecture, {"-std=c++17", "-prec-div=false", "-prec-sqrt=false"}, "");
+}
+
+absl::StatusOr<std::string> Compiler::CompileUsers(const std::string& source, int architecture,
+                                                   const std::string& options,
+                                                   const std::string& kernel) const {
+  std::vector<std::string> kept = absl::StrSplit(options, '\n', absl::SkipEmpty());
+  // These are nvcc's, or name a GPU that may not be this one. NVRTC always optimises.
+  std::erase_if(kept, [](const std::string& option) {
+    return std::ranges::any_of(
+        std::array{"-O", "-arch", "-code", "-gencode", "--gpu-", "--generate-code", "-Xcompiler"},
+        [&](const char* start) { return option.starts_with(start); });
+  });
+  if (Dl_info found; dladdr(dlsym(library_, "nvrtcVersion"), &found)) {
+    const auto folder = std::filesystem::path(found.dli_fname).parent_path();
+    for (const char* headers : {"../include", "../../cuda_runtime/include"})
+      kept.push_back("-I" + (folder / headers).string());
+  }
+  kept.emplace_back("-I/usr/local/cuda/include");
+  return Build(source, architecture, std::move(kept), kernel);
+}
+
+absl::StatusOr<std::string> Compiler::Build(const std::string& source, int architecture,
+                                            std::vector<std::string> words,
+                                            const std::string& kernel) const {
+  // NVRTC has none of the host's headers, and has built in most of what kernels want from them.
+  constexpr const char* kHeaderNames[] = {"stdint.h", "cstdint", "float.h",  "cfloat",  "limits.h",
+                                          "climits",  "math.h",  "cmath",    "stdio.h", "cstdio",
+                                          "stdlib.h", "cuda.h",  "assert.h", "stddef.h"};
+  const std::vector<const char*> headers(std::size(kHeaderNames), kStandardSource);
   void* program = nullptr;
-  if (Call("nvrtcCreateProgram", &program, text.c_str(), "kernel.cl", 0, nullptr, nullptr) != 0)
+  if (Call("nvrtcCreateProgram", &program, source.c_str(), "kernel.cl",
+           int{std::size(kHeaderNames)}, headers.data(), kHeaderNames) != 0) {
     return ResourceExhausted("NVRTC cannot start a program");
+  }
   const absl::Cleanup destroy = [&] { Call("nvrtcDestroyProgram", &program); };
   const auto read = [&](const std::string& function) {
     size_t size = 0;
@@ -63,12 +98,17 @@ absl::StatusOr<std::string> Compiler::Compile(const std::string& source, int arc
   };
 
   const std::string target = absl::StrCat("-arch=sm_", architecture, architecture == 90 ? "a" : "");
-  // Division and square roots are as exact as OpenCL's.
-  const char* const options[] = {target.c_str(),    "-std=c++17",       "-default-device",
-                                 "-prec-div=false", "-prec-sqrt=false", "-w"};
-  const int error = Call("nvrtcCompileProgram", program, int{std::size(options)}, options);
-  if (error == 0) return read("nvrtcGetCUBIN");
-  return Internal("NVRTC error ", error, ": ", read("nvrtcGetProgramLog").c_str());
+  std::vector<const char*> options = {target.c_str(), "-default-device", "-w"};
+  for (const std::string& word : words) options.push_back(word.c_str());
+  if (!kernel.empty()) Call("nvrtcAddNameExpression", program, kernel.c_str());
+  if (const int error =
+          Call("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data())) {
+    return Internal("NVRTC error ", error, ":\n", read("nvrtcGetProgramLog").c_str());
+  }
+  if (kernel.empty()) return read("nvrtcGetCUBIN");
+  const char* lowered = "";
+  Call("nvrtcGetLoweredName", program, kernel.c_str(), &lowered);
+  return read("nvrtcGetCUBIN") + '\0' + lowered;
 }
 
 }  // namespace hone::cuda

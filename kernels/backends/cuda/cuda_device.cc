@@ -3,6 +3,7 @@
 #include "absl/strings/escaping.h"
 #include "base/status.h"
 #include "kernels/backends/cuda/dialect.cl.inc"
+#include "kernels/backends/cuda/standard.cl.inc"
 #include "kernels/backends/gpu/runtime/binary_folder.h"
 
 namespace hone::cuda {
@@ -105,12 +106,20 @@ void CudaDevice::FreeScratch() {
   if (context.ok()) (*context)->Finish(drop).IgnoreError();
 }
 
-absl::StatusOr<std::shared_ptr<const std::string>> CudaDevice::BinaryOf(const std::string& source) {
-  return binaries_.Get(source, [&]() -> absl::StatusOr<std::shared_ptr<const std::string>> {
-    const std::string key = absl::StrCat(info_.isa, info_.driver, kDialectSource, source);
+absl::StatusOr<std::shared_ptr<const std::string>> CudaDevice::BinaryOf(const std::string& source,
+                                                                        const gpu::Recipe* users) {
+  const std::string program =
+      users ? absl::StrCat(users->build_options, "\n\n", users->launches[0].kernel, "\n", source)
+            : source;
+  return binaries_.Get(program, [&]() -> absl::StatusOr<std::shared_ptr<const std::string>> {
+    const std::string key =
+        absl::StrCat(info_.isa, info_.driver, users ? kStandardSource : kDialectSource, program);
     std::optional<std::string> binary = gpu::LoadBinary(program_cache_, key);
     if (!binary) {
-      HONE_ASSIGN_OR_RETURN(binary, compiler_.Compile(source, architecture_));
+      HONE_ASSIGN_OR_RETURN(
+          binary, users ? compiler_.CompileUsers(source, architecture_, users->build_options,
+                                                 users->launches[0].kernel)
+                        : compiler_.Compile(source, architecture_));
       gpu::SaveBinary(program_cache_, key, *binary);
     }
     return std::make_shared<const std::string>(*std::move(binary));

@@ -34,7 +34,9 @@ class CudaDevice final : public gpu::RecipeDevice {
   // ABORTED once it is lost.
   absl::StatusOr<std::shared_ptr<Context>> CurrentContext();
 
-  absl::StatusOr<std::shared_ptr<const std::string>> BinaryOf(const std::string& source);
+  // `users` is the recipe, if the source is a user's.
+  absl::StatusOr<std::shared_ptr<const std::string>> BinaryOf(const std::string& source,
+                                                              const gpu::Recipe* users = nullptr);
 
   // Whether a kernel can start before the one before it has ended.
   bool overlaps() const { return overlaps_; }

@@ -27,6 +27,24 @@ struct Addresses {
   void* prepared;
 };
 
+// The driver reads what the kernel takes, however much it is given.
+absl::Status CheckArguments(Handle kernel, const gpu::Launch& launch) {
+  const auto& parameter_of = Driver::Get().ParameterOf;
+  if (!parameter_of.address) return absl::OkStatus();
+  size_t takes = 0;
+  for (size_t offset = 0, size = 0; parameter_of(kernel, takes, &offset, &size).ok(); ++takes) {
+    if (takes >= launch.arguments.size()) continue;
+    const gpu::Argument& argument = launch.arguments[takes];
+    const auto* bytes = std::get_if<Bytes>(&argument.value);
+    if (const size_t given = bytes ? bytes->size() : sizeof(void*); given != size) {
+      return Internal("the argument ", argument.name, " has ", given,
+                      " bytes, and the kernel takes ", size);
+    }
+  }
+  if (takes == launch.arguments.size()) return absl::OkStatus();
+  return Internal("the kernel takes ", takes, " arguments, and is given ", launch.arguments.size());
+}
+
 class CudaPlan : public Plan {
  public:
   CudaPlan(CudaDevice& device, gpu::Recipe recipe, std::shared_ptr<const std::string> binary)
@@ -49,9 +67,13 @@ class CudaPlan : public Plan {
     HONE_RETURN_IF_ERROR(context->Finish([&](Handle stream) -> absl::Status {
       const bool prepared = std::ranges::all_of(calls, &Operands::prepared);
       HONE_ASSIGN_OR_RETURN(void* const scratch, context->Scratch(scratch_bytes(prepared)));
+      if (recipe_.is_users) {
+        HONE_RETURN_IF_ERROR(CheckArguments(kernels[0], recipe_.launches[0]));
+        HONE_RETURN_IF_ERROR(FillSymbols(kernels[0], Addresses(calls[0]), stream));
+      }
       for (size_t first = 0; first < calls.size(); first += burst) {
         const absl::Span<const Operands> some = calls.subspan(first, burst);
-        if (calls.size() > 1)
+        if (calls.size() > 1 || recipe_.is_users)
           HONE_RETURN_IF_ERROR(Hold(*context, stream, some.size() * kernels.size() + 2));
         const auto enqueue = [&]() -> absl::Status {
           for (const Operands& operands : some) {
@@ -124,6 +146,25 @@ class CudaPlan : public Plan {
     return kernels;
   }
 
+  absl::Status FillSymbols(Handle kernel, const Addresses& at, Handle stream) const {
+    const Driver& driver = Driver::Get();
+    Handle module = nullptr;
+    HONE_RETURN_IF_ERROR(driver.ModuleOf(&module, kernel));
+    for (const auto& [name, memory, bytes, optional] : recipe_.symbols) {
+      void* place = nullptr;
+      size_t room = 0;
+      if (!driver.FindSymbol(&place, &room, module, name.c_str()).ok()) {
+        if (optional) continue;
+        return Internal("the program has no __constant__ or __device__ variable ", name);
+      }
+      if (bytes > room)
+        return Internal("the variable ", name, " has ", room, " bytes, and is given ", bytes);
+      HONE_RETURN_IF_ERROR(
+          driver.Copy(place, Locate(memory, {at.inputs, at.outputs}), bytes, stream));
+    }
+    return absl::OkStatus();
+  }
+
   // Keeps the stream busy while the host queues that many launches.
   absl::Status Hold(Context& context, Handle stream, size_t launches) const {
     HONE_ASSIGN_OR_RETURN(const auto binary, device_.BinaryOf(kGateSource));
@@ -170,17 +211,21 @@ class CudaPlan : public Plan {
           arguments[i] = &addresses[i];
         } else if (const auto* fields = std::get_if<std::vector<int64_t>>(&value)) {
           arguments[i] = fields->data();
+        } else if (const auto* bytes = std::get_if<Bytes>(&value)) {
+          arguments[i] = bytes->data();
         } else {
           arguments[i] =
               std::visit([](const auto& number) -> const void* { return &number; }, value);
         }
       }
-      const LaunchConfig config = {{static_cast<unsigned>(launch.groups), 1, 1},
-                                   {static_cast<unsigned>(launch.group_size), 1, 1},
-                                   static_cast<unsigned>(launch.pool_bytes),
-                                   call.stream,
-                                   &kMayOverlap,
-                                   launch.overlaps && device_.overlaps()};
+      LaunchConfig config = {{static_cast<unsigned>(launch.groups)},
+                             {static_cast<unsigned>(launch.group_size)},
+                             static_cast<unsigned>(launch.pool_bytes),
+                             call.stream,
+                             &kMayOverlap,
+                             launch.overlaps && device_.overlaps()};
+      std::ranges::copy(launch.groups_yz, config.grid + 1);
+      std::ranges::copy(launch.group_size_yz, config.block + 1);
       HONE_RETURN_IF_ERROR(Driver::Get().Launch(&config, kernels[index], arguments, nullptr));
     }
     return absl::OkStatus();
@@ -205,7 +250,9 @@ absl::StatusOr<std::unique_ptr<Plan>> CudaDevice::Build(gpu::Recipe recipe) {
     if (launch.arguments.size() > kMostArguments)
       return InvalidArgument(launch.kernel, " has over ", kMostArguments, " arguments");
   }
-  HONE_ASSIGN_OR_RETURN(auto binary, BinaryOf(recipe.Source()));
+  HONE_ASSIGN_OR_RETURN(auto binary,
+                        BinaryOf(recipe.Source(), recipe.is_users ? &recipe : nullptr));
+  if (recipe.is_users) recipe.launches[0].kernel = binary->substr(binary->rfind('\0') + 1);
   return std::make_unique<CudaPlan>(*this, std::move(recipe), std::move(binary));
 }
 

@@ -81,6 +81,9 @@ struct Driver {
   Function<Handle*, const void*> LoadModule{"cuModuleLoadData"};
   Function<Handle> UnloadModule{"cuModuleUnload"};
   Function<Handle*, Handle, const char*> FindKernel{"cuModuleGetFunction"};
+  Function<void**, size_t*, Handle, const char*> FindSymbol{"cuModuleGetGlobal_v2"};
+  Function<Handle*, Handle> ModuleOf{"cuFuncGetModule"};
+  Function<Handle, size_t, size_t*, size_t*> ParameterOf{"cuFuncGetParamInfo"};  // from CUDA 12.4
   Function<Handle, int, int> SetKernelAttribute{"cuFuncSetAttribute"};
   Function<const LaunchConfig*, Handle, const void**, void**> Launch{"cuLaunchKernelEx"};
 };

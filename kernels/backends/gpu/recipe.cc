@@ -29,7 +29,9 @@ Recipe& Recipe::Append(absl::string_view text) {
   return *this;
 }
 
-std::string Recipe::Source() const { return absl::StrCat(kLanguageSource, definitions, body); }
+std::string Recipe::Source() const {
+  return absl::StrCat(is_users ? "" : kLanguageSource, definitions, body);
+}
 
 Recipe& Recipe::Pool(absl::string_view kernel, int64_t bytes) {
   for (Launch& launch : launches) {

@@ -4,6 +4,7 @@
 #ifndef HONE_KERNELS_BACKENDS_GPU_RECIPE_H_
 #define HONE_KERNELS_BACKENDS_GPU_RECIPE_H_
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -52,13 +53,26 @@ struct Memory {
   size_t index;  // among the problem's inputs or outputs
 };
 
-struct Argument {
-  std::string name;
-  // The array is a struct of longs, passed by value. Memory that the call lacks is a null pointer.
-  std::variant<Memory, int32_t, int64_t, float, std::vector<int64_t>> value;
+// Local memory of this many bytes, as an argument of an OpenCL kernel.
+struct Local {
+  int64_t bytes = 0;
 };
 
-// Launches are one-dimensional.
+struct Argument {
+  std::string name;
+  // The array is a struct of longs, passed by value, as Bytes are. Memory that the call lacks is a
+  // null pointer.
+  std::variant<Memory, int32_t, int64_t, float, std::vector<int64_t>, Bytes, Local> value;
+};
+
+// A variable of a CUDA program, which gets a copy of some memory before the first launch.
+struct Symbol {
+  std::string name;
+  Memory memory;
+  int64_t bytes = 0;
+  bool optional = false;  // the program may lack it
+};
+
 struct Launch {
   std::string kernel;
   std::vector<Argument> arguments;
@@ -69,6 +83,7 @@ struct Launch {
   std::string constant_layout;
   int64_t pool_bytes = 0;  // of its LOCAL_POOL
   bool overlaps = false;   // it has AWAIT_EARLIER, so it may start early
+  std::array<int64_t, 2> groups_yz = {1, 1}, group_size_yz = {1, 1};
 
   bool constant() const { return !constant_layout.empty(); }
 };
@@ -93,11 +108,16 @@ struct Recipe {
   Argument Index(std::string name, int64_t value) const;
 
   bool wide_index = false;
-  const char* build_options = kBuildOptions;
+  std::string build_options = kBuildOptions;
   std::string definitions;
   std::string body;
   std::map<Memory, int64_t> scratch_bytes;
   std::vector<Launch> launches;
+
+  // A user's program is in the back end's own language, and is built as it stands. It has one
+  // launch, whose kernel may be any C++ name in CUDA. Its build options are one on each line.
+  bool is_users = false;
+  std::vector<Symbol> symbols;
 };
 
 // `device` must be an OpenCL or a CUDA device. The plan goes on working when the device gets a new

@@ -76,7 +76,7 @@ absl::StatusOr<cl::Program> Programs::Build(cl::Program program, std::string opt
   const cl_int error = program.build(std::vector{device_}, options.c_str());
   if (error == CL_SUCCESS) return program;
   const std::string log = program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device_);
-  return StatusOf(error, absl::StrCat("building a kernel: ", log.substr(0, kLogBytes)));
+  return StatusOf(error, absl::StrCat("building a kernel:\n", log.substr(0, kLogBytes)));
 }
 
 }  // namespace hone::opencl

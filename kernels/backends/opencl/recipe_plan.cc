@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "absl/strings/str_replace.h"
 #include "base/status.h"
 #include "kernels/backends/gpu/recipe.h"
 #include "kernels/backends/opencl/burst.h"
@@ -38,8 +39,10 @@ cl_int SetArgument(cl::Kernel& kernel, cl_uint index, const gpu::Argument& argum
           return kernel.setArg(index, buffers[value]);
         } else if constexpr (std::is_arithmetic_v<T>) {
           return kernel.setArg(index, value);
+        } else if constexpr (std::is_same_v<T, gpu::Local>) {
+          return kernel.setArg(index, cl::Local(value.bytes));
         } else {
-          return kernel.setArg(index, value.size() * sizeof(int64_t), value.data());
+          return kernel.setArg(index, value.size() * sizeof value[0], value.data());
         }
       },
       argument.value);
@@ -98,15 +101,17 @@ class Launcher {
 
   absl::Status Enqueue(size_t index, Bindings& buffers, cl::Event* event) {
     const gpu::Launch& launch = recipe_.launches[index];
-    cl_int error = CL_SUCCESS;
-    for (cl_uint i = 0; i < launch.arguments.size() && error == CL_SUCCESS; ++i) {
-      error = SetArgument(kernels_[index], i, launch.arguments[i], buffers);
+    for (cl_uint i = 0; i < launch.arguments.size(); ++i) {
+      const gpu::Argument& argument = launch.arguments[i];
+      if (const cl_int error = SetArgument(kernels_[index], i, argument, buffers))
+        return StatusOf(error, absl::StrCat("passing ", argument.name, " to ", launch.kernel));
     }
-    if (error == CL_SUCCESS) {
-      error = context_.queue().enqueueNDRangeKernel(kernels_[index], cl::NullRange,
-                                                    launch.groups * launch.group_size,
-                                                    launch.group_size, nullptr, event);
-    }
+    const auto [y, z] = launch.group_size_yz;
+    const cl::NDRange items(launch.groups * launch.group_size, launch.groups_yz[0] * y,
+                            launch.groups_yz[1] * z);
+    const cl_int error =
+        context_.queue().enqueueNDRangeKernel(kernels_[index], cl::NullRange, items,
+                                              cl::NDRange(launch.group_size, y, z), nullptr, event);
     return error == CL_SUCCESS ? absl::OkStatus() : StatusOf(error, "launching " + launch.kernel);
   }
 
@@ -172,15 +177,22 @@ class RecipePlan : public Plan {
   absl::StatusOr<std::shared_ptr<const KeptKernels>> KernelsIn(Context& context) {
     const std::lock_guard lock(mutex_);
     if (kernels_ && kernels_->In(context)) return kernels_;
+    const std::string options = absl::StrReplaceAll(recipe_.build_options, {{"\n", " "}});
     HONE_ASSIGN_OR_RETURN(const cl::Program program,
-                          context.programs().Get(recipe_.Source(), recipe_.build_options));
+                          context.programs().Get(recipe_.Source(), options));
     Kernels kernels;
     for (const gpu::Launch& launch : recipe_.launches) {
       cl_int error;
       kernels.emplace_back(program, launch.kernel.c_str(), &error);
       HONE_RETURN_IF_ERROR(StatusOf(error, "creating the kernel " + launch.kernel));
-      if (const int64_t most = device_.MostItems(kernels.back()); launch.group_size > most) {
-        return Internal("the kernel ", launch.kernel, " needs work groups of ", launch.group_size,
+      if (const size_t takes = kernels.back().getInfo<CL_KERNEL_NUM_ARGS>();
+          takes != launch.arguments.size()) {
+        return Internal("the kernel ", launch.kernel, " takes ", takes, " arguments, and is given ",
+                        launch.arguments.size());
+      }
+      const int64_t items = launch.group_size * launch.group_size_yz[0] * launch.group_size_yz[1];
+      if (const int64_t most = device_.MostItems(kernels.back()); items > most) {
+        return Internal("the kernel ", launch.kernel, " needs work groups of ", items,
                         " items, and as built it can have ", most);
       }
     }

@@ -12,6 +12,7 @@
 #include "kernels/core/plan.h"
 #include "kernels/core/problem.h"
 #include "kernels/core/verify/case.h"
+#include "kernels/core/verify/guarded.h"
 
 namespace hone {
 
@@ -34,22 +35,16 @@ class Verifier {
     std::vector<std::unique_ptr<Buffer>> originals;  // copies of the inputs, which no plan sees
     std::vector<std::unique_ptr<Buffer>> accepted;   // right outputs, if the case is exact
   };
-  struct Output {
-    std::unique_ptr<Buffer> arena;  // guard, output, guard
-    std::unique_ptr<Buffer> slice;
-  };
 
   explicit Verifier(Device& device) : device_(device) {}
 
-  absl::StatusOr<std::unique_ptr<Buffer>> Clone(const Buffer& buffer);
   absl::StatusOr<double> Run(Plan& plan, const Operands& operands, Loaded& loaded);
   absl::Status CheckSurroundings(const Loaded& loaded) const;
   absl::Status CheckOutput(Loaded& loaded, size_t index);
 
   Device& device_;
   std::vector<Loaded> cases_;
-  std::unique_ptr<Buffer> guard_;  // what must still lie on each side of an output
-  std::vector<Output> outputs_;
+  std::vector<verify::Guarded> outputs_;
 };
 
 }  // namespace hone

@@ -22,13 +22,18 @@
 namespace hone {
 namespace {
 
-// A config for hardware that is elsewhere cannot be checked, so it must be one that passed there.
+// A config whose hardware or source is elsewhere cannot be checked, so it must be one that passed.
 absl::Status CheckPassedElsewhere(const EngineContext& context, const db::Entry& entry,
                                   absl::string_view config) {
   HONE_ASSIGN_OR_RETURN(const std::vector<db::Trial> trials,
                         context.store->Trials(entry.subject.key));
   for (const db::Trial& trial : trials) {
     if (trial.config == config && trial.outcome == db::Outcome::kOk) return absl::OkStatus();
+  }
+  if (context.devices.WithModel(entry.subject.key.model)) {
+    return InvalidArgument(config,
+                           " has passed no trial; to have it checked, name the entry by its "
+                           "problem, with the kernel's T1 file");
   }
   return InvalidArgument("this machine has no ", entry.subject.device_name,
                          ", so it can pin only a config that passed a trial there, and ", config,
@@ -49,7 +54,7 @@ absl::Status MeasureMissingPeaks(EngineContext& context, const db::Filter& filte
     const db::Verdict& verdict = entry.verdicts[0];
     HONE_ASSIGN_OR_RETURN(const auto local,
                           context.store->LocalTrial(key, verdict.config, verdict.stamp));
-    const absl::StatusOr<Problem> problem = ParseProblem(entry.subject.problem);
+    const absl::StatusOr<Problem> problem = ParseStoredProblem(entry.subject.problem);
     if (!local || local->purpose == db::Purpose::kCheck || !problem.ok()) return absl::OkStatus();
     covered.emplace(key.model, key.kind);
     EnsurePeak(context, *managed, PeakDType(*problem)).IgnoreError();
@@ -66,7 +71,7 @@ absl::StatusOr<std::set<std::string>> EntriesThatJobsAwait(db::Store& store) {
     if (job.finished()) break;
     HONE_ASSIGN_OR_RETURN(const std::vector<db::Task> tasks, queue.Tasks(job.id));
     for (const db::Task& task : tasks) {
-      const absl::StatusOr<Problem> problem = ParseProblem(task.problem);
+      const absl::StatusOr<Problem> problem = ParseStoredProblem(task.problem);
       if (task.state != db::TaskState::kPending || !problem.ok()) continue;
       ids.insert(db::Key{task.model, problem->key().kind, problem->key().sizes}.Id());
     }
@@ -78,7 +83,7 @@ absl::StatusOr<std::set<std::string>> EntriesThatJobsAwait(db::Store& store) {
 absl::StatusOr<std::vector<db::Entry>> TwinsOf(const EngineContext& context,
                                                const db::Entry& entry) {
   const ManagedDevice* managed = context.devices.WithModel(entry.subject.key.model);
-  const absl::StatusOr<Problem> problem = ParseProblem(entry.subject.problem);
+  const absl::StatusOr<Problem> problem = ParseStoredProblem(entry.subject.problem);
   if (!managed || !problem.ok()) return std::vector<db::Entry>();
   HONE_ASSIGN_OR_RETURN(std::vector<db::Entry> entries, context.EntriesOf(*problem, *managed));
   std::erase_if(entries, [&](const db::Entry& other) { return other.id == entry.id; });
@@ -113,10 +118,10 @@ absl::StatusOr<CacheEntry> Cache::SetPin(const db::Subject& subject,
 absl::StatusOr<EntryDetails> Cache::Show(const EntryRef& ref) {
   HONE_ASSIGN_OR_RETURN(const db::Entry entry, Locate(ref));
   EntryDetails details;
-  HONE_ASSIGN_OR_RETURN(details.entry, Describe(context_, entry));
+  HONE_ASSIGN_OR_RETURN(details.entry, Describe(context_, entry, ref.problem));
   HONE_ASSIGN_OR_RETURN(const std::vector<db::Trial> trials,
                         context_.store->Trials(entry.subject.key));
-  const db::IsCurrent is_current = CurrentFor(context_, entry);
+  const db::IsCurrent is_current = CurrentFor(context_, entry, ref.problem);
   for (const db::Trial& trial : trials) {
     details.trials.push_back({trial, !is_current(trial.config, trial.stamp)});
   }
@@ -125,17 +130,23 @@ absl::StatusOr<EntryDetails> Cache::Show(const EntryRef& ref) {
 
 absl::StatusOr<SourceFiles> Cache::Emit(const EntryRef& ref) {
   HONE_ASSIGN_OR_RETURN(const db::Entry entry, Locate(ref));
-  HONE_ASSIGN_OR_RETURN(const CacheEntry view, Describe(context_, entry));
+  HONE_ASSIGN_OR_RETURN(const CacheEntry view, Describe(context_, entry, ref.problem));
   if (view.config.empty()) return NotFound("entry ", entry.id, " has no winner yet; tune it first");
+  // The caller's own problem may have another alpha or scale than the one that was tuned.
+  HONE_ASSIGN_OR_RETURN(const Problem problem, ref.problem ? absl::StatusOr<Problem>(*ref.problem)
+                                                           : ParseStoredProblem(view.problem));
+  if (const auto& emit = problem.op().emit) {
+    if (view.stale && !view.pinned)
+      return FailedPrecondition("entry ", entry.id, " is stale; tune it again");
+    HONE_ASSIGN_OR_RETURN(const Config config, Config::Parse(view.config));
+    return emit(config);
+  }
   const ManagedDevice* managed = context_.devices.WithModel(view.device_model);
   if (!managed) {
     return FailedPrecondition(
         "a kernel's source depends on its device, so emit it on a machine that has a ",
         view.device_name);
   }
-  // The caller's own problem may have another alpha or scale than the one that was tuned.
-  HONE_ASSIGN_OR_RETURN(const Problem problem, ref.problem ? absl::StatusOr<Problem>(*ref.problem)
-                                                           : ParseProblem(view.problem));
   HONE_ASSIGN_OR_RETURN(const Config config, ResolveConfig(view.config, problem, managed->info()));
   return FindFamily(problem.op(), config.family())->Emit(problem, config, managed->info());
 }
@@ -155,7 +166,7 @@ absl::StatusOr<CacheEntry> Cache::Pin(const EntryRef& ref, absl::string_view giv
   } else {
     HONE_ASSIGN_OR_RETURN(entry, Locate(ref));
   }
-  const db::Verdict* winner = entry.Winner(CurrentFor(context_, entry));
+  const db::Verdict* winner = entry.Winner(CurrentFor(context_, entry, ref.problem));
   if (given.empty() && !winner) {
     return InvalidArgument("entry ", entry.id,
                            " has no winner to pin; tune it first, or give a config");
@@ -163,11 +174,13 @@ absl::StatusOr<CacheEntry> Cache::Pin(const EntryRef& ref, absl::string_view giv
   const std::string text = given.empty() ? winner->config : std::string(given);
 
   ManagedDevice* managed = context_.devices.WithModel(entry.subject.key.model, ref.device);
-  if (!managed) {
+  HONE_ASSIGN_OR_RETURN(const Problem problem, ref.problem&& ref.problem->user()
+                                                   ? absl::StatusOr<Problem>(*ref.problem)
+                                                   : ParseStoredProblem(entry.subject.problem));
+  if (!managed || problem.families().empty()) {
     if (!given.empty()) HONE_RETURN_IF_ERROR(CheckPassedElsewhere(context_, entry, text));
     return SetPin(entry.subject, text);
   }
-  HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem(entry.subject.problem));
   if (problem.empty())
     return InvalidArgument("an empty problem runs no kernel, so it has nothing to pin");
   HONE_ASSIGN_OR_RETURN(const Config config, ResolveConfig(text, problem, managed->info()));
@@ -229,7 +242,7 @@ absl::StatusOr<MissList> Cache::Misses(const CacheFilter& filter, bool all) {
   std::vector<SweepRow> rows;
   for (const auto& [subject, requests, last_at] : misses) {
     HONE_ASSIGN_OR_RETURN(std::optional<db::Entry> entry, context_.store->Find(subject.key));
-    HONE_ASSIGN_OR_RETURN(Problem problem, ParseProblem(subject.problem));
+    HONE_ASSIGN_OR_RETURN(Problem problem, ParseStoredProblem(subject.problem));
     const ManagedDevice* managed = context_.devices.WithModel(subject.key.model);
     if (managed) {
       HONE_ASSIGN_OR_RETURN(auto entries, context_.EntriesOf(problem, *managed));

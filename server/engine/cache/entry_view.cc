@@ -10,6 +10,7 @@
 #include "kernels/core/catalog.h"
 #include "kernels/core/problem_text.h"
 #include "server/engine/serving/config_checker.h"
+#include "tuner/cache_keys.h"
 
 namespace hone {
 namespace {
@@ -23,6 +24,7 @@ absl::StatusOr<std::vector<Problem>> ProblemsOfShape(const CacheQuery& query,
   absl::Status refusal;
   for (const Operator& op : AllOperators()) {
     if (!filter.op.empty() && filter.op != op.name) continue;
+    if (filter.op.empty() && !FindAttribute(op, "shape")) continue;
     absl::StatusOr<Problem> problem =
         ProblemFromOptions({{"op", op.name},
                             {"shape", query.shape},
@@ -86,16 +88,23 @@ absl::StatusOr<db::Page> PageByShape(const EngineContext& context, const CacheQu
 
 }  // namespace
 
-db::IsCurrent CurrentFor(const EngineContext& context, const db::Entry& entry) {
-  if (const ManagedDevice* managed = context.devices.WithModel(entry.subject.key.model)) {
-    return managed->is_current;
-  }
-  return [](absl::string_view config, const db::Stamp& stamp) {
-    return IsCurrentDigest(config, stamp.digest);
+db::IsCurrent CurrentFor(const EngineContext& context, const db::Entry& entry,
+                         const std::optional<Problem>& asked) {
+  const absl::StatusOr<Problem> problem =
+      asked ? *asked : ParseStoredProblem(entry.subject.problem);
+  const ManagedDevice* managed = context.devices.WithModel(entry.subject.key.model);
+  if (problem.ok() && !problem->families().empty())
+    return managed ? CurrentOn(managed->unprobed(), *problem) : CurrentAnywhere(*problem);
+  const auto latest = std::ranges::max_element(entry.verdicts, {}, &db::Verdict::at);
+  const std::string digest = latest == entry.verdicts.end() ? "" : latest->stamp.digest;
+  return [=, is_known = problem.ok()](absl::string_view, const db::Stamp& stamp) {
+    return is_known && (digest.empty() || stamp.digest == digest) &&
+           (!managed || stamp.driver == managed->unprobed().driver);
   };
 }
 
-absl::StatusOr<CacheEntry> Describe(const EngineContext& context, const db::Entry& entry) {
+absl::StatusOr<CacheEntry> Describe(const EngineContext& context, const db::Entry& entry,
+                                    const std::optional<Problem>& asked) {
   const ManagedDevice* managed = context.devices.WithModel(entry.subject.key.model);
   CacheEntry view = {.id = entry.id,
                      .device = managed ? managed->unprobed().id : "",
@@ -105,7 +114,7 @@ absl::StatusOr<CacheEntry> Describe(const EngineContext& context, const db::Entr
                      .pinned = entry.pin.has_value(),
                      .tuned_at = entry.pin ? entry.pin->at : absl::UnixEpoch(),
                      .name = entry.subject.name};
-  const db::IsCurrent is_current = CurrentFor(context, entry);
+  const db::IsCurrent is_current = CurrentFor(context, entry, asked);
   if (const db::Verdict* winner = entry.Winner(is_current)) {
     view.config = winner->config;
     view.kernel_us = winner->kernel_us;
@@ -131,11 +140,12 @@ TunedState TunedStateOf(const EngineContext& context, ConfigChecker& checker,
                         const Problem& problem, const db::Entry& entry) {
   const ManagedDevice* managed = context.devices.WithModel(entry.subject.key.model);
   const auto usable = [&](const std::string& text) -> absl::Status {
-    if (!managed) return absl::OkStatus();
+    if (!managed || problem.families().empty()) return absl::OkStatus();
     HONE_ASSIGN_OR_RETURN(const Config config, ResolveConfig(text, problem, managed->info()));
     return checker.Standing(problem, *managed, config).value_or(absl::OkStatus());
   };
-  const db::IsCurrent is_current = CurrentFor(context, entry);
+  const db::IsCurrent is_current = CurrentFor(
+      context, entry, problem.families().empty() ? std::nullopt : std::optional(problem));
   const db::Verdict* winner = entry.Winner(is_current);
   absl::Status fault;
   if (entry.pin && (fault = usable(entry.pin->config)).ok()) {
@@ -153,7 +163,7 @@ absl::StatusOr<db::Filter> StoreFilter(const EngineContext& context, const Cache
                        .dtype = absl::AsciiStrToLower(filter.dtype)};
   if (!result.op.empty()) HONE_RETURN_IF_ERROR(FindOperator(result.op).status());
   if (!result.dtype.empty()) {
-    HONE_ASSIGN_OR_RETURN(const DType dtype, ParseDType(result.dtype));
+    HONE_ASSIGN_OR_RETURN(const DType dtype, ParseDType(result.dtype, DType::kF64));
     result.dtype = std::string(NameOf(dtype));
   }
   if (IsAuto(filter.device)) return result;

@@ -12,9 +12,13 @@
 namespace hone {
 
 // For hardware that this machine lacks, the driver is unknown and only the kernels count.
-db::IsCurrent CurrentFor(const EngineContext& context, const db::Entry& entry);
+// `asked` is the caller's own problem, if the entry was found by one. A user's kernel is otherwise
+// taken to be as it was last tuned, unless its source is at hand.
+db::IsCurrent CurrentFor(const EngineContext& context, const db::Entry& entry,
+                         const std::optional<Problem>& asked = {});
 
-absl::StatusOr<CacheEntry> Describe(const EngineContext& context, const db::Entry& entry);
+absl::StatusOr<CacheEntry> Describe(const EngineContext& context, const db::Entry& entry,
+                                    const std::optional<Problem>& asked = {});
 
 // Whether an entry gives its problem a pin or a current winner that has not failed on this machine.
 struct TunedState {

@@ -8,7 +8,7 @@ namespace hone {
 
 db::ImportChecks ImportChecksOfThisBuild() {
   const auto check_subject = [](const db::Subject& subject) -> absl::Status {
-    HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem(subject.problem));
+    HONE_ASSIGN_OR_RETURN(const Problem problem, ParseStoredProblem(subject.problem));
     if (problem.key() == ProblemKey{subject.key.kind, subject.key.sizes}) return absl::OkStatus();
     return InvalidArgument("its kind and sizes are not those of its problem, ",
                            problem.key().ToString());

@@ -14,6 +14,7 @@
 #include "kernels/core/catalog.h"
 #include "kernels/core/problem_text.h"
 #include "server/engine/cache/peaks.h"
+#include "tuner/cache_keys.h"
 #include "tuner/sweep/shard.h"
 
 namespace hone {
@@ -78,7 +79,7 @@ class JobRun {
   // The current winner's budget, if there is such a winner and it is not noisy.
   std::optional<Budget> BudgetSpent(const Work& work) const {
     const auto entry = context_.store->Find(work.managed->KeyOf(work.problem));
-    const db::IsCurrent& is_current = work.managed->is_current;
+    const db::IsCurrent is_current = CurrentOn(work.managed->unprobed(), work.problem);
     const db::Verdict* winner = entry.ok() && *entry ? (*entry)->Winner(is_current) : nullptr;
     if (!winner || winner->noisy || !is_current(winner->config, winner->stamp)) return std::nullopt;
     return Budget::Parse(winner->budget);
@@ -185,6 +186,7 @@ absl::Status RunJob(EngineContext& context, const db::Job& job, const Cancelled&
 }
 
 absl::StatusOr<Budget> BudgetFor(Budget budget, const Problem& problem, const DeviceInfo& device) {
+  budget = budget.For(problem, device);
   if (budget.families.empty()) {
     for (const Family* family : FamiliesFor(problem, device))
       budget.families.emplace_back(family->name());

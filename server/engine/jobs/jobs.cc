@@ -43,7 +43,8 @@ absl::StatusOr<std::vector<PlacedRow>> ReadRows(const EngineContext& context,
                                                 const SweepRequest& request) {
   HONE_RETURN_IF_ERROR(request.budget.Check());
   HONE_RETURN_IF_ERROR(context.devices.Find(request.device).status());
-  HONE_ASSIGN_OR_RETURN(std::vector<SweepRow> rows, ReadSweep(request.text, request.file_name));
+  HONE_ASSIGN_OR_RETURN(std::vector<SweepRow> rows,
+                        ReadSweep(request.text, request.file_name, request.sent_kernels));
   std::map<int64_t, ManagedDevice*> by_line;
   for (const SweepRow& row : rows) {
     const absl::StatusOr<ManagedDevice*> managed = Place(context, request, row);

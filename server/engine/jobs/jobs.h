@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,7 @@ struct SweepRequest {
   Budget budget;
   int64_t shard = 0;  // from 0
   int64_t shards = 1;
+  std::map<std::string, std::string> sent_kernels;  // as ReadSweep takes them
 };
 
 struct JobDetails {

@@ -66,7 +66,7 @@ absl::StatusOr<ReportData> GatherReport(EngineContext& context, const db::Filter
       ++data.left_out;
       return absl::OkStatus();
     }
-    HONE_ASSIGN_OR_RETURN(const Problem problem, ParseProblem(entry.subject.problem));
+    HONE_ASSIGN_OR_RETURN(const Problem problem, ParseStoredProblem(entry.subject.problem));
     ProblemReport& report = data.problems.emplace_back();
     HONE_ASSIGN_OR_RETURN(report.entry, Describe(context, entry));
     report.flops = problem.flops();

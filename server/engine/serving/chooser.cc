@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "server/engine/serving/neighbours.h"
+#include "tuner/cache_keys.h"
 #include "tuner/trial_runner.h"
 
 namespace hone {
@@ -54,8 +55,9 @@ std::string Chooser::DecisionKey(const Problem& problem, const Request& request)
   for (const auto& managed : context_.devices.all()) {
     if (IsAuto(request.device) && !managed->SuitsAuto()) down += managed->unprobed().id;
   }
-  return absl::StrCat(generation_.load(), " ", checker_.news(), down, " ", problem.key().ToString(),
-                      " ", request.device.size(), " ", request.device, request.config);
+  return absl::StrCat(generation_.load(), " ", checker_.news(), down, " ",
+                      problem.user() ? problem.identity() : problem.key().ToString(), " ",
+                      request.device.size(), " ", request.device, request.config);
 }
 
 absl::StatusOr<ManagedDevice*> Chooser::PickDevice(const Problem& problem, absl::string_view device,
@@ -67,8 +69,9 @@ absl::StatusOr<ManagedDevice*> Chooser::PickDevice(const Problem& problem, absl:
   for (const auto& managed : context_.devices.all()) {
     if (!managed->SuitsAuto() || !CanRun(problem, managed->info())) continue;
     const std::vector<db::Entry> entries = OrNothing(context_.EntriesOf(problem, *managed));
-    const db::Verdict* winner = entries.empty() ? nullptr : entries[0].Winner(managed->is_current);
     const DeviceInfo& info = managed->info();
+    const db::Verdict* winner =
+        entries.empty() ? nullptr : entries[0].Winner(CurrentOn(info, problem));
     const bool has_time = winner && !winner->noisy;
     if (!has_time && info.location.empty()) return context_.devices.Find(device, &problem);
     is_tuned[info.location] |= has_time;
@@ -101,15 +104,16 @@ std::optional<Decision> Chooser::IfUsable(const Problem& problem, ManagedDevice&
 }
 
 std::optional<Decision> Chooser::FromOwnEntries(const Problem& problem, ManagedDevice& managed) {
+  const db::IsCurrent is_current = CurrentOn(managed.unprobed(), problem);
   for (const db::Entry& entry : OrNothing(context_.EntriesOf(problem, managed))) {
     if (entry.pin) {
       if (auto pinned = IfUsable(problem, managed, entry.pin->config, Origin::kPinned, entry))
         return pinned;
     }
-    const db::Verdict* winner = entry.Winner(managed.is_current);
+    const db::Verdict* winner = entry.Winner(is_current);
     if (!winner) continue;
     const Origin origin =
-        managed.is_current(winner->config, winner->stamp) ? Origin::kTuned : Origin::kStale;
+        is_current(winner->config, winner->stamp) ? Origin::kTuned : Origin::kStale;
     if (auto won = IfUsable(problem, managed, winner->config, origin, entry)) return won;
   }
   return std::nullopt;
@@ -121,7 +125,8 @@ absl::StatusOr<Decision> Chooser::FromDefaults(const Problem& problem, ManagedDe
       checker_.Standing(problem, managed, config).value_or(absl::OkStatus());
   if (standing.ok()) return DecisionFor(problem, managed, std::move(config), Origin::kDefault);
   for (const Family* family : FamiliesFor(problem, managed.info())) {
-    for (Config& guess : Guesses(*family, problem, managed.info())) {
+    for (Config& guess : problem.user() ? Defaults(problem, managed.info())
+                                        : Guesses(*family, problem, managed.info())) {
       if (checker_.Standing(problem, managed, guess).value_or(absl::OkStatus()).ok()) {
         return DecisionFor(problem, managed, std::move(guess), Origin::kDefault);
       }

@@ -9,34 +9,42 @@
 namespace hone {
 namespace {
 
-std::string CheckName(const db::Key& key, const Config& config) {
-  return absl::StrCat(key.Id(), config.ToString());
+std::string CheckName(const Problem& problem, const ManagedDevice& managed, const Config& config) {
+  return absl::StrCat(managed.KeyOf(problem).Id(), config.ToString(),
+                      problem.user() ? problem.identity() : "");
 }
 
 // Empty if no driver compiles the config.
 std::string ProgramName(const Problem& problem, const ManagedDevice& managed,
                         const Config& config) {
   const std::string program =
-      FindFamily(problem.op(), config.family())->Program(problem, config, managed.info());
-  return program.empty() ? "" : CheckName({managed.model, program}, config);
+      FindFamily(problem, config.family())->Program(problem, config, managed.info());
+  return program.empty() ? "" : db::Key{managed.model, program}.Id() + config.ToString();
 }
 
-absl::Status StatusOf(const db::Trial& trial) {
+absl::Status StatusOf(const db::Trial& trial, bool is_stored) {
   if (trial.outcome == db::Outcome::kOk) return absl::OkStatus();
-  return FailedPrecondition("the config ", trial.config, " failed on this problem: ", trial.reason,
-                            ". To try it again, tune the problem with --force");
+  return FailedPrecondition("the config ", trial.config,
+                            " failed on this problem: ", FirstError(trial.reason),
+                            is_stored ? ". To try it again, tune the problem with --force" : "");
 }
 
 }  // namespace
 
+std::optional<db::Trial> ConfigChecker::StoredTrial(const Problem& problem,
+                                                    const ManagedDevice& managed,
+                                                    const Config& config) {
+  return context_.store
+      ->LocalTrial(managed.KeyOf(problem), config.ToString(),
+                   StampOf(problem, config, managed.info()))
+      .value_or(std::nullopt);
+}
+
 std::optional<db::Trial> ConfigChecker::LastTrial(const Problem& problem,
                                                   const ManagedDevice& managed,
                                                   const Config& config) {
-  const db::Key key = managed.KeyOf(problem);
-  std::optional<db::Trial> trial =
-      context_.store->LocalTrial(key, config.ToString(), StampOf(problem, config, managed.info()))
-          .value_or(std::nullopt);
-  const auto kept = unsaved_.Find(CheckName(key, config));
+  std::optional<db::Trial> trial = StoredTrial(problem, managed, config);
+  const auto kept = unsaved_.Find(CheckName(problem, managed, config));
   if (kept && (!trial || trial->at < kept->at)) trial = *kept;
   return trial && !trial->Lapsed() ? trial : std::nullopt;
 }
@@ -46,20 +54,26 @@ std::optional<absl::Status> ConfigChecker::Standing(const Problem& problem,
                                                     const Config& config) {
   if (problem.empty()) return absl::OkStatus();
   const std::optional<db::Trial> trial = LastTrial(problem, managed, config);
-  return trial ? std::optional(StatusOf(*trial)) : std::nullopt;
+  if (!trial) return std::nullopt;
+  const bool is_stored = !problem.user() || !trial->id.empty();
+  if (problem.user() && is_stored && trial->outcome == db::Outcome::kOk) return std::nullopt;
+  return StatusOf(*trial, is_stored);
 }
 
 std::optional<double> ConfigChecker::Speedup(const Problem& problem, const ManagedDevice& managed,
                                              const Config& config) {
-  const std::optional<db::Trial> trial = LastTrial(problem, managed, config);
+  std::optional<db::Trial> trial = LastTrial(problem, managed, config);
+  // The check that each process makes of a user's kernel does not undo its race.
+  if (problem.user() && trial && trial->speedup == 0) trial = StoredTrial(problem, managed, config);
   return trial && trial->speedup > 0 ? std::optional(trial->speedup) : std::nullopt;
 }
 
 bool ConfigChecker::IsCleared(const Problem& problem, const ManagedDevice& managed,
                               const Config& config, bool is_default) {
   if (problem.empty()) return true;
-  if (doubted_.Find(CheckName(managed.KeyOf(problem), config))) return false;
+  if (doubted_.Find(CheckName(problem, managed, config))) return false;
   const auto has_standing = [&] { return Standing(problem, managed, config).has_value(); };
+  if (problem.user()) return has_standing();
   const std::string program = ProgramName(problem, managed, config);
   if (program.empty() || rehearsed_.Find(program)) return is_default || has_standing();
   // A GPU's programs are kept by hone, with a checksum. A CPU driver's cache may have been damaged.
@@ -68,14 +82,14 @@ bool ConfigChecker::IsCleared(const Problem& problem, const ManagedDevice& manag
 
 void ConfigChecker::Doubt(const Problem& problem, const ManagedDevice& managed,
                           const Config& config) {
-  doubted_.Put(CheckName(managed.KeyOf(problem), config), true);
+  doubted_.Put(CheckName(problem, managed, config), true);
   ++news_;
 }
 
 absl::Status ConfigChecker::Check(const Problem& problem, ManagedDevice& managed,
                                   const Config& config, const Cancelled& cancelled,
                                   bool is_default) {
-  const std::string task = CheckName(managed.KeyOf(problem), config);
+  const std::string task = CheckName(problem, managed, config);
   const auto run = [&] {
     const std::optional<absl::Status> standing = Standing(problem, managed, config);
     if (standing && !standing->ok()) return *standing;
@@ -91,7 +105,8 @@ absl::Status ConfigChecker::Check(const Problem& problem, ManagedDevice& managed
 
     doubted_.Forget(task);
     rehearsed_.Put(ProgramName(problem, managed, config), true);
-    const bool is_news = passed.ok() && !standing && (!is_default || managed.info().is_gpu);
+    const bool is_news =
+        passed.ok() && !standing && (!is_default || managed.info().is_gpu || problem.user());
     return is_news ? Remember(problem, managed, config, passed) : absl::OkStatus();
   };
   return workers_.InTurn(managed, problem, task, cancelled, run);
@@ -115,21 +130,23 @@ absl::Status ConfigChecker::Race(const Problem& problem, ManagedDevice& managed,
 absl::Status ConfigChecker::Remember(const Problem& problem, const ManagedDevice& managed,
                                      const Config& config, const absl::Status& passed,
                                      double speedup) {
-  const db::Trial trial = {.at = absl::Now(),
-                           .config = config.ToString(),
-                           .stamp = StampOf(problem, config, managed.info()),
-                           .purpose = db::Purpose::kCheck,
-                           .outcome = FaultOf(passed).value_or(db::Outcome::kOk),
-                           .reason = std::string(passed.message()),
-                           .speedup = speedup};
+  db::Trial trial = {.at = absl::Now(),
+                     .config = config.ToString(),
+                     .stamp = StampOf(problem, config, managed.info()),
+                     .purpose = db::Purpose::kCheck,
+                     .outcome = FaultOf(passed).value_or(db::Outcome::kOk),
+                     .reason = std::string(passed.message()),
+                     .speedup = speedup};
   const db::Subject subject = SubjectOf(problem, managed.info());
+  const bool is_stored = !problem.user() || speedup > 0;
   // A request does not wait for the end of an import.
-  if (!context_.store->Record(subject, trial, absl::Seconds(1)).ok() ||
+  if (!is_stored || !context_.store->Record(subject, trial, absl::Seconds(1)).ok() ||
       !Standing(problem, managed, config)) {
-    unsaved_.Put(CheckName(subject.key, config), trial);
+    if (problem.user()) trial.at = absl::Now();
+    unsaved_.Put(CheckName(problem, managed, config), trial);
   }
   news_ += !passed.ok() || speedup > 0;
-  return StatusOf(trial);
+  return StatusOf(trial, is_stored);
 }
 
 absl::StatusOr<double> ConfigChecker::Time(const Problem& problem, ManagedDevice& managed,

@@ -18,10 +18,12 @@ namespace hone {
 // Safe from any thread.
 class ConfigChecker {
  public:
-  explicit ConfigChecker(EngineContext& context) : context_(context), workers_(context) {}
+  ConfigChecker(EngineContext& context, WorkerPool& workers)
+      : context_(context), workers_(workers) {}
 
   // What is known of the config on this machine under today's stamp: nothing, that it passed, or
-  // FAILED_PRECONDITION that says how it failed.
+  // FAILED_PRECONDITION that says how it failed. A user's kernel may be right with some arguments
+  // alone, so it has passed only if this object has checked it with the problem's.
   std::optional<absl::Status> Standing(const Problem& problem, const ManagedDevice& managed,
                                        const Config& config);
 
@@ -56,7 +58,10 @@ class ConfigChecker {
  private:
   static constexpr int kRemembered = 10'000;
 
-  // The latest trial that counts.
+  std::optional<db::Trial> StoredTrial(const Problem& problem, const ManagedDevice& managed,
+                                       const Config& config);
+
+  // The latest trial that counts, stored or not.
   std::optional<db::Trial> LastTrial(const Problem& problem, const ManagedDevice& managed,
                                      const Config& config);
 
@@ -65,7 +70,7 @@ class ConfigChecker {
                         const absl::Status& passed, double speedup = 0);
 
   EngineContext& context_;
-  WorkerPool workers_;
+  WorkerPool& workers_;
   LruCache<db::Trial> unsaved_{kRemembered};  // checks that the cache could not take
   LruCache<bool> rehearsed_{kRemembered};     // by program
   LruCache<bool> doubted_{kRemembered};

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "kernels/core/catalog.h"
 #include "kernels/core/problem_text.h"
+#include "tuner/cache_keys.h"
 
 namespace hone {
 namespace {
@@ -47,7 +48,9 @@ std::vector<std::string> KindsLike(const Problem& problem) {
 // So this takes what the tuning changed, and leaves the rest to the family's rule.
 std::optional<Config> CarryOver(const Config& winner, const db::Entry& home, const Family& family,
                                 const Problem& problem, const DeviceInfo& device) {
-  const absl::StatusOr<Problem> there = ParseProblem(home.subject.problem);
+  // A user's kernel has the same default at every size.
+  const absl::StatusOr<Problem> there =
+      problem.user() ? problem : ParseProblem(home.subject.problem);
   if (!there.ok() || !family.Supports(*there, device).ok()) return std::nullopt;
   const Config before = Guesses(family, *there, device).front();
   Config wish = Guesses(family, problem, device).front();
@@ -62,7 +65,7 @@ std::optional<BorrowedConfig> BorrowFrom(const db::Entry& entry, ConfigChecker& 
   const db::Key &from = entry.subject.key, to = managed.KeyOf(problem);
   const bool is_own = from.kind == to.kind && from.sizes == to.sizes;
   if (is_own || !WithinReach(from, to, problem.op().size_weights)) return {};
-  const db::Verdict* verdict = entry.Winner(managed.is_current);
+  const db::Verdict* verdict = entry.Winner(CurrentOn(managed.unprobed(), problem));
   if (!verdict || verdict->noisy || verdict->default_us < kLeastGain * verdict->kernel_us)
     return {};
   const absl::StatusOr<Config> winner = Config::Parse(verdict->config);

@@ -8,7 +8,8 @@
 namespace hone {
 namespace {
 
-bool CanBorrow(const Decision& decision, const std::byte* data, DType dtype) {
+bool CanBorrow(const Step& step, const Decision& decision, const std::byte* data, DType dtype) {
+  if (step.problem.user()) return true;  // it is only copied, to and from a worker
   return decision.managed->info().backend == Backend::kCpu &&
          reinterpret_cast<uintptr_t>(data) % SizeOf(dtype) == 0;
 }
@@ -77,8 +78,24 @@ absl::StatusOr<double> Runner::RunPlan(const Problem& problem, const Decision& d
   return time;
 }
 
+absl::StatusOr<double> Runner::RunInWorker(const Problem& problem, const Decision& decision,
+                                           const Operands& operands, const Cancelled& cancelled) {
+  absl::StatusOr<double> time;
+  const auto serve = [&](Tuner& tuner) {
+    return (time = tuner.Serve(problem, decision.config, operands, cancelled)).status();
+  };
+  const std::string task = absl::StrCat("call ", reinterpret_cast<uintptr_t>(&time));
+  const absl::Status ran = workers_.InTurn(*decision.managed, problem, task, cancelled, [&] {
+    return workers_.Run(*decision.managed, problem, serve);
+  });
+  if (absl::IsFailedPrecondition(ran))
+    return FailedPrecondition(decision.choice.config, " failed in this call: ", ran.message());
+  return ran.ok() ? time : ran;
+}
+
 absl::StatusOr<double> Runner::RunStep(const Step& step, const Decision& decision,
-                                       const Results& earlier, Operands& operands) {
+                                       const Results& earlier, Operands& operands,
+                                       const Cancelled& cancelled) {
   if (step.problem.empty()) return 0.0;
   const ResidentTensor* constant = nullptr;
   const auto first_constant = std::ranges::find(step.problem.inputs(), true, &TensorSpec::constant);
@@ -93,7 +110,7 @@ absl::StatusOr<double> Runner::RunStep(const Step& step, const Decision& decisio
     } else {
       const HostBytes bytes = std::get<HostBytes>(source);
       std::shared_ptr<Buffer>& buffer = from_host.emplace_back();
-      if (CanBorrow(decision, bytes.data(), input->dtype)) {
+      if (CanBorrow(step, decision, bytes.data(), input->dtype)) {
         buffer = std::make_shared<HostView>(const_cast<std::byte*>(bytes.data()), bytes.size());
       } else {
         HONE_ASSIGN_OR_RETURN(buffer,
@@ -103,6 +120,7 @@ absl::StatusOr<double> Runner::RunStep(const Step& step, const Decision& decisio
       operands.inputs.push_back(buffer.get());
     }
   }
+  if (step.problem.user()) return RunInWorker(step.problem, decision, operands, cancelled);
   return RunPlan(step.problem, decision, operands, constant);
 }
 
@@ -112,14 +130,15 @@ absl::StatusOr<double> Runner::RunToHost(const Step& step, const Decision& decis
   absl::InlinedVector<std::pair<std::byte*, std::shared_ptr<Buffer>>, 2> outputs;
   for (const TensorSpec& result : step.problem.outputs()) {
     auto& [place, buffer] = outputs.emplace_back(request.output(result.bytes()), nullptr);
-    if (CanBorrow(decision, place, result.dtype)) {
+    if (CanBorrow(step, decision, place, result.dtype)) {
       buffer = std::make_shared<HostView>(place, result.bytes());
     } else {
       HONE_ASSIGN_OR_RETURN(buffer, memory_.Of(decision.choice.device).Allocate(result.bytes()));
     }
     operands.outputs.push_back(buffer.get());
   }
-  HONE_ASSIGN_OR_RETURN(const double kernel_us, RunStep(step, decision, earlier, operands));
+  HONE_ASSIGN_OR_RETURN(const double kernel_us,
+                        RunStep(step, decision, earlier, operands, request.cancelled));
   for (const auto& [place, buffer] : outputs) {
     if (buffer->host_data() != place)
       HONE_RETURN_IF_ERROR(buffer->Read(0, absl::MakeSpan(place, buffer->size())));
@@ -146,7 +165,7 @@ absl::Status Runner::Run(const ChainRequest& request,
       results[i].push_back(tensor);
       operands.outputs.push_back(&tensor->buffer());
     }
-    return RunStep(step, *decisions[i], results, operands);
+    return RunStep(step, *decisions[i], results, operands, request.cancelled);
   };
   for (size_t i = 0; i < count; ++i) {
     if (i > 0) HONE_RETURN_IF_ERROR(Cancellation(request.cancelled));

@@ -20,10 +20,11 @@ namespace hone {
 // Safe from any thread.
 class Runner {
  public:
-  Runner(EngineContext& context, Memory& memory, ConfigChecker& checker)
+  Runner(EngineContext& context, Memory& memory, ConfigChecker& checker, WorkerPool& workers)
       : context_(context),
         memory_(memory),
         checker_(checker),
+        workers_(workers),
         plans_(context.options.limits.plans) {}
 
   // Pre-empts tuning while it works. Every step has passed CheckSources, and has a decision for the
@@ -49,13 +50,16 @@ class Runner {
   absl::StatusOr<double> RunToHost(const Step& step, const Decision& decision,
                                    const Results& earlier, const ChainRequest& request);
   absl::StatusOr<double> RunStep(const Step& step, const Decision& decision, const Results& earlier,
-                                 Operands& operands);
+                                 Operands& operands, const Cancelled& cancelled);
+  absl::StatusOr<double> RunInWorker(const Problem& problem, const Decision& decision,
+                                     const Operands& operands, const Cancelled& cancelled);
   absl::StatusOr<double> RunPlan(const Problem& problem, const Decision& decision,
                                  Operands& operands, const ResidentTensor* constant);
 
   EngineContext& context_;
   Memory& memory_;
   ConfigChecker& checker_;
+  WorkerPool& workers_;
   LruCache<KeptPlan> plans_;
 };
 

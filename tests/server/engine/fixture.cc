@@ -91,7 +91,7 @@ std::string EngineTest::Plant(absl::string_view problem, Made made) {
                          .default_us = 20,
                          .budget = Budget().ToString(),
                          .noisy = made.noisy},
-                        CurrentOn(device)));
+                        CurrentOn(device, Parse(problem))));
   // Explain always looks at the cache afresh.
   Must(engine().Explain(Parse(problem), {}));
   return made.config;

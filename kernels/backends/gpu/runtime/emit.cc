@@ -31,7 +31,7 @@ Json ArgumentJson(const Problem& problem, const Recipe& recipe, const Argument& 
         if constexpr (std::is_same_v<T, Memory>) {
           const std::string name = BufferName(problem, recipe, value);
           json["value"] = name.empty() ? Json() : Json(name);
-        } else {
+        } else if constexpr (!std::is_same_v<T, Bytes> && !std::is_same_v<T, Local>) {
           json["value"] = value;
         }
       },
