@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(Eigen3 REQUIRED)
 
-add_library(hone_search STATIC gaussian_process.cc model_search.cc search.cc)
+add_library(hone_search STATIC features.cc gaussian_process.cc model_search.cc scores.cc search.cc)
 target_link_libraries(hone_search PUBLIC hone_kernels absl::flat_hash_map absl::flat_hash_set PRIVATE Eigen3::Eigen)
 hone_unity(hone_search)
 

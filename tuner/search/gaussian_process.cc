@@ -1,6 +1,5 @@
-// The covariance is a squared exponential with one weight for each axis. Numbers lie evenly along
-// their axis, whatever their values, and different words are all equally far apart. The weights and
-// the noise climb the posterior by Adam; the mean and the amplitude have closed forms.
+// The covariance is a squared exponential with one weight for each feature, plus linear trends. The
+// weights climb the posterior by Adam; the mean and the amplitude have closed forms.
 
 #include "tuner/search/gaussian_process.h"
 
@@ -16,113 +15,112 @@ using Eigen::Index;
 using Eigen::MatrixXf;
 using Eigen::VectorXf;
 
-// Centres of log-normal priors. The noise is a share of the amplitude's square, and mostly stands
-// for the roughness that a smooth model cannot follow.
-constexpr float kOrderedWeight = 0.2F;
-constexpr float kUnorderedWeight = 0.1F;
-constexpr float kNoise = 0.02F;
+// A share of the amplitude's square, which mostly stands for the roughness that a smooth model
+// cannot follow. It is not learnt, since a model that may raise it takes narrow peaks for noise.
+constexpr float kNoise = 0.025F;
 
 // The amplitude is drawn towards this, as if by a few observations. Guesses that all do about
 // equally well would otherwise suggest that nothing else can differ.
 constexpr float kAmplitude = 0.25F;
 constexpr float kAmplitudeWeight = 3;
 
-// Between each two values of an axis.
-ArrayXXf SquaredGaps(int size, bool ordered) {
-  return ArrayXXf::NullaryExpr(size, size, [=](Index i, Index j) {
-    const float gap = ordered ? static_cast<float>(i - j) / (size - 1) : i != j;
-    return gap * gap;
-  });
-}
+auto SquaredGaps(const auto& column, float value) { return (column - value).square().min(1.0F); }
 
 }  // namespace
 
-GaussianProcess::GaussianProcess(const std::vector<Space::Axis>& axes, float freedom)
-    : freedom_(freedom), centre_(axes.size() + 1) {
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const std::vector<Value>& values = axes[i].values;
-    const bool ordered = values.size() > 2 && !std::ranges::any_of(values, &Value::is_word);
-    value_gaps_.push_back(SquaredGaps(static_cast<int>(values.size()), ordered));
-    centre_[i] = std::log(ordered ? kOrderedWeight : kUnorderedWeight);
+GaussianProcess::GaussianProcess(const std::vector<Prior>& priors, float freedom)
+    : freedom_(freedom),
+      slopes_(priors.size()),
+      slope_variances_(priors.size()),
+      prior_log_weights_(priors.size()) {
+  for (size_t i = 0; i < priors.size(); ++i) {
+    slopes_[i] = priors[i].slope;
+    slope_variances_[i] = priors[i].slope_deviation * priors[i].slope_deviation;
+    prior_log_weights_[i] = std::log(priors[i].weight);
   }
-  centre_[axes.size()] = std::log(kNoise);
-  logs_ = centre_;
-  momentum_ = energy_ = ArrayXf::Zero(logs_.size());
+  log_weights_ = prior_log_weights_;
+  momentum_ = energy_ = ArrayXf::Zero(priors.size());
 }
 
-void GaussianProcess::Fit(const std::vector<Point>& points, const std::vector<double>& values,
-                          int steps) {
-  values_ = Eigen::Map<const Eigen::VectorXd>(values.data(), values.size()).cast<float>();
-  const std::vector<Point> observed(points.begin(), points.begin() + values.size());
+void GaussianProcess::Fit(const MatrixXf& inputs, const std::vector<float>& values, int steps) {
+  inputs_ = inputs.topRows(values.size());
+  values_ = VectorXf::Map(values.data(), values.size()) - inputs_ * slopes_;
   for (int step = 0; step < steps; ++step) {
-    const MatrixXf correlation = Condition(observed);
-    Climb(Gradient(observed, correlation));
+    Condition();
+    Climb(Gradient());
   }
-  Condition(points);
+  inputs_ = inputs;
+  Condition();
 }
 
-std::vector<GaussianProcess::Prediction> GaussianProcess::Predict(
-    const std::vector<Point>& points) const {
-  MatrixXf whitened = Correlation(points);
-  cholesky_.matrixL().solveInPlace(whitened);
-  std::vector<Prediction> predictions;
-  for (Index i = 0; i < whitened.cols(); ++i) {
-    const float unexplained = std::max(1 - whitened.col(i).squaredNorm(), 1e-6F);
-    predictions.push_back(
-        {mean_ + whitened.col(i).dot(residuals_), std::sqrt(variance_ * unexplained)});
-  }
-  return predictions;
+GaussianProcess::Prediction GaussianProcess::Predict(const MatrixXf& inputs) const {
+  MatrixXf covariance = Covariance(inputs);
+  const ArrayXf mean = mean_ + (inputs * slopes_ + covariance * coefficients_).array();
+  cholesky_.matrixU().solveInPlace<Eigen::OnTheRight>(covariance);
+  const ArrayXf unexplained =
+      1 + (inputs.cwiseAbs2() * slope_variances_ - covariance.rowwise().squaredNorm()).array();
+  return {mean, (variance_ * unexplained.max(1e-6F)).sqrt()};
 }
 
-MatrixXf GaussianProcess::Correlation(const std::vector<Point>& points) const {
-  const ArrayXf weights = logs_.exp();
-  ArrayXXf squares = ArrayXXf::Zero(fitted_, points.size());
-  for (size_t j = 0; j < points.size(); ++j) {
-    for (size_t i = 0; i < gaps_.size(); ++i)
-      squares.col(j) += weights[i] * gaps_[i].col(points[j][i]);
-  }
-  return (-squares).exp();
+ArrayXf GaussianProcess::Mean(const MatrixXf& inputs) const {
+  return mean_ + (inputs * slopes_ + Covariance(inputs) * coefficients_).array();
 }
 
-MatrixXf GaussianProcess::Condition(const std::vector<Point>& points) {
-  fitted_ = points.size();
-  gaps_.resize(value_gaps_.size());
-  for (size_t i = 0; i < gaps_.size(); ++i) {
-    gaps_[i].resize(fitted_, value_gaps_[i].cols());
-    for (Index p = 0; p < fitted_; ++p) gaps_[i].row(p) = value_gaps_[i].row(points[p][i]);
+MatrixXf GaussianProcess::Correlation(const MatrixXf& inputs) const {
+  // Most of the search's time goes here. Taking a block of rows at once keeps sums in registers.
+  constexpr Index kRows = 32;
+  const ArrayXf weights = log_weights_.exp();
+  Eigen::Array<float, kRows, Eigen::Dynamic> block = ArrayXXf::Zero(kRows, inputs.cols());
+  ArrayXXf distances(inputs.rows(), inputs_.rows());
+  for (Index first = 0; first < inputs.rows(); first += kRows) {
+    const Index rows = std::min(kRows, inputs.rows() - first);
+    block.topRows(rows) = inputs.middleRows(first, rows);
+    for (Index point = 0; point < inputs_.rows(); ++point) {
+      auto sum = Eigen::Array<float, kRows, 1>::Zero().eval();
+      for (Index i = 0; i < weights.size(); ++i)
+        sum += weights[i] * SquaredGaps(block.col(i), inputs_(point, i));
+      distances.col(point).segment(first, rows) = sum.head(rows);
+    }
   }
-  MatrixXf correlation = Correlation(points);
-  const float noise = std::exp(logs_[gaps_.size()]);
-  cholesky_.compute(correlation + noise * MatrixXf::Identity(fitted_, fitted_));
+  return (-distances).exp();
+}
+
+MatrixXf GaussianProcess::Covariance(const MatrixXf& inputs) const {
+  return Correlation(inputs) + inputs * (slope_variances_.asDiagonal() * inputs_.transpose());
+}
+
+void GaussianProcess::Condition() {
+  const Index fitted = inputs_.rows();
+  cholesky_.compute(Covariance(inputs_) + kNoise * MatrixXf::Identity(fitted, fitted));
 
   // The factor of the observed points is the leading block of this one.
   const Index observed = values_.size();
-  MatrixXf sides = MatrixXf::Ones(fitted_, 2);
+  MatrixXf sides = MatrixXf::Ones(fitted, 2);
   sides.col(1).head(observed) = values_;
   cholesky_.matrixL().solveInPlace(sides);
-  sides.bottomRows(fitted_ - observed).setZero();
+  sides.bottomRows(fitted - observed).setZero();
   mean_ = sides.col(0).dot(sides.col(1)) / sides.col(0).squaredNorm();
-  residuals_ = sides.col(1) - mean_ * sides.col(0);
-  variance_ = (residuals_.squaredNorm() + kAmplitudeWeight * kAmplitude * kAmplitude) /
+  const VectorXf residuals = sides.col(1) - mean_ * sides.col(0);
+  variance_ = (residuals.squaredNorm() + kAmplitudeWeight * kAmplitude * kAmplitude) /
               (observed + kAmplitudeWeight);
-  return correlation;
+  coefficients_ = cholesky_.matrixU().solve(residuals);
 }
 
-ArrayXf GaussianProcess::Gradient(const std::vector<Point>& points,
-                                  const MatrixXf& correlation) const {
-  MatrixXf inverse = MatrixXf::Identity(fitted_, fitted_);
-  cholesky_.solveInPlace(inverse);
-  const VectorXf pull = inverse * (values_.array() - mean_).matrix();
-  const MatrixXf by_covariance = (pull * pull.transpose() / variance_ - inverse) / 2;
-  const ArrayXXf by_square = -by_covariance.array() * correlation.array();
+ArrayXf GaussianProcess::Gradient() const {
+  const Index fitted = inputs_.rows();
+  const MatrixXf inverse = cholesky_.solve(MatrixXf::Identity(fitted, fitted));
+  const MatrixXf by_covariance =
+      (coefficients_ * coefficients_.transpose() / variance_ - inverse) / 2;
+  const ArrayXXf by_distance = -by_covariance.cwiseProduct(Correlation(inputs_));
 
-  ArrayXf gradient = ArrayXf::Zero(logs_.size());
-  for (size_t i = 0; i < gaps_.size(); ++i) {
-    for (Index p = 0; p < fitted_; ++p)
-      gradient[i] += (by_square.col(p) * gaps_[i].col(points[p][i])).sum();
+  ArrayXf by_weight = ArrayXf::Zero(log_weights_.size());
+  for (Index i = 0; i < by_weight.size(); ++i) {
+    const ArrayXf feature = inputs_.col(i);
+    for (Index point = 0; point < fitted; ++point)
+      by_weight[i] += (by_distance.col(point) * SquaredGaps(feature, feature[point])).sum();
   }
-  gradient[gaps_.size()] = by_covariance.trace();
-  return gradient * logs_.exp() - (logs_ - centre_) / (freedom_ * freedom_);
+  return by_weight * log_weights_.exp() -
+         (log_weights_ - prior_log_weights_) / (freedom_ * freedom_);
 }
 
 void GaussianProcess::Climb(const ArrayXf& gradient) {
@@ -130,8 +128,8 @@ void GaussianProcess::Climb(const ArrayXf& gradient) {
   constexpr float kReach = 4;  // keeps the covariance well conditioned
   momentum_ = 0.5F * momentum_ + 0.5F * gradient;
   energy_ = 0.9F * energy_ + 0.1F * gradient.square();
-  logs_ += kRate * momentum_ / (energy_.sqrt() + 0.1F);
-  logs_ = logs_.max(centre_ - kReach).min(centre_ + kReach);
+  log_weights_ += kRate * momentum_ / (energy_.sqrt() + 0.1F);
+  log_weights_ = log_weights_.max(prior_log_weights_ - kReach).min(prior_log_weights_ + kReach);
 }
 
 }  // namespace hone

@@ -1,58 +1,54 @@
-// Each family has Gaussian processes of speed as a share of the best so far, and the next trial
-// goes wherever the expected improvement is greatest. No space is ever listed: the candidates are
-// random draws, neighbours of the fastest configs, the last round's runners-up, and the steps of a
-// hill climb from the best of those.
+// Each family has Gaussian processes that predict a config's score, and the next trial goes
+// wherever the expected improvement is greatest. No space is ever listed: the candidates are random
+// draws, the sources' favourites, neighbours of the fastest configs, the last round's runners-up,
+// and the steps of a hill climb from the best of those.
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <map>
 #include <numbers>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "tuner/search/features.h"
 #include "tuner/search/gaussian_process.h"
+#include "tuner/search/scores.h"
 #include "tuner/search/search.h"
 
 namespace hone {
 namespace {
 
-// Trials before a model is trusted: in all, and in each family.
-constexpr size_t kFirstTrials = 8;
+// Trials that are guessed before a model is trusted: in all, and in each family.
+constexpr size_t kFirstTrials = 5;
 constexpr size_t kFirstTrialsEach = 3;
+constexpr size_t kDrawsForGuess = 10;
 
-constexpr size_t kMostFitted = 160;  // bounds the cubic cost of a fit
-constexpr size_t kRandomCandidates = 200;
+constexpr size_t kFavourites = 8;  // of each source, in each family
+constexpr size_t kRandomCandidates = 100;
 constexpr size_t kLeaders = 3;
 constexpr size_t kRunnersUp = 60;
 constexpr int kClimbs = 3;
 
 // Two models share the trials. A free one learns which parameters matter and so climbs a peak
-// quickly, but it takes one that matters only on another peak for irrelevant. A stiff one that aims
-// well above the best finds those other peaks, so it goes first and gets most of the trials.
-struct Temper {
-  float freedom;
-  double target;
-};
-constexpr Temper kExploring = {0.35F, 1.08};
-constexpr Temper kPolishing = {2.0F, 1.0};
+// quickly, but it takes one that matters only on another peak for irrelevant. A stiff one finds
+// those other peaks, so it goes first, and later they take turns.
+constexpr float kStiff = 0.45F;
+constexpr float kFree = 2;
 constexpr size_t kFirstPolish = 40;
-constexpr size_t kPolishEvery = 3;
 
-double ExpectedImprovement(const GaussianProcess::Prediction& prediction, double target) {
-  const double z = (prediction.mean - target) / prediction.deviation;
+// Improvement counts from above the best score, so that a plateau does not soak up trials.
+constexpr double kTarget = 1.045;
+
+double ExpectedImprovement(double mean, double deviation) {
+  const double z = (mean - kTarget) / deviation;
   const double below = std::erfc(-z / std::numbers::sqrt2) / 2;
   const double density = std::exp(-z * z / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
-  return prediction.deviation * (z * below + density);
+  return deviation * (z * below + density);
 }
 
 class ModelSearch : public Search {
  public:
-  ModelSearch(std::vector<Area> all, uint64_t seed) : Search(std::move(all), seed) {
-    for (const Area& area : areas()) {
-      explorers_.emplace_back(area.space, kExploring);
-      polishers_.emplace_back(area.space, kPolishing);
-    }
-  }
+  ModelSearch(std::vector<Area> areas, uint64_t seed) : Search(std::move(areas), seed) {}
 
  private:
   struct Candidate {
@@ -65,97 +61,123 @@ class ModelSearch : public Search {
 
     size_t visits = 0;
     size_t results = 0;
-    double best_time = 0;
+    ScoreScale scale;
   };
   struct Model {
-    Model(const Space& space, const Temper& temper)
-        : speed(space.axes(), temper.freedom),
-          passing(space.axes(), kPolishing.freedom),
-          target(temper.target) {}
+    Model(const Features& features, float freedom)
+        : speed(features.priors(), freedom), passing(features.priors(), kFree) {}
 
     GaussianProcess speed;
     GaussianProcess passing;
     bool some_failed = false;
-    double target;
     Evidence evidence;
     std::vector<Candidate> ranking;  // the most promising first
   };
 
   std::optional<Choice> Choose() override {
+    if (features_.empty()) SetUp();
     size_t taken = 0;
-    double best_time = std::numeric_limits<double>::infinity();
+    ResultsByArea results(areas().size());
     for (size_t area = 0; area < areas().size(); ++area) {
       taken += visits(area).size();
-      for (const Visit& visit : visits(area))
-        best_time = std::min(best_time, visit.time.value_or(best_time));
+      for (const Visit& visit : visits(area)) {
+        if (!visit.pending) results[area].push_back({visit.point, visit.time});
+      }
     }
-    const bool warming_up = taken < kFirstTrials || std::isinf(best_time);
-    if (auto choice = DrawFromLeastTried(warming_up ? SIZE_MAX : kFirstTrialsEach)) return choice;
+    const ScoreScale scale(results);
+    if (taken < kFirstTrials) {
+      for (const Choice& favourite : favourites_) {
+        if (!Taken(favourite.area, favourite.point)) return favourite;
+      }
+    }
+    if (taken < kFirstTrials || scale.empty()) return GuessInLeastTried(SIZE_MAX);
+    if (auto choice = GuessInLeastTried(kFirstTrialsEach)) return choice;
 
     std::optional<Choice> choice;
     double promise = -1;
-    const bool polish = taken >= kFirstPolish && taken % kPolishEvery == 0;
-    for (size_t area = 0; area < areas().size() && !warming_up; ++area) {
+    const bool polish = taken >= kFirstPolish && taken % 2 == 0;
+    for (size_t area = 0; area < areas().size(); ++area) {
       Model& model = (polish ? polishers_ : explorers_)[area];
-      Update(model, area, best_time);
+      Update(model, area, results[area], scale);
       const std::vector<Candidate>& ranking = model.ranking;
       if (ranking.empty() || ranking.front().promise <= promise) continue;
       promise = ranking.front().promise;
       choice = Choice{area, ranking.front().point};
     }
-    return choice ? choice : DrawFromLeastTried(SIZE_MAX);
+    return choice ? choice : GuessInLeastTried(SIZE_MAX);
+  }
+
+  // Waits for the first choice, by when the sources are known.
+  void SetUp() {
+    for (size_t area = 0; area < areas().size(); ++area) {
+      const Features& features = features_.emplace_back(areas()[area].space, sources(), area);
+      explorers_.emplace_back(features, kStiff);
+      polishers_.emplace_back(features, kFree);
+    }
+    std::multimap<float, Choice, std::greater<>> by_score;
+    for (const ResultsByArea& source : sources()) {
+      const ScoreScale scale(source);
+      for (size_t area = 0; area < areas().size(); ++area) {
+        const std::vector<TimedPoint> fastest = ResultsToFit(source[area]);
+        for (const auto& [point, time] : absl::MakeSpan(fastest).subspan(0, kFavourites)) {
+          if (time) by_score.emplace(scale.Score(time), Choice{area, point});
+        }
+      }
+    }
+    for (const auto& [score, choice] : by_score) favourites_.push_back(choice);
   }
 
   // Among the areas with fewer than `limit` visits.
-  std::optional<Choice> DrawFromLeastTried(size_t limit) {
+  std::optional<Choice> GuessInLeastTried(size_t limit) {
     std::optional<Choice> choice;
     for (size_t area = 0; area < areas().size(); ++area) {
       if (visits(area).size() >= limit) continue;
-      if (std::optional<Point> point = Draw(area)) {
-        choice = Choice{area, *std::move(point)};
+      if (const std::vector<Point> points = Draws(area, kDrawsForGuess); !points.empty()) {
+        choice = Choice{area, features_[area].Likeliest(points)};
         limit = visits(area).size();
       }
     }
     return choice;
   }
 
-  void Update(Model& model, size_t area, double best_time) {
-    std::vector<const Visit*> results;
-    for (const Visit& visit : visits(area)) {
-      if (!visit.pending) results.push_back(&visit);
+  // None if the area is used up.
+  std::vector<Point> Draws(size_t area, size_t count) {
+    std::vector<Point> points;
+    while (points.size() < count) {
+      std::optional<Point> point = Draw(area);
+      if (!point) break;
+      points.push_back(*std::move(point));
     }
-    const Evidence evidence{visits(area).size(), results.size(), best_time};
+    return points;
+  }
+
+  void Update(Model& model, size_t area, const std::vector<TimedPoint>& results,
+              const ScoreScale& scale) {
+    const Evidence evidence{visits(area).size(), results.size(), scale};
     if (results.empty() || evidence == model.evidence) return;
     const size_t news = results.size() - model.evidence.results;
     model.evidence = evidence;
 
-    // Squaring spends the model's detail on fast configs.
-    const auto speed = [&](const Visit* visit) {
-      return visit->time ? std::pow(best_time / *visit->time, 2) : 0;
-    };
-    std::ranges::stable_sort(results, std::greater<>(), speed);
-    if (!results.front()->time) return RankBlindly(model, area);
-    Thin(results);
-
-    // A failure says nothing of speed, and as a speed of zero it would distort everything near it.
+    // A failure says nothing of speed, and as a score of zero it would distort everything near it.
     // So failures have a model of their own, and here count as points that have no value.
     std::vector<Point> points;
-    std::vector<double> speeds;
-    std::vector<double> passed;
-    for (const Visit* visit : results) {
-      points.push_back(visit->point);
-      passed.push_back(visit->time.has_value());
-      if (visit->time) speeds.push_back(speed(visit));
+    std::vector<float> scores;
+    std::vector<float> passed;
+    for (const auto& [point, time] : ResultsToFit(results)) {
+      points.push_back(point);
+      passed.push_back(time.has_value());
+      if (time) scores.push_back(scale.Score(time));
     }
+    if (scores.empty()) return RankBlindly(model, area);
     const int steps = std::min<int>(2 * news, results.size() < 80 ? 12 : 3);
-    model.some_failed = speeds.size() < results.size();
-    if (model.some_failed) model.passing.Fit(points, passed, steps);
+    model.some_failed = scores.size() < points.size();
+    if (model.some_failed) model.passing.Fit(features_[area].Of(points), passed, steps);
     for (const Visit& visit : visits(area)) {
       if (visit.pending) points.push_back(visit.point);
     }
-    model.speed.Fit(points, speeds, steps);
+    model.speed.Fit(features_[area].Of(points), scores, steps);
 
-    points.resize(std::min(speeds.size(), kLeaders));
+    points.resize(std::min(scores.size(), kLeaders));
     Rank(model, area, points);
   }
 
@@ -167,26 +189,15 @@ class ModelSearch : public Search {
     }
   }
 
-  static std::vector<double> Promises(const Model& model, const std::vector<Point>& points) {
+  static std::vector<double> Promises(const Model& model, const Eigen::MatrixXf& inputs) {
+    const auto [mean, deviation] = model.speed.Predict(inputs);
+    Eigen::ArrayXf chance = Eigen::ArrayXf::Ones(inputs.rows());
+    if (model.some_failed) chance = model.passing.Mean(inputs).max(0.01F).min(1.0F);
     std::vector<double> promises;
-    for (const auto& prediction : model.speed.Predict(points)) {
-      promises.push_back(ExpectedImprovement(prediction, model.target));
-    }
-    if (!model.some_failed) return promises;
-    const auto chances = model.passing.Predict(points);
-    for (size_t i = 0; i < points.size(); ++i) {
-      promises[i] *= std::pow(std::clamp(chances[i].mean, 0.01, 1.0), 3);
+    for (Eigen::Index i = 0; i < inputs.rows(); ++i) {
+      promises.push_back(std::pow(chance[i], 3) * ExpectedImprovement(mean[i], deviation[i]));
     }
     return promises;
-  }
-
-  // Keeps the fastest, and an even spread of the rest so that poor regions stay known.
-  static void Thin(std::vector<const Visit*>& results) {
-    if (results.size() <= kMostFitted) return;
-    constexpr size_t kHalf = kMostFitted / 2;
-    const size_t rest = results.size() - kHalf;
-    for (size_t i = 0; i < kHalf; ++i) results[kHalf + i] = results[kHalf + i * rest / kHalf];
-    results.resize(kMostFitted);
   }
 
   void Rank(Model& model, size_t area, const std::vector<Point>& leaders) {
@@ -199,16 +210,15 @@ class ModelSearch : public Search {
       for (const Point& point : Neighbours(area, centre)) offer(point);
     };
     for (const Candidate& candidate : std::exchange(model.ranking, {})) offer(candidate.point);
-    for (size_t i = 0; i < kRandomCandidates; ++i) {
-      const std::optional<Point> point = Draw(area);
-      if (!point) return;
-      offer(*point);
+    std::ranges::for_each(Draws(area, kRandomCandidates), offer);
+    for (const Choice& favourite : favourites_) {
+      if (favourite.area == area) offer(favourite.point);
     }
     std::ranges::for_each(leaders, offer_neighbours);
 
     absl::flat_hash_set<Point> climbed;
     for (int climb = 0; !batch.empty(); ++climb) {
-      const std::vector<double> promises = Promises(model, batch);
+      const std::vector<double> promises = Promises(model, features_[area].Of(batch));
       for (size_t i = 0; i < batch.size(); ++i) {
         model.ranking.push_back({std::move(batch[i]), promises[i]});
       }
@@ -244,7 +254,11 @@ class ModelSearch : public Search {
     return points;
   }
 
-  std::vector<Model> explorers_;  // one for each area, as in the next
+  std::vector<Choice> favourites_;  // the sources' fastest configs, by falling score there
+
+  // One for each area.
+  std::vector<Features> features_;
+  std::vector<Model> explorers_;
   std::vector<Model> polishers_;
 };
 

@@ -19,6 +19,7 @@ namespace {
 
 struct Flags {
   std::string file;
+  std::vector<std::string> sources;
   int trials = 100;
   int runs = 20;
   std::string search = "model";
@@ -26,11 +27,26 @@ struct Flags {
   bool json = false;
 };
 
+absl::StatusOr<std::string> Read(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return InvalidArgument(path, ": it cannot be read");
+  return std::string(std::istreambuf_iterator<char>(file), {});
+}
+
+absl::StatusOr<RecordedSpace> Load(const Flags& flags) {
+  HONE_ASSIGN_OR_RETURN(const std::string text, Read(flags.file));
+  absl::StatusOr<RecordedSpace> space = RecordedSpace::Parse(text);
+  if (!space.ok()) return InvalidArgument(flags.file, ": ", space.status().message());
+  for (const std::string& path : flags.sources) {
+    HONE_ASSIGN_OR_RETURN(const std::string source, Read(path));
+    const absl::Status added = space->AddSource(source);
+    if (!added.ok()) return InvalidArgument(path, ": ", added.message());
+  }
+  return space;
+}
+
 absl::Status Replay(const Flags& flags) {
-  std::ifstream file(flags.file, std::ios::binary);
-  if (!file) return InvalidArgument("it cannot be read");
-  const std::string text(std::istreambuf_iterator<char>(file), {});
-  HONE_ASSIGN_OR_RETURN(const RecordedSpace space, RecordedSpace::Parse(text));
+  HONE_ASSIGN_OR_RETURN(const RecordedSpace space, Load(flags));
 
   std::vector<std::string> visited;
   double mean = 0;
@@ -66,10 +82,15 @@ absl::Status Replay(const Flags& flags) {
 
 int main(int argc, char** argv) {
   hone::Flags flags;
-  CLI::App app("Runs hone's search, with no prior knowledge, on recorded timings.", "hone-replay");
+  CLI::App app("Runs hone's search on recorded timings.", "hone-replay");
   app.option_defaults()->always_capture_default();
   app.add_option("SPACE.csv", flags.file, "A config a row: parameters, mean time, its deviation")
       ->required()
+      ->check(CLI::ExistingFile);
+  app.add_option("--from", flags.sources,
+                 "The same space as recorded on another device, to learn from; may be repeated")
+      ->allow_extra_args(false)
+      ->default_str("")
       ->check(CLI::ExistingFile);
   app.add_option("--trials", flags.trials, "Trials in each run")->check(CLI::Range(1, 10'000'000));
   app.add_option("--runs", flags.runs, "Runs to average")->check(CLI::Range(1, 1'000'000));
@@ -86,6 +107,6 @@ int main(int argc, char** argv) {
   }
   const absl::Status status = hone::Replay(flags);
   if (status.ok()) return 0;
-  std::cerr << "hone-replay: " << flags.file << ": " << status.message() << "\n";
+  std::cerr << "hone-replay: " << status.message() << "\n";
   return 2;
 }

@@ -68,6 +68,15 @@ class ExhaustiveSearch : public Search {
 Search::Search(std::vector<Area> areas, uint64_t seed)
     : areas_(std::move(areas)), records_(areas_.size()), random_(seed) {}
 
+void Search::LearnFrom(absl::Span<const Timing> timings) {
+  ResultsByArea& source = sources_.emplace_back(areas_.size());
+  for (const auto& [config, time] : timings) {
+    const std::optional<Choice> choice = Locate(config);
+    if (!choice || !Valid(choice->area, choice->point)) continue;
+    source[choice->area].push_back({choice->point, time});
+  }
+}
+
 void Search::StartFrom(std::vector<Config> configs) {
   std::ranges::move(configs, std::back_inserter(starts_));
 }
@@ -134,7 +143,7 @@ std::optional<Point> Search::Draw(size_t area) {
 Search::Visit& Search::Take(const Choice& choice) {
   Record& record = records_[choice.area];
   const auto [position, is_new] = record.positions.emplace(choice.point, record.visits.size());
-  if (is_new) record.visits.push_back({choice.point});
+  if (is_new) record.visits.push_back({{choice.point}});
   return record.visits[position->second];
 }
 

@@ -14,6 +14,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 #include "kernels/core/config.h"
 #include "kernels/core/space.h"
 
@@ -21,6 +22,12 @@ namespace hone {
 
 // A config, as the index of its value on each axis.
 using Point = std::vector<int>;
+
+struct TimedPoint {
+  Point point;
+  std::optional<double> time;  // nothing for a failure
+};
+using ResultsByArea = std::vector<std::vector<TimedPoint>>;
 
 // One family's part of a search.
 struct Area {
@@ -35,7 +42,17 @@ struct Area {
 // every area are ignored.
 class Search {
  public:
+  struct Timing {
+    Config config;
+    std::optional<double> time;  // as for Observe
+  };
+
   virtual ~Search() = default;
+
+  // Hands over a source: any number of timings of the same kernels on one other device, or at one
+  // other size. Call it once for each source, before the first Propose. Each may have its own unit
+  // of time. Configs that are not valid here are ignored. Only the model search uses sources.
+  void LearnFrom(absl::Span<const Timing> timings);
 
   // These valid configs are proposed first, in order.
   void StartFrom(std::vector<Config> configs);
@@ -54,10 +71,8 @@ class Search {
     size_t area = 0;
     Point point;
   };
-  struct Visit {
-    Point point;
+  struct Visit : TimedPoint {
     bool pending = true;
-    std::optional<double> time;
   };
 
   Search(std::vector<Area> areas, uint64_t seed);
@@ -67,6 +82,7 @@ class Search {
 
   const std::vector<Area>& areas() const { return areas_; }
   const std::vector<Visit>& visits(size_t area) const { return records_[area].visits; }
+  const std::vector<ResultsByArea>& sources() const { return sources_; }
   bool Taken(size_t area, const Point& point) const;
   bool Valid(size_t area, const Point& point) const;
   std::optional<Choice> Locate(const Config& config) const;
@@ -91,6 +107,7 @@ class Search {
 
   const std::vector<Area> areas_;
   std::vector<Record> records_;
+  std::vector<ResultsByArea> sources_;
   std::deque<Config> starts_;
   std::mt19937_64 random_;
 };
