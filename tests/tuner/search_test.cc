@@ -6,6 +6,7 @@
 #include <cmath>
 #include <deque>
 #include <functional>
+#include <random>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -53,12 +54,25 @@ Outcome Explore(Search& search, const Landscape& landscape, size_t trials, size_
   return outcome;
 }
 
+using Source = std::vector<Search::Timing>;
+
+// What tuning another device would leave in the cache.
+Source Tuned(const std::vector<Area>& areas, const Landscape& landscape, size_t trials) {
+  Source source;
+  for (const Config& config : Explore(*MakeModelSearch(areas, 99), landscape, trials).tried) {
+    source.push_back({config, landscape(config)});
+  }
+  return source;
+}
+
 double MeanBest(const char* name, const std::vector<Area>& areas, const Landscape& landscape,
-                size_t trials, size_t lag = 0) {
+                size_t trials, size_t lag = 0, const std::vector<Source>& sources = {}) {
   constexpr int kRuns = 5;
   double sum = 0;
   for (int seed = 0; seed < kRuns; ++seed) {
-    sum += Explore(*Must(MakeSearch(name, areas, seed)), landscape, trials, lag).best;
+    const auto search = Must(MakeSearch(name, areas, seed));
+    for (const Source& source : sources) search->LearnFrom(source);
+    sum += Explore(*search, landscape, trials, lag).best;
   }
   return sum / kRuns;
 }
@@ -75,6 +89,15 @@ TEST(Search, VisitsEveryValidConfigOnceAndStops) {
     for (const Landscape& landscape : landscapes) {
       for (const size_t lag : {0, 20}) {
         const auto search = Must(MakeSearch(name, {{odd}, {words}, {Space("bare")}}, 1));
+        if (lag > 0) {
+          search->LearnFrom({});
+          search->LearnFrom({{words.At({1}), std::nullopt}, {Config("bare", {}), 1}});
+          search->LearnFrom({{odd.At({0, 0, 0}), 1},  // breaks the rule
+                             {odd.At({0, 0, 1}), 2},
+                             {odd.At({0, 0, 1}), 3},
+                             {odd.At({0, 0, 1}).Set("p0", 77), 1},
+                             {Config("other", {}), 1}});
+        }
         std::set<std::string> distinct;
         const Outcome outcome = Explore(*search, landscape, 100, lag);
         for (const Config& config : outcome.tried) {
@@ -130,6 +153,80 @@ TEST(ModelSearch, SpendsItsTrialsOnTheBestFamily) {
   const Outcome outcome = Explore(*search, landscape, 70);
   EXPECT_EQ(outcome.best, 1);
   EXPECT_GT(std::ranges::count(outcome.tried, "fast", &Config::family), 45);
+}
+
+TEST(ModelSearch, FindsThePowersOfTwoAmongHundredsOfValues) {
+  std::vector<Value> sizes;
+  for (int size = 1; size <= 300; ++size) sizes.emplace_back(size);
+  const Space space = Grid("g", 4, 8).Parameter("size", sizes);
+  const Landscape aligned = [](const Config& c) { return Bowl(c) * (c["size"] % 64 == 0 ? 1 : 3); };
+  EXPECT_LT(MeanBest("model", {{space}}, aligned, 60), 1.2);
+
+  const Landscape smooth = [](const Config& c) {
+    return Bowl(c) * (1 + std::pow(std::log(c["size"] / 90.0), 2));
+  };
+  EXPECT_LT(MeanBest("model", {{space}}, smooth, 60), 1.1) << "64 or 128 would give 1.12";
+}
+
+TEST(Sources, GiveTheirWinnersAfterTheStarts) {
+  const Space space = Grid("g", 1, 9);
+  const Space other = Grid("h", 1, 9);
+  const auto search = MakeModelSearch({{space}, {other}}, 1);
+  search->LearnFrom({{space.At({2}), 9}, {space.At({3}), std::nullopt}, {other.At({4}), 5}});
+  search->LearnFrom({{space.At({5}), 7000}, {space.At({6}), 6000}});
+  search->StartFrom({space.At({8})});
+  EXPECT_EQ(search->Propose(), space.At({8}));
+  EXPECT_EQ(search->Propose(), other.At({4}));
+  EXPECT_EQ(search->Propose(), space.At({6}));
+}
+
+TEST(Sources, HelpEvenIfPartialAndWrongAboutTheBest) {
+  const std::vector<Area> areas = {{Grid("g", 10, 8)}};
+  const Landscape similar = [](Config c) { return 40 * Bowl(c.Set("p0", c["p0"] - 2)); };
+  const Source source = Tuned(areas, similar, 60);
+  EXPECT_LT(MeanBest("model", areas, Bowl, 20, 0, {source}), 1.05);
+  EXPECT_GT(MeanBest("model", areas, Bowl, 20), 1.1);
+}
+
+// Times that no model of the parameters could predict.
+Landscape Rough(unsigned salt) {
+  return [salt](const Config& c) {
+    return 1 + std::mt19937(salt + 1000 * c["p0"] + 30 * c["p1"])() % 1000 / 100.0;
+  };
+}
+
+TEST(Sources, AreWeighedByHowWellTheyAgreeWithTheTrials) {
+  const Space space = Grid("g", 2, 30);
+  const Landscape here = Rough(0);
+  std::vector<Source> sources(4);
+  space.ForEach([&](const Config& config) {
+    for (unsigned i = 0; i < 3; ++i) sources[i].push_back({config, Rough(i + 1)(config)});
+    sources[3].push_back({config, here(config)});
+    return true;
+  });
+  const auto search = MakeModelSearch({{space}}, 1);
+  for (const Source& source : sources) search->LearnFrom(source);
+  const std::vector<Config> tried = Explore(*search, here, 30).tried;
+  const auto in_fastest_tenth = [&](const Config& config) { return here(config) < 2; };
+  EXPECT_GE(std::count_if(tried.end() - 15, tried.end(), in_fastest_tenth), 12);
+}
+
+TEST(Sources, DoLittleHarmIfTheyMislead) {
+  const std::vector<Area> areas = {{Grid("g", 6, 8)}};
+  const Source reversed = Tuned(
+      areas, [](const Config& c) { return 1 / Bowl(c); }, 60);
+  EXPECT_LT(MeanBest("model", areas, Bowl, 60, 0, {reversed}), 1.05);
+  EXPECT_LT(MeanBest("model", areas, Bowl, 60, 0, {Tuned(areas, Rough(0), 60)}), 1.05);
+}
+
+TEST(Replay, MatchesASourcesRowsByValueAndItsColumnsByName) {
+  RecordedSpace space = Must(RecordedSpace::Parse(
+      "a,b,c,t,d\n1,2,x,5,0\n2,1,x,4,0\n2,2,x,3,0\n1,2,y,2,0\n2,1,y,1,0\n2,0.5,y,6,0\n"));
+  Must(space.AddSource(
+      "c,b,a,ms,sd\nz,1,1,1,0\nx,1,1,1,0\ny, 2.0,1,7,0\nx,2,2,0,0\ny,.50,2,8,0\nx,1,2,9,0\n"));
+  EXPECT_EQ(Must(space.Replay("model", 3, 0)).visited, (std::vector<int64_t>{3, 5, 1}));
+  EXPECT_TRUE(Fails(space.AddSource("a,b,e,t,d\n1,2,x,5,0\n"), kInvalidArgument,
+                    "are a, b, e, but those of the replayed space are a, b, c"));
 }
 
 TEST(Replay, ReadsColumnsByPositionAndCountsRowsFromZero) {
