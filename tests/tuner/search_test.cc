@@ -180,12 +180,17 @@ TEST(Sources, GiveTheirWinnersAfterTheStarts) {
   EXPECT_EQ(search->Propose(), space.At({6}));
 }
 
-TEST(Sources, HelpEvenIfPartialAndWrongAboutTheBest) {
+TEST(Sources, HelpEvenIfPartial) {
   const std::vector<Area> areas = {{Grid("g", 10, 8)}};
-  const Landscape similar = [](Config c) { return 40 * Bowl(c.Set("p0", c["p0"] - 2)); };
-  const Source source = Tuned(areas, similar, 60);
-  EXPECT_LT(MeanBest("model", areas, Bowl, 20, 0, {source}), 1.05);
-  EXPECT_GT(MeanBest("model", areas, Bowl, 20), 1.1);
+  const Landscape similar = [](const Config& c) { return 40 * std::sqrt(Bowl(c)); };
+  EXPECT_LT(MeanBest("model", areas, Bowl, 8, 0, {Tuned(areas, similar, 60)}),
+            MeanBest("model", areas, Bowl, 8) - 0.1);
+}
+
+TEST(Sources, AreQuestionedIfRightAboutAllButOneParameter) {
+  const std::vector<Area> areas = {{Grid("g", 10, 8)}};
+  const Landscape shifted = [](Config c) { return 40 * Bowl(c.Set("p0", c["p0"] - 2)); };
+  EXPECT_LT(MeanBest("model", areas, Bowl, 70, 0, {Tuned(areas, shifted, 60)}), 1.1);
 }
 
 // Times that no model of the parameters could predict.

@@ -29,7 +29,7 @@ Features::Features(const Space& space, const std::vector<ResultsByArea>& sources
     AddParameter(axis, space.axes()[axis].values);
   // The more parameters there are, the less each can matter. Otherwise no two points of a large
   // space would seem alike, and a model could learn nothing from a few trials.
-  constexpr float kMostWeight = 2;
+  constexpr float kMostWeight = 2.5F;
   float total = 0;
   for (const GaussianProcess::Prior& prior : priors_) total += prior.weight;
   for (GaussianProcess::Prior& prior : priors_) prior.weight *= std::min(1.0F, kMostWeight / total);
@@ -41,9 +41,8 @@ Features::Features(const Space& space, const std::vector<ResultsByArea>& sources
   // source above the others, or silence it.
   const auto count = static_cast<float>(sources_.size());
   for (size_t i = 0; i < sources_.size(); ++i) {
-    priors_.push_back({.weight = 0.25F / count,
-                       .slope = 0.6F / count,
-                       .slope_deviation = 2.5F / std::sqrt(count)});
+    priors_.push_back(
+        {.weight = 1 / count, .slope = 0.4F / count, .slope_deviation = 2.5F / std::sqrt(count)});
   }
 }
 
@@ -61,15 +60,15 @@ void Features::AddParameter(size_t axis, const std::vector<Value>& values) {
 
   // Speed is rougher along other numbers, as some of them divide a warp, a cache line or the
   // problem's size and their neighbours do not.
-  add(Places(values), {.weight = 0.45F});
-  add(label, {.weight = 0.025F});
+  add(Places(values), {.weight = 0.6F});
+  add(label, {.weight = 0.035F});
 
   // Powers of two tend to be fast, and the fewer of them there are, the more they stand out.
   Eigen::ArrayXf is_power(size);
   std::ranges::transform(values, is_power.begin(), IsPowerOfTwo);
   const auto rarity = static_cast<float>(std::pow(1 - is_power.mean(), 2));
   if (!is_power.any()) return;
-  add(is_power, {.weight = 0.12F * rarity, .slope = 0.15F * rarity, .slope_deviation = 0.3F});
+  add(is_power, {.weight = 0.06F * rarity, .slope = 0.25F * rarity, .slope_deviation = 0.3F});
 }
 
 Features::SourceFeature Features::FitSource(const std::vector<TimedPoint>& results,

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <map>
 #include <numbers>
 #include <utility>
@@ -21,7 +22,9 @@ namespace {
 // Trials that are guessed before a model is trusted: in all, and in each family.
 constexpr size_t kFirstTrials = 5;
 constexpr size_t kFirstTrialsEach = 3;
-constexpr size_t kDrawsForGuess = 10;
+constexpr size_t kDrawsForGuess = 20;
+// Of those, the trials that go to the sources' favourites, which are too alike to take them all.
+constexpr size_t kFirstFavourites = 3;
 
 constexpr size_t kFavourites = 8;  // of each source, in each family
 constexpr size_t kRandomCandidates = 100;
@@ -32,12 +35,16 @@ constexpr int kClimbs = 3;
 // Two models share the trials. A free one learns which parameters matter and so climbs a peak
 // quickly, but it takes one that matters only on another peak for irrelevant. A stiff one finds
 // those other peaks, so it goes first, and later they take turns.
-constexpr float kStiff = 0.45F;
+constexpr float kStiff = 0.5F;
 constexpr float kFree = 2;
 constexpr size_t kFirstPolish = 40;
 
+// A model that finds a source right about most parameters would never question it on the rest. So
+// some trials go to a stiff model that does not see the sources.
+constexpr size_t kDoubtEvery = 5;
+
 // Improvement counts from above the best score, so that a plateau does not soak up trials.
-constexpr double kTarget = 1.045;
+constexpr double kTarget = 1.055;
 
 double ExpectedImprovement(double mean, double deviation) {
   const double z = (mean - kTarget) / deviation;
@@ -65,8 +72,11 @@ class ModelSearch : public Search {
   };
   struct Model {
     Model(const Features& features, float freedom)
-        : speed(features.priors(), freedom), passing(features.priors(), kFree) {}
+        : features(features),
+          speed(features.priors(), freedom),
+          passing(features.priors(), kFree) {}
 
+    const Features& features;
     GaussianProcess speed;
     GaussianProcess passing;
     bool some_failed = false;
@@ -85,7 +95,7 @@ class ModelSearch : public Search {
       }
     }
     const ScoreScale scale(results);
-    if (taken < kFirstTrials) {
+    if (taken < kFirstFavourites) {
       for (const Choice& favourite : favourites_) {
         if (!Taken(favourite.area, favourite.point)) return favourite;
       }
@@ -95,9 +105,8 @@ class ModelSearch : public Search {
 
     std::optional<Choice> choice;
     double promise = -1;
-    const bool polish = taken >= kFirstPolish && taken % 2 == 0;
     for (size_t area = 0; area < areas().size(); ++area) {
-      Model& model = (polish ? polishers_ : explorers_)[area];
+      Model& model = ModelsFor(taken)[area];
       Update(model, area, results[area], scale);
       const std::vector<Candidate>& ranking = model.ranking;
       if (ranking.empty() || ranking.front().promise <= promise) continue;
@@ -107,12 +116,19 @@ class ModelSearch : public Search {
     return choice ? choice : GuessInLeastTried(SIZE_MAX);
   }
 
+  std::vector<Model>& ModelsFor(size_t trial) {
+    if (!sources().empty() && trial % kDoubtEvery == 0) return doubters_;
+    return trial >= kFirstPolish && trial % 2 == 0 ? polishers_ : explorers_;
+  }
+
   // Waits for the first choice, by when the sources are known.
   void SetUp() {
     for (size_t area = 0; area < areas().size(); ++area) {
       const Features& features = features_.emplace_back(areas()[area].space, sources(), area);
       explorers_.emplace_back(features, kStiff);
       polishers_.emplace_back(features, kFree);
+      doubters_.emplace_back(features_.emplace_back(Features(areas()[area].space, {}, area)),
+                             kStiff);
     }
     std::multimap<float, Choice, std::greater<>> by_score;
     for (const ResultsByArea& source : sources()) {
@@ -133,7 +149,7 @@ class ModelSearch : public Search {
     for (size_t area = 0; area < areas().size(); ++area) {
       if (visits(area).size() >= limit) continue;
       if (const std::vector<Point> points = Draws(area, kDrawsForGuess); !points.empty()) {
-        choice = Choice{area, features_[area].Likeliest(points)};
+        choice = Choice{area, explorers_[area].features.Likeliest(points)};
         limit = visits(area).size();
       }
     }
@@ -171,11 +187,11 @@ class ModelSearch : public Search {
     if (scores.empty()) return RankBlindly(model, area);
     const int steps = std::min<int>(2 * news, results.size() < 80 ? 12 : 3);
     model.some_failed = scores.size() < points.size();
-    if (model.some_failed) model.passing.Fit(features_[area].Of(points), passed, steps);
+    if (model.some_failed) model.passing.Fit(model.features.Of(points), passed, steps);
     for (const Visit& visit : visits(area)) {
       if (visit.pending) points.push_back(visit.point);
     }
-    model.speed.Fit(features_[area].Of(points), scores, steps);
+    model.speed.Fit(model.features.Of(points), scores, steps);
 
     points.resize(std::min(scores.size(), kLeaders));
     Rank(model, area, points);
@@ -218,7 +234,7 @@ class ModelSearch : public Search {
 
     absl::flat_hash_set<Point> climbed;
     for (int climb = 0; !batch.empty(); ++climb) {
-      const std::vector<double> promises = Promises(model, features_[area].Of(batch));
+      const std::vector<double> promises = Promises(model, model.features.Of(batch));
       for (size_t i = 0; i < batch.size(); ++i) {
         model.ranking.push_back({std::move(batch[i]), promises[i]});
       }
@@ -256,10 +272,12 @@ class ModelSearch : public Search {
 
   std::vector<Choice> favourites_;  // the sources' fastest configs, by falling score there
 
+  std::deque<Features> features_;  // which the models refer to
+
   // One for each area.
-  std::vector<Features> features_;
   std::vector<Model> explorers_;
   std::vector<Model> polishers_;
+  std::vector<Model> doubters_;
 };
 
 }  // namespace

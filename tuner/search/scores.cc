@@ -7,7 +7,7 @@ namespace hone {
 
 ScoreScale::ScoreScale(const ResultsByArea& results) {
   constexpr double kMedianScore = 0.3;
-  constexpr double kLeastPower = 0.25;
+  constexpr double kLeastPower = 0.5;
   constexpr double kGreatestPower = 3;
 
   std::vector<double> times;
