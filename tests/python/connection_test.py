@@ -49,19 +49,19 @@ def test_a_timeout_covers_calls_and_the_opening_of_a_session(start):
                 call(noise(3))
 
 
-def test_a_forked_process_is_told_why_its_calls_fail(start):
+def test_a_forked_process_is_told_why_its_calls_fail(start, monkeypatch):
     daemon = start()
-    program = f"""if True:
-        import os, hone
-        with hone.connect({daemon.address!r}) as client:
-            client.devices()
-        if os.fork() == 0:
-            hone.connect({daemon.address + "-gone"!r}, timeout=30).devices()
-        else:
-            os.wait()"""
-    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "RuntimeWarning: this process was forked" in ran.stderr
-    assert "is unavailable: this process was forked" in ran.stderr
+    with hone.connect(daemon.address) as client:
+        client.devices()
+    # A real fork would now and then hang inside gRPC.
+    monkeypatch.setattr(os, "getpid", os.getppid)
+    with pytest.warns(RuntimeWarning, match="this process was forked"):
+        client = hone.connect(daemon.address + "-gone", timeout=30)
+    with (
+        pytest.warns(RuntimeWarning, match="this process was forked"),
+        pytest.raises(hone.Error, match="is unavailable: this process was forked"),
+    ):
+        client.devices()
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,13 @@ class Connection(Link):
         self._closed = False
         self._open()
 
+    def _warn_if_forked(self) -> None:
+        # gRPC may hang from here on, so an error would be too late to say it.
+        if Connection._first_caller and Connection._first_caller != os.getpid():
+            warnings.warn(_FORKED, RuntimeWarning, stacklevel=1)
+
     def _open(self) -> None:
+        self._warn_if_forked()
         if self._credentials is None:
             self._channel = grpc.insecure_channel(self._target, self._options)
         else:
@@ -132,11 +138,8 @@ class Connection(Link):
 
     def _method(self, name: str, kind: str) -> Any:
         self._check_open()
-        if Connection._first_caller != os.getpid():
-            if Connection._first_caller:
-                # The call may also hang, so an error would be too late to say it.
-                warnings.warn(_FORKED, RuntimeWarning, stacklevel=1)
-            Connection._first_caller = Connection._first_caller or os.getpid()
+        self._warn_if_forked()
+        Connection._first_caller = Connection._first_caller or os.getpid()
         methods = self._methods
         if name not in methods:
             methods[name] = getattr(self._channel, kind)(f"/hone.v1.Hone/{name}")
