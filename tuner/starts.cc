@@ -1,6 +1,7 @@
 #include "tuner/starts.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <string>
 #include <utility>
@@ -31,17 +32,52 @@ std::vector<std::string> SimilarModels(const std::string& model, std::vector<std
   return models;
 }
 
+// Nearby shapes on this model, the key's own among them, and then the nearest on each similar
+// model.
+absl::StatusOr<std::vector<std::vector<db::Entry>>> Relatives(db::Key key, const db::Store& store) {
+  std::vector<std::vector<db::Entry>> groups;
+  HONE_ASSIGN_OR_RETURN(groups.emplace_back(), store.Nearest(key, kNearbyShapes));
+  HONE_ASSIGN_OR_RETURN(std::vector<std::string> models, store.Models());
+  for (std::string& model : SimilarModels(key.model, std::move(models))) {
+    key.model = std::move(model);
+    HONE_ASSIGN_OR_RETURN(groups.emplace_back(), store.Nearest(key, 1));
+  }
+  return groups;
+}
+
+// Times under different stamps may not be comparable, so each config keeps only its latest.
+std::vector<Search::Timing> TimingsOf(const std::vector<db::Trial>& trials) {
+  std::vector<Search::Timing> timings;
+  std::set<std::string> seen;
+  for (const db::Trial& trial : trials | std::views::reverse) {
+    if (trial.purpose != db::Purpose::kSearch || trial.noisy || trial.Lapsed()) continue;
+    auto config = Config::Parse(trial.config);
+    if (!config.ok() || !seen.insert(trial.config).second) continue;
+    timings.push_back({*std::move(config)});
+    if (trial.kernel_us > 0) timings.back().time = trial.kernel_us;
+  }
+  return timings;
+}
+
 }  // namespace
 
-absl::StatusOr<std::vector<Config>> StartingConfigs(const Problem& problem,
-                                                    const DeviceInfo& device,
-                                                    const std::vector<const Family*>& families,
-                                                    const db::Store& store) {
-  std::vector<std::vector<Config>> sources;
+absl::StatusOr<HeadStart> FindHeadStart(const Problem& problem, const DeviceInfo& device,
+                                        const std::vector<const Family*>& families,
+                                        const db::Store& store) {
+  HeadStart start;
+  std::vector<std::vector<Config>> lists;
   const db::IsCurrent is_current = CurrentOn(device, problem);
-  const auto add_winners = [&](const std::vector<db::Entry>& entries) {
-    std::vector<Config>& winners = sources.emplace_back();
-    for (const db::Entry& entry : entries) {
+  const db::Key key = SubjectOf(problem, device).key;
+  HONE_ASSIGN_OR_RETURN(const auto groups, Relatives(key, store));
+  for (const std::vector<db::Entry>& group : groups) {
+    std::vector<Config>& winners = lists.emplace_back();
+    for (const db::Entry& entry : group) {
+      HONE_ASSIGN_OR_RETURN(std::vector<db::Trial> trials, store.Trials(entry.subject.key));
+      if (entry.subject.key == key)  // the current ones are the search's own results
+        std::erase_if(trials, [&](auto& trial) { return is_current(trial.config, trial.stamp); });
+      if (auto timings = TimingsOf(trials); !timings.empty())
+        start.sources.push_back(std::move(timings));
+
       const db::Verdict* verdict = entry.Winner(is_current);
       const auto config = Config::Parse(verdict ? verdict->config : entry.pin->config);
       if (!config.ok()) continue;
@@ -49,26 +85,15 @@ absl::StatusOr<std::vector<Config>> StartingConfigs(const Problem& problem,
       if (family == families.end()) continue;
       winners.push_back((*family)->SpaceFor(problem, device).Nearest(*config));
     }
-  };
-
-  db::Key key = SubjectOf(problem, device).key;
-  HONE_ASSIGN_OR_RETURN(std::vector<db::Entry> nearby, store.Nearest(key, kNearbyShapes));
-  add_winners(nearby);
-  HONE_ASSIGN_OR_RETURN(std::vector<std::string> models, store.Models());
-  for (std::string& model : SimilarModels(key.model, std::move(models))) {
-    key.model = std::move(model);
-    HONE_ASSIGN_OR_RETURN(nearby, store.Nearest(key, 1));
-    add_winners(nearby);
   }
-  for (const Family* family : families) sources.push_back(Guesses(*family, problem, device));
+  for (const Family* family : families) lists.push_back(Guesses(*family, problem, device));
 
-  // A short budget should see the best of every source before the second best of any.
-  std::vector<Config> starts;
-  for (size_t rank = 0; !sources.empty(); ++rank) {
-    std::erase_if(sources, [&](const auto& source) { return source.size() <= rank; });
-    for (const std::vector<Config>& source : sources) starts.push_back(source[rank]);
+  // A short budget should see the best of every list before the second best of any.
+  for (size_t rank = 0; !lists.empty(); ++rank) {
+    std::erase_if(lists, [&](const auto& list) { return list.size() <= rank; });
+    for (const std::vector<Config>& list : lists) start.configs.push_back(list[rank]);
   }
-  return starts;
+  return start;
 }
 
 }  // namespace hone

@@ -98,11 +98,12 @@ class Tuning {
     for (const auto& [config, kernel_us] : history_.results()) search_->Observe(config, kernel_us);
     if (const auto ranking = history_.Ranking(); !ranking.empty()) best_ = *ranking.front();
 
+    HONE_ASSIGN_OR_RETURN(HeadStart start, FindHeadStart(problem_, device, families_, store));
+    for (const auto& source : start.sources) search_->LearnFrom(source);
     // Guesses may take two thirds of the trials, and the rest are left for learning from them.
-    HONE_ASSIGN_OR_RETURN(std::vector<Config> starts,
-                          StartingConfigs(problem_, device, families_, store));
-    starts.resize(std::min<size_t>(starts.size(), quota_.trials - quota_.trials / 3 + 1));
-    search_->StartFrom(std::move(starts));
+    const size_t most = quota_.trials - quota_.trials / 3 + 1;
+    start.configs.resize(std::min(start.configs.size(), most));
+    search_->StartFrom(std::move(start.configs));
     return absl::OkStatus();
   }
 

@@ -228,6 +228,17 @@ TEST_F(Tuning, StartsFromStaleNearbyAndForeignWinners) {
   EXPECT_EQ(Tried(Scripted(2)), expected);
 }
 
+TEST_F(Tuning, LearnsFromTheTrialsThatDidNotWinElsewhere) {
+  Must(Tune({Scripted(100)}));
+  const std::string runner_up = "scripted:x=7,y=4";
+  setenv("HONE_TEST_DIGEST", "changed", /*overwrite=*/1);
+  EXPECT_EQ(Tried(Scripted(3)).back(), runner_up);
+  problem_ = Must(ParseProblem("softmax --shape 20x180 --log"));
+  EXPECT_EQ(Tried(Scripted(3)).back(), runner_up);
+  device_.name = "Another processor";
+  EXPECT_EQ(Tried(Scripted(3)).back(), runner_up);
+}
+
 TEST_F(Tuning, ASeedRepeatsTheSearch) {
   const auto tried_with = [&](uint64_t seed, const std::string& cache) {
     store_ = Must(db::Store::Open(folder_ / cache));

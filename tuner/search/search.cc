@@ -32,35 +32,23 @@ class ExhaustiveSearch : public Search {
 
  private:
   std::optional<Choice> Choose() override {
-    for (; area_ < areas().size(); ++area_, steps_ = 0) {
-      while (Step()) {
-        if (Valid(area_, point_) && !Taken(area_, point_)) return Choice{area_, point_};
+    for (; area_ < areas().size(); ++area_) {
+      for (Step(); point_; Step()) {
+        if (!Taken(area_, *point_)) return Choice{area_, *point_};
       }
     }
     return std::nullopt;
   }
 
-  bool Step() {
+  void Step() {
     const auto& [space, listed] = areas()[area_];
-    const size_t step = steps_++;
-    if (!listed.empty()) {
-      if (step < listed.size()) point_ = listed[step];
-      return step < listed.size();
-    }
-    if (step == 0) {
-      point_.assign(space.axes().size(), 0);
-      return true;
-    }
-    for (size_t axis = point_.size(); axis-- > 0;) {
-      if (++point_[axis] < std::ssize(space.axes()[axis].values)) return true;
-      point_[axis] = 0;
-    }
-    return false;
+    if (listed.empty()) return space.Advance(point_);
+    const auto next = point_ ? std::ranges::upper_bound(listed, *point_) : listed.begin();
+    point_ = next == listed.end() ? std::nullopt : std::optional(*next);
   }
 
   size_t area_ = 0;
-  size_t steps_ = 0;
-  Point point_;
+  std::optional<Point> point_;  // nothing between areas
 };
 
 }  // namespace
