@@ -1,7 +1,6 @@
 #include "tuner/starts.h"
 
 #include <algorithm>
-#include <ranges>
 #include <set>
 #include <string>
 #include <utility>
@@ -46,10 +45,11 @@ absl::StatusOr<std::vector<std::vector<db::Entry>>> Relatives(db::Key key, const
 }
 
 // Times under different stamps may not be comparable, so each config keeps only its latest.
-std::vector<Search::Timing> TimingsOf(const std::vector<db::Trial>& trials) {
+std::vector<Search::Timing> TimingsOf(std::vector<db::Trial> trials) {
+  std::ranges::reverse(trials);
   std::vector<Search::Timing> timings;
   std::set<std::string> seen;
-  for (const db::Trial& trial : trials | std::views::reverse) {
+  for (const db::Trial& trial : trials) {
     if (trial.purpose != db::Purpose::kSearch || trial.noisy || trial.Lapsed()) continue;
     auto config = Config::Parse(trial.config);
     if (!config.ok() || !seen.insert(trial.config).second) continue;
@@ -75,7 +75,7 @@ absl::StatusOr<HeadStart> FindHeadStart(const Problem& problem, const DeviceInfo
       HONE_ASSIGN_OR_RETURN(std::vector<db::Trial> trials, store.Trials(entry.subject.key));
       if (entry.subject.key == key)  // the current ones are the search's own results
         std::erase_if(trials, [&](auto& trial) { return is_current(trial.config, trial.stamp); });
-      if (auto timings = TimingsOf(trials); !timings.empty())
+      if (auto timings = TimingsOf(std::move(trials)); !timings.empty())
         start.sources.push_back(std::move(timings));
 
       const db::Verdict* verdict = entry.Winner(is_current);

@@ -29,8 +29,10 @@ absl::StatusOr<TrialHistory> TrialHistory::Read(const Problem& problem, const De
 
   TrialHistory history(problem, device, store);
   HONE_ASSIGN_OR_RETURN(const std::vector<db::Trial> trials, store.Trials(history.subject_.key));
+  const bool is_judged_anew = problem.user() && problem.user()->has_expected;
   for (const db::Trial& trial : trials) {
-    if (trial.noisy || trial.Lapsed() || !is_current(trial.config, trial.stamp)) continue;
+    if (is_judged_anew || trial.noisy || trial.Lapsed() || !is_current(trial.config, trial.stamp))
+      continue;
     if (const auto config = usable(trial.config)) history.Note(*config, trial);
   }
   db::Key key = history.subject_.key;
@@ -44,7 +46,8 @@ absl::StatusOr<TrialHistory> TrialHistory::Read(const Problem& problem, const De
   const auto config = verdict && !verdict->noisy ? usable(verdict->config) : std::nullopt;
   if (config && !history.Failed(*config)) {
     history.incumbent_ = config;
-    if (is_own && is_current(verdict->config, verdict->stamp)) history.verdict_ = *verdict;
+    if (is_own && !is_judged_anew && is_current(verdict->config, verdict->stamp))
+      history.verdict_ = *verdict;
   }
   return history;
 }
@@ -104,7 +107,10 @@ void TrialHistory::Note(const Config& config, const db::Trial& trial) {
   seconds_ += trial.seconds;
   const auto [position, is_new] = positions_.emplace(config.ToString(), results_.size());
   if (is_new) results_.push_back({config, trial.kernel_us});
-  if (!passed) results_[position->second].kernel_us.reset();
+  std::optional<double>& kernel_us = results_[position->second].kernel_us;
+  if (!passed) kernel_us.reset();
+  // It has been judged again, by a better reference.
+  if (passed && !kernel_us && problem_.user()) kernel_us = trial.kernel_us;
 }
 
 }  // namespace hone

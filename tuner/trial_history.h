@@ -24,7 +24,8 @@ class TrialHistory {
   };
 
   // Leaves out what is worth trying again: noisy timings and lapsed failures. Also configs that are
-  // not valid here, which only an import can bring. The arguments must outlive the history.
+  // not valid here, which only an import can bring, and every trial if the caller says what a
+  // user's kernel must give. The arguments must outlive the history.
   static absl::StatusOr<TrialHistory> Read(const Problem& problem, const DeviceInfo& device,
                                            db::Store& store);
 

@@ -94,8 +94,11 @@ absl::Status TrialRunner::Begin(const Problem& problem, Purpose purpose, Cancell
   }
   // A worker that pauses for requests cannot answer one.
   if ((purpose <= Purpose::kRacing) != yields()) Dismiss();
+  const bool asks = problem.user() && problem.user()->needs_baseline && options_.baseline_of;
+  const std::optional<Config> settled = asks ? options_.baseline_of(problem) : std::nullopt;
   // A user's kernel is served from workers, so its calls find it ready.
-  if (!problem.user() || !problem_ || problem_->identity() != problem.identity()) {
+  if (std::exchange(settled_baseline_, settled) != settled || !problem.user() || !problem_ ||
+      problem_->identity() != problem.identity()) {
     stage_ = Stage::kNothing;
     baselines_.clear();
     fastest_us_ = longest_check_seconds_ = 0;
@@ -237,16 +240,18 @@ absl::StatusOr<TrialRunner::Timing> TrialRunner::Check(Request::Verb verb, const
   return timing;
 }
 
-// The baseline is the first default that runs, or failing that the first candidate that does. A
-// fault that comes back is the candidate's.
+// Unless one is settled, the baseline is the first default that runs, or failing that the first
+// candidate that does. A fault that comes back is the candidate's.
 absl::Status TrialRunner::AdoptBaseline(const Config& candidate) {
   const auto adopt = [&](const Config& config) {
     HONE_RETURN_IF_ERROR(Build(config));
     return Check(Request::kAdopt, config).status();
   };
   if (baselines_.empty()) {
-    for (Config& config : Defaults(*problem_, device_))
-      baselines_.emplace_back(std::move(config), absl::OkStatus());
+    if (settled_baseline_) baselines_.emplace_back(*settled_baseline_, absl::OkStatus());
+    for (Config& config : Defaults(*problem_, device_)) {
+      if (config != settled_baseline_) baselines_.emplace_back(std::move(config), absl::OkStatus());
+    }
   }
   bool candidate_runs = false;
   for (auto& [config, fault] : baselines_) {

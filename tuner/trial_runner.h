@@ -114,6 +114,7 @@ class TrialRunner {
 
   // The configs that may give a user's kernel its expected outputs, and how any has failed.
   std::vector<std::pair<Config, absl::Status>> baselines_;
+  std::optional<Config> settled_baseline_;  // comes first
 
   double idle_seconds_ = 0;
   NoiseGauge gauge_;

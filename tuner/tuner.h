@@ -44,6 +44,10 @@ struct TunerOptions {
   // Asks this process to close a device that only one can open. May be empty.
   std::function<void()> vacate;
 
+  // The config that a user's kernel is checked against, if a tuning has settled that: its default
+  // may have been found wrong. May be empty.
+  std::function<std::optional<Config>(const Problem&)> baseline_of;
+
   // A build, or a run of any length, may always take this long before it counts as hung.
   double build_timeout_seconds = 60;
   double run_timeout_seconds = 3;

@@ -41,8 +41,7 @@ Operator WithAllAttributes(Operator op) {
   for (Attribute& attribute : all) {
     if (attribute.type == Attribute::kFlag) attribute.default_value = false;
   }
-  std::ranges::stable_partition(all,
-                                [&](const Attribute& each) { return each.name == op.subject; });
+  std::ranges::stable_sort(all, {}, [&](const Attribute& each) { return each.name != op.subject; });
   op.attributes = std::move(all);
   return op;
 }

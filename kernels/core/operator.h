@@ -75,6 +75,7 @@ struct UserCode {
 
   std::string checked_against;  // completes "results are checked against …"
   bool needs_baseline = false;  // some are checked against the default config's
+  bool has_expected = false;    // some against the caller's, which earlier trials did not have
 
   // Its own budget. The last is a share of its configs.
   std::optional<int64_t> trials;

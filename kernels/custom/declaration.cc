@@ -32,7 +32,7 @@ absl::StatusOr<std::vector<TensorSpec>> InputsOf(const Instance& instance,
   std::vector<TensorSpec> inputs;
   for (const TensorSpec& tensor : given) {
     HONE_RETURN_IF_ERROR(CheckShape(tensor.name, tensor.shape));
-    HONE_ASSIGN_OR_RETURN(const size_t index, instance.FindArgument(tensor.name));
+    HONE_ASSIGN_OR_RETURN(const size_t index, instance.FindArgument(tensor.name, "the call"));
     const auto array =
         std::ranges::find(instance.arrays, &instance.arguments[index], &Instance::Array::argument);
     if (array == instance.arrays.end()) return InvalidArgument(tensor.name, " takes no array");
@@ -96,6 +96,7 @@ absl::StatusOr<Definition> DefineWith(std::shared_ptr<const Kernel> kernel, Prob
   for (const auto& [argument, tensor, is_as_baseline] : instance->arrays) {
     user.arrays.push_back(tensor);
     user.needs_baseline |= is_as_baseline;
+    user.has_expected |= argument->reference && argument->reference->data.kind == Bundle::kExpected;
     if (argument->is_output) definition.outputs.push_back(tensor);
   }
   return definition;
@@ -118,7 +119,9 @@ absl::StatusOr<Definition> DefineKernel(ProblemSpec& spec, absl::Span<TensorSpec
 
 SourceFiles EmitHeader(const Config& config) {
   return {{config.family() + ".h",
-           absl::StrCat("// ", config.ToString(), ", as tuned by hone.\n\n", MacrosOf(config))}};
+           absl::StrCat("// ", config.ToString(), ", as tuned by hone.\n\n",
+                        config.Find("kernel_tuner") ? "" : "#define kernel_tuner 1\n",
+                        MacrosOf(config))}};
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "base/utf8.h"
 
 namespace hone::custom {
 namespace {
@@ -130,9 +131,7 @@ absl::StatusOr<Expression> Expression::Parse(absl::string_view text,
                                              absl::Span<const std::string> names) {
   constexpr size_t kShown = 120;
   Expression self;
-  self.excerpt_ = absl::StrCat(text.substr(0, kShown), text.size() > kShown ? "..." : "");
-  std::ranges::replace_if(
-      self.excerpt_, [](char c) { return c < ' ' || c > '~'; }, '?');
+  self.excerpt_ = ValidUtf8(text.substr(0, kShown)) + (text.size() > kShown ? "..." : "");
   absl::StatusOr<Node> root = ParseSyntax(text);
   const absl::Status status = root.ok() ? Binder{names, self.names_}.Bind(*root) : root.status();
   if (!status.ok()) return InvalidArgument("in '", self.excerpt_, "', ", status.message());

@@ -35,8 +35,13 @@ class Field {
   Field operator[](const char* key) const {
     static const auto& absent = *new nlohmann::json;
     Expect(!*this || json_->is_object(), "an object");
-    return {json_->contains(key) ? (*json_)[key] : absent,
-            absl::StrCat(path_, path_.empty() ? "" : ".", key)};
+    const std::string start = path_.empty() ? "" : path_ + ".";
+    if (json_->contains(key)) return {(*json_)[key], start + key};
+    for (const auto& member : json_->items()) {
+      if (absl::EqualsIgnoreCase(member.key(), key))
+        Field(absent, start + member.key()).Refuse(" must be spelt ", key);
+    }
+    return {absent, start + key};
   }
 
   // None if it is absent.

@@ -34,7 +34,7 @@ absl::StatusOr<bool> TakeFills(absl::string_view values, Instance& self) {
   bool differs = false;
   std::set<size_t> taken;
   const auto find = [&](absl::string_view name) -> absl::StatusOr<Argument*> {
-    HONE_ASSIGN_OR_RETURN(const size_t index, self.FindArgument(name));
+    HONE_ASSIGN_OR_RETURN(const size_t index, self.FindArgument(name, "--arg"));
     if (!taken.insert(index).second) return InvalidArgument("--arg gives ", name, " twice");
     if (self.arguments[index].place != Argument::kLocal) return &self.arguments[index];
     return InvalidArgument("--arg gives ", name, ", which is Local and so has no fill");
@@ -89,7 +89,7 @@ absl::Status ChooseChecks(bool inputs_differ, Instance& self) {
   }
   for (const Bundle::Piece& piece : self.kernel->bundle.pieces()) {
     if (piece.kind != Bundle::kExpected) continue;
-    HONE_ASSIGN_OR_RETURN(const size_t index, self.FindArgument(piece.name));
+    HONE_ASSIGN_OR_RETURN(const size_t index, self.FindArgument(piece.name, "--expect"));
     Argument& argument = self.arguments[index];
     if (!argument.is_written)
       return InvalidArgument("--expect gives ", piece.name, ", which the kernel does not write");
@@ -110,7 +110,8 @@ absl::Status ChooseChecks(bool inputs_differ, Instance& self) {
                              ElementsOf(reference->data));
     }
     // Beside a reference, what may merely be written is likely to be scratch.
-    is_as_baseline = !reference && (argument->is_named_output || !has_references);
+    is_as_baseline =
+        !reference && self.kernel->configs_agree && (argument->is_named_output || !has_references);
     const char* source = is_as_baseline                              ? "the default config"
                          : !reference                                ? "nothing"
                          : reference->data.kind == Bundle::kExpected ? "--expect"
@@ -137,11 +138,13 @@ absl::StatusOr<std::shared_ptr<const Instance>> Instance::Create(
   return self;
 }
 
-absl::StatusOr<size_t> Instance::FindArgument(absl::string_view name) const {
+absl::StatusOr<size_t> Instance::FindArgument(absl::string_view name,
+                                              absl::string_view giver) const {
   size_t index = std::ranges::find(arguments, name, &Argument::name) - arguments.begin();
   if (index < arguments.size() || (absl::SimpleAtoi(name, &index) && index < arguments.size()))
     return index;
-  return InvalidArgument("there is no argument '", name, "'; there are ", JoinNames(arguments));
+  return InvalidArgument(giver, " gives '", name, "', but the arguments are ",
+                         JoinNames(arguments));
 }
 
 Object Instance::Lookup(size_t name, const Config* config) const {

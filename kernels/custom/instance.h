@@ -25,8 +25,8 @@ struct Instance {
   static absl::StatusOr<std::shared_ptr<const Instance>> Create(
       std::shared_ptr<const Kernel> kernel, const Shape* size, absl::string_view values);
 
-  // By its name or its place. INVALID_ARGUMENT lists the names.
-  absl::StatusOr<size_t> FindArgument(absl::string_view name) const;
+  // By its name or its place. INVALID_ARGUMENT blames `giver`, and lists the names.
+  absl::StatusOr<size_t> FindArgument(absl::string_view name, absl::string_view giver) const;
 
   // The value of one of the kernel's names. Without a config, a parameter is the list of its
   // values.

@@ -96,6 +96,7 @@ struct Kernel {
   bool global_counts_groups = false;
   Expression shared_bytes;
   std::vector<Argument> arguments;
+  bool configs_agree = true;  // so an output with no reference must be as the default leaves it
 
   std::optional<int64_t> trials;
   std::optional<double> seconds, fraction;

@@ -146,10 +146,10 @@ absl::StatusOr<std::shared_ptr<const Kernel>> FindKernel(const std::string& labe
     return found->second;
   lock.unlock();
   const std::vector<std::string> names = ServedNames();
-  return InvalidArgument("'", label.substr(0, kLongestLabel),
-                         "' is neither a T1 file that was sent nor a kernel that is served; ",
-                         names.empty() ? "none is served here" : "those are ",
-                         absl::StrJoin(names, ", "));
+  return InvalidArgument(
+      "'", label.substr(0, kLongestLabel),
+      "' is neither a T1 file (NAME.json) that was sent nor a kernel that is served; ",
+      names.empty() ? "none is served here" : "those are ", absl::StrJoin(names, ", "));
 }
 
 }  // namespace hone::custom

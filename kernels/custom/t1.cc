@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "base/kernel_files.h"
+#include "base/utf8.h"
 #include "base/words.h"
 #include "kernels/core/number.h"
 #include "kernels/custom/field.h"
@@ -299,6 +300,7 @@ class SpecReader {
         std::ranges::any_of(fields, [](const Field& field) { return field["Output"].IsOn(); });
     for (const Field& field : fields) ReadArgument(field, some_are_marked);
 
+    k_.configs_agree = !spec["OutputsVary"].IsOn();
     for (const Field& field : spec["ReferenceArguments"].Items(kMostArguments)) {
       const Field name = field["TargetName"];
       const auto named = std::ranges::find_if(fields, [&, text = name.Text()](const Field& each) {
@@ -364,9 +366,7 @@ absl::StatusOr<std::shared_ptr<const Kernel>> Kernel::Read(Bundle bundle) {
     const SpecReader read(*kernel, Field(root, ""));
     return kernel;
   } catch (const absl::Status& fault) {
-    std::string message(fault.message());
-    std::ranges::replace_if(message, std::not_fn(absl::ascii_isprint), '?');
-    return InvalidArgument(path.substr(path.rfind('/') + 1), ": ", message);
+    return InvalidArgument(path.substr(path.rfind('/') + 1), ": ", ValidUtf8(fault.message()));
   }
 }
 

@@ -57,7 +57,8 @@ void DefineAsKernelTuner(const Kernel& kernel, const Config& config, absl::Span<
     if (!config.Find(name) && absl::StrContains(kernel.source, name)) recipe.Define(name, value);
   };
   offer("kernel_tuner", 1);
-  for (size_t axis = 0; axis < spans.size(); ++axis) {
+  // A file with no ProblemSize is KTT's, and may have variables of these names.
+  for (size_t axis = 0; kernel.size && axis < spans.size(); ++axis) {
     offer(std::string("grid_size_") + "xyz"[axis], spans[axis].groups);
     offer(std::string("block_size_") + "xyz"[axis], spans[axis].items);
   }
@@ -187,7 +188,7 @@ absl::StatusOr<gpu::Recipe> UserFamily::RecipeFor(const Config& config) const {
       absl::StrAppend(&recipe.definitions, "constexpr int ", name, " = ", value.number, ";\n");
   }
   recipe.definitions += MacrosOf(config);
-  if (kernel.size) DefineAsKernelTuner(kernel, config, spans, recipe);
+  DefineAsKernelTuner(kernel, config, spans, recipe);
   recipe.body = kernel.source;
   recipe.launches = {{.kernel = kernel.entry,
                       .groups = spans[0].groups,

@@ -1,6 +1,8 @@
 #include "server/engine/context.h"
 
 #include "base/status.h"
+#include "kernels/core/catalog.h"
+#include "tuner/cache_keys.h"
 
 namespace hone {
 
@@ -33,6 +35,16 @@ std::unique_ptr<Tuner> EngineContext::NewTuner(const ManagedDevice& managed,
   TunerOptions how = options.tuner;
   how.background = background;
   how.vacate = [&managed] { managed.device->Vacate(); };
+  how.baseline_of = [this, &managed](const Problem& problem) -> std::optional<Config> {
+    const auto entry = store->Find(managed.KeyOf(problem)).value_or(std::nullopt);
+    const db::IsCurrent is_current = CurrentAnywhere(problem);
+    const db::Verdict* verdict = entry ? entry->Winner(is_current) : nullptr;
+    if (!verdict || !is_current(verdict->config, verdict->stamp)) return std::nullopt;
+    const auto config =
+        ResolveConfig(verdict->default_us > 0 ? verdict->default_config : verdict->config, problem,
+                      managed.info());
+    return config.ok() ? std::optional(*config) : std::nullopt;
+  };
   return std::make_unique<Tuner>(managed.info(), std::move(how));
 }
 

@@ -59,8 +59,33 @@ def test_the_default_is_the_nearest_config_that_runs(tmp_path):
     assert command("tune", "kernel", spec)["default_config"].endswith("way=2")
 
     np.save("want.npy", (1 + 2 * X).astype(np.float64))
-    tuned = command("tune", "kernel", spec, "--expect", "y=want.npy", "--force")
+    tuned = command("tune", "kernel", spec, "--expect", "y=want.npy")
     assert tuned["config"].endswith("way=1") and tuned["checked_against"] == "--expect"
+
+
+def test_a_default_that_was_found_wrong_judges_no_more(start, tmp_path):
+    spec = write_axpy(tmp_path, ways=(2, 0, 1))
+    np.save("want.npy", 1 + 2 * X)
+    server = ["--server", start("--accept-kernel-source", opencl=True).address]
+    assert command("tune", "kernel", spec, *server)["failures"] == 2
+    assert command("run", "kernel", spec, "-o", "y.npy", *server)["config"].endswith("way=2")
+    assert command("tune", "kernel", spec, "--expect", "y=want.npy", *server)["failures"] == 1
+    command("cache", "export", "-o", "export.json", *server)
+    command("cache", "import", "export.json")
+    for place in (server, []):
+        assert command("run", "kernel", spec, "-o", "y.npy", *place)["origin"] == "ORIGIN_TUNED"
+        np.testing.assert_array_equal(np.load("y.npy"), 1 + 2 * X)
+    assert command("tune", "kernel", spec, *server)["config"][-1] in "01"
+    assert command("tune", "kernel", spec, "--force", *server)["config"][-1] in "01"
+
+
+def test_the_usual_slips_are_named(tmp_path):
+    spec = write_axpy(tmp_path, KernelName="axpi")
+    assert "no kernel named axpi; it has 'axpy'" in command("tune", "kernel", spec, code=1)
+    spec.write_text(write_axpy(tmp_path).read_text().replace("int32", "int64"))
+    assert "n does not have the type that axpy takes" in command("tune", "kernel", spec, code=1)
+    write_axpy(tmp_path, compilerOptions=[])
+    assert "must be spelt CompilerOptions" in command("tune", "kernel", spec, code=2)
 
 
 def test_references_hold_for_the_files_own_inputs(tmp_path):
@@ -89,7 +114,7 @@ def test_bad_options_are_refused(tmp_path):
     spec = write_axpy(tmp_path)
     np.save("short.npy", X[:7])
     for words, cause in (
-        (["--arg", "b=1"], "no argument 'b'; there are y, x, a, n"),
+        (["--arg", "b=1"], "--arg gives 'b', but the arguments are y, x, a, n"),
         (["--arg", "n=1.5"], "1.5 is no value of int32"),
         (["--arg", "a=1", "--arg", "a=2"], "gives a twice"),
         (["--arg", "x=short.npy"], "x: it has 100 elements, and its file has 7"),
@@ -128,7 +153,8 @@ def test_shards_merge_into_a_cache_that_needs_no_source(tmp_path):
     assert not entry["stale"] and command("cache", "prune")["pruned"] == 0
     command("cache", "pin", entry["id"], "--config", "axpy:items=16,way=1")
     command("cache", "show", entry["id"], "--emit", "out")
-    assert (tmp_path / "out/axpy.h").read_text().endswith("#define items 16\n#define way 1\n")
+    macros = "#define kernel_tuner 1\n#define items 16\n#define way 1\n"
+    assert (tmp_path / "out/axpy.h").read_text().endswith(macros)
     command("cache", "export", "--format", "t4", "-o", "t4.json")
     results = json.loads((tmp_path / "t4.json").read_text())["results"]
     assert {result["configuration"]["way"] for result in results} == {0, 1}
@@ -281,7 +307,7 @@ def test_tune_kernel_gives_results_as_kernel_tuner_does(capsys):
     assert best == min(results, key=lambda x: x["time"]) and best["GB/s"] > 0
     assert (best["T"], type(best["tile"]), type(best["rate"])) == ("float", int, float)
     assert environment["device_name"]
-    assert environment["hone"].checked_against == "ReferenceArguments for arg0, nothing for arg1"
+    assert environment["hone"]["checked_against"] == "ReferenceArguments for arg0, nothing for arg1"
 
 
 def test_tune_kernel_takes_functions_budgets_and_a_cache():
@@ -292,10 +318,28 @@ def test_tune_kernel_takes_functions_budgets_and_a_cache():
     first, _ = tune_add(**options, cache="any.json")
     assert {(x["block_size_x"], x["tile"]) for x in first} == {(8, 1), (16, 1), (16, 2)}
     again, environment = tune_add(**options, cache="any.json")
-    assert environment["hone"].trials == 0 and [x["time"] for x in again] == [
+    assert environment["hone"]["trials"] == 0 and [x["time"] for x in again] == [
         x["time"] for x in first
     ]
     limited, _ = tune_add(**options, strategy="pso", strategy_options={"max_fevals": 2})
     assert len(limited) == 2
     with pytest.raises(hone.InvalidArgumentError, match="verify="):
         tune_add(verify=np.allclose)
+
+
+def test_tune_kernel_can_leave_outputs_unchecked_and_follows_the_objective():
+    source = "__kernel void mark(__global int* y) { y[0] = BX * BY * SCALE; }"
+    call = ("mark", source, 1, [np.zeros(1, np.int32)], {"BX": [2, 1]})
+    options = {"block_size_names": ["BX", "BY"], "defines": {"SCALE": "3"}, "quiet": True}
+    results, _ = hone.tune_kernel(*call, **options)
+    assert ["__error__" in x for x in results] == [False, True]
+
+    metrics = dict.fromkeys(("energy", "GB/s", "mine"), lambda p: p["BX"])
+    options |= {"answer": [None], "metrics": metrics}
+    for objective, best in (("energy", 1), ("GB/s", 2)):
+        _, environment = hone.tune_kernel(*call, **options, objective=objective)
+        assert json.loads(json.dumps(environment))["best_config"]["BX"] == best
+    with pytest.raises(hone.InvalidArgumentError, match="give objective_higher_is_better"):
+        hone.tune_kernel(*call, **options, objective="mine")
+    with pytest.raises(hone.InvalidArgumentError, match="would change the parameter BX"):
+        hone.tune_kernel(*call, defines={"BX": "BX*2"})

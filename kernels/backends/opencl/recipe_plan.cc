@@ -103,7 +103,13 @@ class Launcher {
     const gpu::Launch& launch = recipe_.launches[index];
     for (cl_uint i = 0; i < launch.arguments.size(); ++i) {
       const gpu::Argument& argument = launch.arguments[i];
-      if (const cl_int error = SetArgument(kernels_[index], i, argument, buffers))
+      const cl_int error = SetArgument(kernels_[index], i, argument, buffers);
+      if (error == CL_INVALID_ARG_SIZE || error == CL_INVALID_ARG_VALUE ||
+          error == CL_INVALID_MEM_OBJECT) {
+        return Internal("the argument ", argument.name, " does not have the type that ",
+                        launch.kernel, " takes in place ", i + 1);
+      }
+      if (error)
         return StatusOf(error, absl::StrCat("passing ", argument.name, " to ", launch.kernel));
     }
     const auto [y, z] = launch.group_size_yz;
@@ -184,6 +190,10 @@ class RecipePlan : public Plan {
     for (const gpu::Launch& launch : recipe_.launches) {
       cl_int error;
       kernels.emplace_back(program, launch.kernel.c_str(), &error);
+      if (error == CL_INVALID_KERNEL_NAME) {
+        return Internal("the source has no kernel named ", launch.kernel, "; it has '",
+                        program.getInfo<CL_PROGRAM_KERNEL_NAMES>().c_str(), "'");
+      }
       HONE_RETURN_IF_ERROR(StatusOf(error, "creating the kernel " + launch.kernel));
       if (const size_t takes = kernels.back().getInfo<CL_KERNEL_NUM_ARGS>();
           takes != launch.arguments.size()) {

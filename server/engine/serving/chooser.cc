@@ -18,6 +18,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kRefreshInterval(2);
 constexpr std::chrono::minutes kShunInterval(5);
+constexpr std::chrono::seconds kPatience(55);
 
 // Defaults are always right, so a cache that cannot be read costs speed and nothing else.
 template <typename T>
@@ -182,6 +183,7 @@ absl::StatusOr<std::shared_ptr<const Decision>> Chooser::Propose(const Problem& 
 
 absl::StatusOr<std::shared_ptr<const Decision>> Chooser::Decide(const Problem& problem,
                                                                 const Request& request) {
+  const Clock::time_point start = Clock::now();
   // A failure is remembered, so the next proposal is another config.
   for (;;) {
     HONE_ASSIGN_OR_RETURN(std::shared_ptr<const Decision> decision, Propose(problem, request));
@@ -195,7 +197,9 @@ absl::StatusOr<std::shared_ptr<const Decision>> Chooser::Decide(const Problem& p
     if (is_shunned) decision->managed->shunned_until = Clock::now() + kShunInterval;
     const bool has_other = absl::IsFailedPrecondition(passed) ||
                            (is_shunned && IsAuto(request.device) && CanRun(problem, cpu.info()));
-    if (!has_other || decision->choice.origin == Origin::kForced) return passed;
+    // Arguments that hang one config of a user's kernel may hang dozens.
+    const bool is_late = problem.user() && Clock::now() - start > kPatience;
+    if (!has_other || is_late || decision->choice.origin == Origin::kForced) return passed;
     spdlog::warn("{}", std::string(passed.message()));
   }
 }

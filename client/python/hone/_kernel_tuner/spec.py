@@ -62,13 +62,14 @@ class Spec:
             path, text = self._path(".source"), source.encode()
         else:
             path, text = Path(source).resolve(), read_file(source)
-        lines = [
-            f"#define {name} {value}\n"
-            for name, value in (defines or {}).items()
-            if name not in self.parameters
-        ]
-        if any(map(callable, (defines or {}).values())):
-            raise InvalidArgumentError("defines has a function; give its value as a string")
+        lines = []
+        for name, value in (defines or {}).items():
+            if callable(value):
+                raise InvalidArgumentError(f"defines has a function for {name}; give a string")
+            if name not in self.parameters:
+                lines.append(f"#define {name} {value}\n")
+            elif value != name:
+                raise InvalidArgumentError(f"defines would change the parameter {name}; rename one")
         self.files[path] = "".join([*lines, "#line 1\n"]).encode() + text if lines else text
         is_cuda = (
             lang.upper() in ("CUDA", "CUPY", "NVCUDA", "PYCUDA") if lang else b"__global__" in text
@@ -98,6 +99,8 @@ class Spec:
         ):
             has_block = block in self.parameters
             local[axis] = block if has_block else "256" if axis == "X" else "1"
+            if not has_block and block not in _BLOCKS:
+                self.kernel["CompilerOptions"].append(f"-D{block}={local[axis]}")
             factors = _as_list(block if has_block else 1) if divisor is None else _as_list(divisor)
             product = " * ".join(["1", *(number(x, self.parameters) for x in factors)])
             groups[axis] = f"-(-{number(total, self.parameters)} // ({product}))"
@@ -134,6 +137,7 @@ class Spec:
             raise InvalidArgumentError(
                 "answer needs an item for each argument, None where it has none"
             )
+        self.kernel["OutputsVary"] = answer is not None
         references = self.kernel["ReferenceArguments"] = []
         for i, expected in enumerate(answer or []):
             if expected is None or isinstance(values[i], np.generic):

@@ -1,6 +1,8 @@
 """The call itself, and its results."""
 
 import contextlib
+import dataclasses
+import functools
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,6 +26,7 @@ _USUAL_FRACTION = 0.1
 # These change how Kernel Tuner works, and not what it finds.
 _IGNORED = {"iterations", "verbose", "log", "compiler", "parallel"}
 _NOT_HONOURED = {"verify", "observers", "texmem_args", "simulation_mode", "objectives", "platform"}
+_COSTS = ("time", "energy", "cost", "loss")
 _UNMEASURED = ("compile_time", "verification_time", "strategy_time", "framework_time")
 
 
@@ -93,6 +96,17 @@ def _budget(strategy: Any, options: Mapping[str, Any], count: Callable[[], int])
     return {**budget, "search": "random" if is_random else "model"}
 
 
+def _chooser(objective: str, is_higher_better: bool | None, names: list[str]) -> Callable[..., Any]:
+    """Picks the best of some results."""
+    if objective not in names:
+        raise InvalidArgumentError(f"objective is {objective!r}; choose one of {', '.join(names)}")
+    if is_higher_better is None:
+        is_higher_better = objective == "fitness" or objective.endswith(("/s", "/W", "/J"))
+        if not is_higher_better and objective not in _COSTS:
+            raise InvalidArgumentError(f"give objective_higher_is_better for {objective!r}")
+    return functools.partial(max if is_higher_better else min, key=lambda x: x[objective])
+
+
 def tune_kernel(
     kernel_name: str,
     kernel_source: Any,
@@ -118,7 +132,7 @@ def tune_kernel(
     strategy_options: Mapping[str, Any] | None = None,
     cache: object = None,
     metrics: Mapping[str, Callable[[Result], Any]] | None = None,
-    objective: str = "time",
+    objective: str | None = None,
     objective_higher_is_better: bool | None = None,
     seed: int | None = None,
     engine: Service | None = None,
@@ -140,6 +154,7 @@ def tune_kernel(
         for name, values in tune_params.items()
     }
     results = _Results(parameters, metrics or {}, quiet)
+    best_of = _chooser(objective or "time", objective_higher_is_better, ["time", *(metrics or {})])
     spec = Spec(kernel_name, parameters)
     spec.set_source(kernel_source, lang, defines, compiler_options)
     spec.restrict(restrictions)
@@ -172,16 +187,13 @@ def tune_kernel(
                 results.add(trial.config, trial.kernel_us, trial.reason, 0)
         used = next(x for x in service.devices() if x.id == tuned.device)
 
-    passed = [result for result in results.by_config.values() if "__error__" not in result]
-    if objective_higher_is_better is None:
-        objective_higher_is_better = objective != "time"
-    best = (max if objective_higher_is_better else min)(passed, key=lambda x: x[objective])
+    best = best_of(x for x in results.by_config.values() if "__error__" not in x)
     results.show(best, "best performing configuration:\n")
     environment = {
         "device_name": used.name,
         "driver_version": used.driver,
         "compiler_options": compiler_options,
         "best_config": best,
-        "hone": tuned,
+        "hone": dataclasses.asdict(tuned),
     }
     return list(results.by_config.values()), environment
