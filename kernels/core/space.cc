@@ -177,7 +177,7 @@ std::vector<Config> Space::Sample(int64_t count, std::mt19937_64& random) const 
   std::vector<int> indices(axes_.size());
   Config config = At(indices);
   const double draws = count < Combinations() / 8 ? Combinations() / 8 : 0;
-  Deadline drawing(2 * seconds_);
+  Deadline drawing(seconds_);
   for (int64_t draw = 0; draw < draws && std::ssize(sample) < count && !drawing.Passed(); ++draw) {
     Draw(random, indices, config);
     if (Allows(config) && drawn.insert(indices).second) sample.push_back(config);
@@ -187,7 +187,7 @@ std::vector<Config> Space::Sample(int64_t count, std::mt19937_64& random) const 
   std::vector<Config> listed;
   uint64_t seen = 0;
   std::ranges::fill(indices, 0);
-  const bool is_whole = Walk(indices, Deadline(seconds_), [&](const Config& valid) {
+  const bool is_whole = Walk(indices, Deadline(seconds_ / 2), [&](const Config& valid) {
     const uint64_t slot = random() % ++seen;
     if (std::ssize(listed) < count) {
       listed.push_back(valid);
@@ -206,7 +206,7 @@ std::vector<Config> Space::Sample(int64_t count, std::mt19937_64& random) const 
   };
   for (int i = 0; i < 1000 && std::ssize(sample) < count; ++i) {
     Draw(random, indices, config);
-    Walk(indices, Deadline(seconds_ / 1000), take);
+    Walk(indices, Deadline(seconds_ / 2000), take);
   }
   for (const Config& valid : listed) {
     if (std::ssize(sample) < count && drawn.insert(ClosestIndices(valid)).second)
