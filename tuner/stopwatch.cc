@@ -10,7 +10,7 @@
 namespace hone {
 
 int64_t Stopwatch::SetsFor(const Problem& problem, const DeviceInfo& device) {
-  if (!device.is_gpu) return 1;
+  if (!device.is_gpu && !problem.is_cold()) return 1;
   constexpr int64_t kMostSets = 256;
   const int64_t bytes = problem.bytes_moved();
   return std::min(kMostSets, CeilDiv(3 * device.last_level_cache_bytes + 1, bytes));
@@ -49,10 +49,14 @@ absl::StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::Create(const Problem& prob
 
 absl::Status Stopwatch::Use(Plan& plan) {
   plan_ = &plan;
+  const std::string layout = plan.preparation().layout;
+  if (!layout.empty() && layout == layout_) return absl::OkStatus();
+  layout_.clear();
   for (OperandSet& set : sets_) {
     set.prepared = nullptr;
     HONE_ASSIGN_OR_RETURN(set.prepared, plan.Prepare(set.View()));
   }
+  layout_ = layout;
   return absl::OkStatus();
 }
 

@@ -17,8 +17,8 @@ namespace hone {
 // For one thread at a time. Must not outlive its device.
 class Stopwatch {
  public:
-  // On a GPU, calls rotate through enough copies of the operands that none is still in the cache
-  // when its turn comes again. The problem is not empty.
+  // On a GPU, and for a cold problem, calls rotate through enough copies of the operands that none
+  // is still in the cache when its turn comes again. The problem is not empty.
   static absl::StatusOr<std::unique_ptr<Stopwatch>> Create(const Problem& problem, Device& device);
 
   // How many copies that is.
@@ -50,6 +50,7 @@ class Stopwatch {
   std::vector<OperandSet> sets_;
   size_t next_ = 0;
   Plan* plan_ = nullptr;
+  std::string layout_;  // of what the sets have prepared
   double waited_us_ = 0;
 };
 

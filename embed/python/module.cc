@@ -172,6 +172,24 @@ PyObject* Bind(PyObject* /*module*/, PyObject* arguments) {
       choice.config.c_str(), plan->scratch_bytes(false), packed.layout.c_str(), packed.bytes);
 }
 
+// check(problem, input, least, most). With no more than the problem, it gives the inputs whose
+// values must be checked so.
+PyObject* Check(PyObject* /*module*/, PyObject* arguments) {
+  const char* text = nullptr;
+  Py_ssize_t index = -1;
+  std::byte extremes[2] = {};
+  if (!PyArg_ParseTuple(arguments, "s|nBB", &text, &index, &extremes[0], &extremes[1]))
+    return nullptr;
+  const absl::StatusOr<Problem> problem = ParseProblem(text);
+  if (!problem.ok()) return Raise(problem.status());
+  if (index >= 0) return NoneOrRaise(CheckValues(problem->inputs().at(index), extremes));
+  std::string ruled;
+  for (size_t i = 0; i < problem->inputs().size(); ++i) {
+    if (!problem->inputs()[i].values_rule.empty()) ruled += static_cast<char>(i);
+  }
+  return PyBytes_FromStringAndSize(ruled.data(), std::ssize(ruled));
+}
+
 // miss(engine, problem, device)
 PyObject* Miss(PyObject* /*module*/, PyObject* arguments) {
   std::shared_ptr<Host> host;
@@ -240,12 +258,17 @@ PyObject* Run(PyObject* /*module*/, PyObject* arguments) {
       [&] { return call.outputs.empty() ? plan.EnqueuePrepare(call) : plan.Enqueue(call); }));
 }
 
-PyMethodDef functions[] = {
-    {"open", Open, METH_VARARGS},     {"close", Close, METH_O},
-    {"call", MakeCall, METH_VARARGS}, {"bind", Bind, METH_VARARGS},
-    {"miss", Miss, METH_VARARGS},     {"times", Times, METH_VARARGS},
-    {"run", Run, METH_VARARGS},       {"fingerprint", Fingerprint, METH_VARARGS},
-    {"describe", Describe, METH_O},   {}};
+PyMethodDef functions[] = {{"open", Open, METH_VARARGS},
+                           {"close", Close, METH_O},
+                           {"call", MakeCall, METH_VARARGS},
+                           {"bind", Bind, METH_VARARGS},
+                           {"miss", Miss, METH_VARARGS},
+                           {"times", Times, METH_VARARGS},
+                           {"run", Run, METH_VARARGS},
+                           {"fingerprint", Fingerprint, METH_VARARGS},
+                           {"describe", Describe, METH_O},
+                           {"check", Check, METH_VARARGS},
+                           {}};
 
 PyModuleDef definition = {PyModuleDef_HEAD_INIT, "hone_native", nullptr, -1, functions};
 

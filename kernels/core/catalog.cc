@@ -26,6 +26,12 @@ const Family* FindAmong(const std::vector<FamilyRule>& rules, absl::string_view 
   return nullptr;
 }
 
+absl::Status Support(const Family& family, const Problem& problem, const DeviceInfo& device) {
+  if (family.variant() == problem.variant()) return family.Supports(problem, device);
+  if (family.variant().empty()) return InvalidArgument("it is not for ", problem.variant());
+  return InvalidArgument("it is for ", family.variant());
+}
+
 }  // namespace
 
 std::vector<const Family*> FamiliesOf(const Operator& op) {
@@ -55,7 +61,7 @@ absl::StatusOr<const Family*> FamilyFor(absl::string_view name, const Problem& p
     }
   } else if (!family->RunsOn(device.backend)) {
     fault = absl::StrCat("does not run on ", device.id);
-  } else if (absl::Status support = family->Supports(problem, device); !support.ok()) {
+  } else if (absl::Status support = Support(*family, problem, device); !support.ok()) {
     fault = absl::StrCat("cannot run this problem: ", support.message());
   } else {
     return family;
@@ -67,7 +73,7 @@ absl::StatusOr<const Family*> FamilyFor(absl::string_view name, const Problem& p
 
 bool CanRun(const Problem& problem, const DeviceInfo& device) {
   return std::ranges::any_of(problem.families(), [&](const FamilyRule& rule) {
-    return rule.family->RunsOn(device.backend) && rule.family->Supports(problem, device).ok();
+    return rule.family->RunsOn(device.backend) && Support(*rule.family, problem, device).ok();
   });
 }
 
@@ -75,7 +81,7 @@ std::vector<const Family*> FamiliesFor(const Problem& problem, const DeviceInfo&
   std::vector<const Family*> usable;
   for (const auto& [family, when] : problem.families()) {
     if (!family->RunsOn(device.backend) || std::ranges::count(usable, family.get())) continue;
-    if (family->Supports(problem, device).ok() && (!when || when(problem, device))) {
+    if (Support(*family, problem, device).ok() && (!when || when(problem, device))) {
       usable.push_back(family.get());
     }
   }

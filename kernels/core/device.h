@@ -47,6 +47,7 @@ struct DeviceInfo {
   // For OpenCL and CUDA.
   int64_t max_work_group = 0;
   int64_t local_memory_bytes = 0;
+
   std::set<std::string> features;  // capabilities that are known to work
 };
 

@@ -21,9 +21,9 @@ namespace hone {
 // File names and their text.
 using SourceFiles = std::map<std::string, std::string>;
 
-// Stateless, so safe from any thread. It sees only its own operator's problems. Methods after
-// Supports are called only where that holds, and with configs of the space. Supports and SpaceFor
-// depend on no more of a problem than its key.
+// Stateless, so safe from any thread. It sees only problems of its own operator and variant.
+// Methods after Supports are called only where that holds, and with configs of the space. Supports
+// and SpaceFor depend on no more of a problem than its key.
 class Family {
  public:
   // `file` is the source file that defines the family.
@@ -32,6 +32,9 @@ class Family {
 
   const std::string& name() const { return name_; }
   virtual bool RunsOn(Backend backend) const { return backend == backend_; }
+
+  // Definition::variant of the problems that it runs. It completes "it is for …".
+  virtual absl::string_view variant() const { return ""; }
 
   // A hash of what the family builds from (cmake/Digests.cmake). A change makes trials stale.
   virtual std::string Digest() const { return digest_; }

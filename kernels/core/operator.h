@@ -54,6 +54,10 @@ struct Operand {
   bool may_be_constant = false;
   bool may_be_strided = false;
 
+  // An optional operand that gives integers a meaning. Only with that one does data take the dtypes
+  // after the first. They are codes that a plan packs, so their dtype is no part of the key.
+  std::string coded_by;
+
   // The attributes that describe it, which RegisterOperator names and declares: NAME-shape, or
   // `shape` for an only operand; NAME-dtype, NAME-strides and constant-NAME where they apply.
   std::string shape_attribute, dtype_attribute, strides_attribute, constant_attribute;
@@ -94,6 +98,11 @@ struct Definition {
   double flops = 0;         // multiplies and adds in one call
   double exponentials = 0;  // and other such functions
   std::any form;            // whatever its families want to know, for Problem::form
+  std::string variant;      // of the operator; only families with the same Family::variant run it
+
+  int64_t bytes_packed_away =
+      0;                 // of its constants, which a call does not read once they are packed
+  bool is_cold = false;  // in real use no cache holds its constants, so none may in a trial
 
   std::optional<UserCode> user;
   std::vector<TensorSpec> inputs;  // if it declares no operands: one for each ProblemSpec::given
@@ -120,7 +129,8 @@ struct Operator {
   std::vector<Attribute> attributes;
 
   // Checks a problem, whose inputs' shapes have passed CheckShape. It may respell attributes, and
-  // narrow the inputs' values. An error about one attribute opens with it: "NAME: --axis is …".
+  // set the inputs' values, dtypes and constancy. An error about one attribute opens with it:
+  // "NAME: --axis is …".
   std::function<absl::StatusOr<Definition>(ProblemSpec&, absl::Span<TensorSpec> inputs)> define;
 
   // Each element of each result in float64, with the error that it may have.

@@ -19,7 +19,7 @@ namespace hone {
 struct Operands {
   absl::InlinedVector<const Buffer*, 4> inputs;  // in the order of Problem::inputs()
   absl::InlinedVector<Buffer*, 2> outputs;
-  const Buffer* prepared = nullptr;  // from Plan::Prepare on the same constant input, or null
+  const Buffer* prepared = nullptr;  // from Plan::Prepare on the same constant inputs, or null
 };
 
 // Another library's threads, which CPU kernels can borrow.
@@ -56,8 +56,8 @@ class Plan {
 
   absl::StatusOr<double> Run(const Operands& operands) { return RunAll({&operands, 1}); }
 
-  // Does once the work that depends only on the first input that the problem marks constant. Null
-  // when there is no such work. The result is valid for every plan with an equal `preparation`.
+  // Does once the work that depends only on the inputs that the problem marks constant. Null when
+  // there is no such work. The result is valid for every plan with an equal `preparation`.
   virtual absl::StatusOr<std::unique_ptr<Buffer>> Prepare(const Operands& /*operands*/) {
     return std::unique_ptr<Buffer>();
   }

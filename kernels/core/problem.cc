@@ -112,16 +112,19 @@ absl::StatusOr<Problem> Problem::Create(ProblemSpec stated) {
     absl::StatusOr<TensorSpec> input = InputOf(operand, spec, dtype);
     if (!input.ok()) return InvalidArgument(op.name, ": ", input.status().message());
     if (input->dtype != operand.dtypes[0].value_or(dtype)) {
-      absl::StrAppend(&operand_words, " ", operand.dtype_attribute, "=", NameOf(input->dtype));
+      if (operand.coded_by.empty())
+        absl::StrAppend(&operand_words, " ", operand.dtype_attribute, "=", NameOf(input->dtype));
     } else if (operand.dtypes.size() > 1) {
       spec.Set(operand.dtype_attribute, {});
     }
     if (!input->strides.empty()) absl::StrAppend(&operand_words, " ", operand.strides_attribute);
     if (input->constant) absl::StrAppend(&operand_words, " ", operand.constant_attribute);
-    bytes_moved += inputs.emplace_back(*std::move(input)).bytes();
+    inputs.push_back(*std::move(input));
   }
 
   HONE_ASSIGN_OR_RETURN(definition, op.define(spec, absl::MakeSpan(inputs)));
+  for (const TensorSpec& input : inputs) bytes_moved += input.bytes();
+  bytes_moved -= definition.bytes_packed_away;
   if (definition.user) {
     dtype = spec.Get<DType>("dtype");
     inputs = std::move(definition.inputs);

@@ -89,6 +89,9 @@ class Problem {
     return std::any_cast<Form>(&data_->definition.form);
   }
 
+  const std::string& variant() const { return data_->definition.variant; }
+  bool is_cold() const { return data_->definition.is_cold; }
+
   // Empty results need no kernel and no tuning.
   bool empty() const { return data_->empty; }
 

@@ -93,8 +93,17 @@ absl::Status TakeDTypes(const Bindings& bindings, ProblemSpec& spec) {
   for (const Binding& binding : bindings) {
     if (!binding.has_type()) continue;
     const Operand& operand = binding.operand;
-    const auto own = std::ranges::find_if(operand.dtypes,
-                                          [&](auto dtype) { return dtype && binding.Is(*dtype); });
+    auto own = std::ranges::find_if(operand.dtypes,
+                                    [&](auto dtype) { return dtype && binding.Is(*dtype); });
+    if (own != operand.dtypes.end() && !operand.coded_by.empty() &&
+        !spec.IsSet(operand.coded_by + "-shape")) {
+      if (!is_named || !IsFloat(spec.Get<DType>("dtype"))) {
+        return InvalidArgument(binding.label(), " holds ", binding.held(),
+                               ": say what it means with --", operand.coded_by,
+                               ", or convert it with --dtype ", NameOf(spec.op().dtypes[0]));
+      }
+      own = operand.dtypes.end();
+    }
     const bool follows =
         own == operand.dtypes.end() && std::ranges::count(operand.dtypes, kProblemDType) > 0;
     if (follows && !operand.optional && !is_named) {

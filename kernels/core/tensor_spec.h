@@ -37,6 +37,7 @@ struct TensorSpec {
   Shape strides;          // in elements; empty if it is dense and row-major
   bool constant = false;  // it is the same in every call
   std::optional<std::pair<double, double>> values;  // the least and greatest that are valid
+  absl::string_view values_rule;  // if not empty, other bytes are refused, and this says why
 };
 
 }  // namespace hone

@@ -9,6 +9,7 @@
 #include "kernels/core/verify/bounds.h"
 #include "kernels/core/verify/case.h"
 #include "kernels/core/verify/elements.h"
+#include "kernels/matmul/quantized/reference.h"
 #include "kernels/matmul/reference.h"
 
 namespace hone::verify {
@@ -77,6 +78,7 @@ std::vector<Bytes> DrawReals(const Problem& problem, std::mt19937_64& random) {
 
 absl::StatusOr<std::vector<Case>> MatmulCases(const Problem& problem, Device& device,
                                               std::mt19937_64& random) {
+  if (MatmulOf(problem).quantized) return QuantizedCases(problem, device, random);
   std::vector<Case> cases(2);
   HONE_ASSIGN_OR_RETURN(cases[0], IntegerProductCase(problem, device, random));
   const std::vector<Bytes> reals = DrawReals(problem, random);

@@ -14,12 +14,15 @@ std::unique_ptr<Family> MakeStreamMatmul();
 std::unique_ptr<Family> MakeStreamMmaMatmul();
 std::unique_ptr<Family> MakeMmaMatmul();
 std::unique_ptr<Family> MakeWgmmaMatmul();
+std::unique_ptr<Family> MakeQTiledMatmul();
 }  // namespace gpu
 
 namespace cpu {
 std::unique_ptr<Family> MakePackedFamily();
 std::unique_ptr<Family> MakeDirectFamily();
 std::unique_ptr<Family> MakeMatvecFamily();
+std::unique_ptr<Family> MakeQStreamFamily();
+std::unique_ptr<Family> MakeQBlockedFamily();
 
 namespace {
 
@@ -54,6 +57,9 @@ bool HasFewVectors(const Problem& problem, const DeviceInfo& device) {
 std::vector<FamilyRule> MatmulFamilies() {
   using Shared = std::shared_ptr<const Family>;
   const Shared direct = cpu::MakeDirectFamily(), matvec = cpu::MakeMatvecFamily();
+  const Shared qstream = cpu::MakeQStreamFamily();
+  using P = const Problem&;
+  using D = const DeviceInfo&;
   std::vector<FamilyRule> rules = {
       {direct, cpu::OneTileMeetsAFarB},  // it fetches the next block of B while it multiplies
       {matvec, cpu::HasFewVectors},      // the matrix is read once, in the order of its storage
@@ -61,12 +67,14 @@ std::vector<FamilyRule> MatmulFamilies() {
       {cpu::MakePackedFamily()},  // any problem
       {direct},
       {matvec},
+      // Quantised weights. So few tiles do not repay unpacking them in the cache.
+      {qstream, [](P p, D) { return MatmulOf(p).m <= 8; }},
+      {cpu::MakeQBlockedFamily()},
+      {qstream},
   };
 #ifdef HONE_OPENCL
   const Shared native = gpu::MakeNativeMatmul(), stream = gpu::MakeStreamMatmul();
   const Shared wgmma = gpu::MakeWgmmaMatmul();
-  using P = const Problem&;
-  using D = const DeviceInfo&;
   const FamilyRule on_gpu[] = {
       // On the host's cores, local memory and barriers only cost.
       {native, [](P, D d) { return !d.is_gpu; }},
@@ -84,6 +92,8 @@ std::vector<FamilyRule> MatmulFamilies() {
       {gpu::MakeReshapedRhsMatmul()},
       {gpu::MakeReshapedMatmul()},
       {stream},
+      // Quantised weights.
+      {gpu::MakeQTiledMatmul()},
   };
   rules.insert(rules.end(), std::begin(on_gpu), std::end(on_gpu));
 #endif

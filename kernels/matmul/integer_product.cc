@@ -174,17 +174,6 @@ IntegerProduct Projected(const Problem& problem, std::mt19937_64& random) {
           }};
 }
 
-// In a tensor of [groups, rows, row_bytes], makes row r of each group a copy of row r % period.
-void RepeatRows(Bytes& tensor, int64_t rows, int64_t row_bytes, int64_t period) {
-  if (row_bytes == 0) return;
-  for (size_t group = 0; group < tensor.size(); group += rows * row_bytes) {
-    for (int64_t row = period; row < rows; row += period) {
-      std::memcpy(&tensor[group + row * row_bytes], &tensor[group],
-                  std::min(period, rows - row) * row_bytes);
-    }
-  }
-}
-
 // The reference's epilogue on an exact sum, as if it had three terms {sum, c, -c}. The pair stands
 // for the terms that cancelled, which a kernel may have scaled and rounded one by one.
 Expected Epilogue(const Matmul& three_deep, DType dtype, double sum, double bias, double residual) {
@@ -224,6 +213,16 @@ IntegerProduct Repeated(const Problem& problem, std::mt19937_64& random) {
 }
 
 }  // namespace
+
+void RepeatRows(Bytes& tensor, int64_t rows, int64_t row_bytes, int64_t period) {
+  if (row_bytes == 0) return;
+  for (size_t group = 0; group < tensor.size(); group += rows * row_bytes) {
+    for (int64_t row = period; row < rows; row += period) {
+      std::memcpy(&tensor[group + row * row_bytes], &tensor[group],
+                  std::min(period, rows - row) * row_bytes);
+    }
+  }
+}
 
 // Where the result is an integer too, each of its rows is projected on a random vector. An
 // activation or a scale rules that out: then the rows of A repeat, and each element has bounds.

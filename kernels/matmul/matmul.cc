@@ -193,7 +193,8 @@ absl::StatusOr<Matmul> Matmul::From(const ProblemSpec& spec, absl::Span<const Te
                 .activation = *activation,
                 .tf32 = spec.Get<bool>("tf32"),
                 .constant_b = inputs[1].constant,
-                .output_shape = product};
+                .output_shape = product,
+                .real = IsFloat(inputs[0].dtype) ? inputs[0].dtype : DType::kF32};
   if (ElementCount(product) == 0) {
     matmul.batch = 0;
   } else {
@@ -215,7 +216,7 @@ absl::StatusOr<Matmul> Matmul::From(const ProblemSpec& spec, absl::Span<const Te
       return MatmulError("the residual is ", FormatShape(*residual), ", but the result is ",
                          FormatShape(matmul.output_shape));
     }
-    matmul.residual = inputs.size() - 1;
+    matmul.residual = has_bias ? 3 : 2;
   }
   return matmul;
 }

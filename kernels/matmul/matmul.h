@@ -4,6 +4,7 @@
 #define HONE_KERNELS_MATMUL_MATMUL_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -11,6 +12,8 @@
 #include "kernels/matmul/activation.h"
 
 namespace hone {
+
+struct Quantized;
 
 // A batch of m x k by k x n products, written densely to [batch, m, n]. Vectors and the 3-D forms
 // are gone, and a batch that shares B is folded into m where the layout allows. k may be 0.
@@ -30,7 +33,7 @@ struct Matmul {
   // What the bias varies with, inside one product. kNone also stands for beta = 0.
   enum class Bias { kNone, kScalar, kPerColumn, kPerRow, kFull };
 
-  // `inputs` are A, B, perhaps the bias, and perhaps the residual.
+  // `inputs` start with A, B, perhaps the bias, and perhaps the residual.
   static absl::StatusOr<Matmul> From(const ProblemSpec& spec, absl::Span<const TensorSpec> inputs);
 
   Offsets OffsetsOf(int64_t batch_index) const;
@@ -63,6 +66,9 @@ struct Matmul {
   bool constant_b = false;         // B may be packed once, by Plan::Prepare
 
   Shape output_shape;  // as the user sees it
+
+  DType real = DType::kF32;                    // of the bias, the residual and a float result
+  std::shared_ptr<const Quantized> quantized;  // null if B holds floats
 };
 
 inline const Matmul& MatmulOf(const Problem& problem) { return *problem.form<Matmul>(); }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/matmul/quantized/reference.h"
+
 namespace hone {
 namespace {
 
@@ -21,23 +23,28 @@ double ElementOfB(const Problem& problem, const Bytes& b, int64_t matrix, int64_
 // Element (i, j) of that product of the batch.
 Expected FinishElement(const Problem& problem, absl::Span<const Bytes> inputs, int64_t batch,
                        int64_t i, int64_t j, double sum, double size) {
-  const Matmul& p = MatmulOf(problem);
-  const int64_t at = p.OffsetsOf(batch).bias + i * p.bias_row_stride + j * p.bias_column_stride;
-  const double bias =
-      p.bias == Matmul::Bias::kNone ? 0 : LoadElement(problem.dtype(), inputs[2].data(), at);
-  const double residual = p.residual ? LoadElement(problem.dtype(), inputs[*p.residual].data(),
-                                                   (batch * p.m + i) * p.n + j)
-                                     : 0;
-  return FinishMatmul(p, problem.dtype(), sum, size, bias, residual);
+  const auto [bias, residual] = AddendsOf(problem, inputs, batch, i, j);
+  return FinishMatmul(MatmulOf(problem), problem.dtype(), sum, size, bias, residual);
 }
 
 }  // namespace
 
+std::pair<double, double> AddendsOf(const Problem& problem, absl::Span<const Bytes> inputs,
+                                    int64_t product, int64_t i, int64_t j) {
+  const Matmul& p = MatmulOf(problem);
+  const int64_t at = p.OffsetsOf(product).bias + i * p.bias_row_stride + j * p.bias_column_stride;
+  return {p.bias == Matmul::Bias::kNone ? 0 : LoadElement(p.real, inputs[2].data(), at),
+          p.residual
+              ? LoadElement(p.real, inputs[*p.residual].data(), (product * p.m + i) * p.n + j)
+              : 0};
+}
+
 Expected FinishMatmul(const Matmul& p, DType dtype, double sum, double size, double bias,
-                      double residual) {
+                      double residual, double slack) {
   const double x = p.alpha * sum + p.beta * bias;
   const double factor = std::max(1e-5, p.k * 0x1p-24) + (p.tf32 ? 2e-3 : 0);
-  const double error = factor * (std::abs(p.alpha) * size + std::abs(p.beta * bias));
+  const double error =
+      factor * (std::abs(p.alpha) * size + std::abs(p.beta * bias)) + std::abs(p.alpha) * slack;
   // The last sum is rounded to f32.
   const auto stored = [&](double y, double allowed) {
     return Stored(dtype, y + residual,
@@ -60,6 +67,7 @@ Expected ReferenceMatmulElement(const Problem& problem, absl::Span<const Bytes> 
                                 int64_t index) {
   const Matmul& p = MatmulOf(problem);
   const int64_t i = index / p.n % p.m, j = index % p.n;
+  if (p.quantized) return ReferenceQuantized(problem, inputs, {index / p.n / p.m, i, 1, j, 1})[0];
   const Matmul::Offsets at = p.OffsetsOf(index / p.n / p.m);
   double sum = 0, size = 0;
   for (int64_t l = 0; l < p.k; ++l) {
@@ -76,6 +84,13 @@ std::vector<std::vector<Expected>> ReferenceMatmul(const Problem& problem,
   const Matmul& p = MatmulOf(problem);
   std::vector<Expected> result;
   if (problem.empty()) return {result};
+  if (p.quantized) {
+    for (int64_t batch = 0; batch < p.batch; ++batch) {
+      std::ranges::copy(ReferenceQuantized(problem, inputs, {batch, 0, p.m, 0, p.n}),
+                        std::back_inserter(result));
+    }
+    return {std::move(result)};
+  }
   std::vector<double> b(p.k * p.n);
   for (int64_t batch = 0; batch < p.batch; ++batch) {
     const Matmul::Offsets at = p.OffsetsOf(batch);

@@ -166,7 +166,9 @@ absl::Status MoveInputs(const Model& model, inference::ModelInferRequest& reques
     }
     const Operand& operand = model.op->operands[i];
     const InferInput& first = request.inputs(std::max(places[0], 0));
-    if (operand.dtypes == std::vector{kProblemDType} && !model.op->operands[0].dtypes[0] &&
+    const bool has_codes = input.datatype().ends_with("INT8") || first.datatype().ends_with("INT8");
+    const bool follows = operand.dtypes == std::vector{kProblemDType} || !operand.coded_by.empty();
+    if (follows && !has_codes && !model.op->operands[0].dtypes[0] &&
         input.datatype() != first.datatype()) {
       return InvalidArgument(input.name(), " is ", input.datatype(), " and ", first.name(), " is ",
                              first.datatype(), ", but they must be alike");

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "kernels/core/problem_text.h"
+#include "kernels/core/verify/verifier.h"
 #include "kernels/matmul/matmul.h"
 #include "kernels/softmax/softmax.h"
 #include "tests/kernels/guarded_buffer.h"
@@ -50,7 +51,7 @@ absl::Status CheckPlan(Device& device, const Problem& problem, Plan& plan,
       element = {LoadElement(problem.dtype(), &stored, 0), 0};
     }
   }
-  HONE_RETURN_IF_ERROR(Compare(problem.dtype(), expected, first));
+  HONE_RETURN_IF_ERROR(Compare(problem.outputs()[0].dtype, expected, first));
   HONE_ASSIGN_OR_RETURN(Bytes second, RunGuarded(device, problem, plan, inputs, Guard::kBefore));
   return first == second ? absl::OkStatus() : absl::DataLossError("two runs gave different bits");
 }
@@ -100,6 +101,10 @@ absl::Status CheckOnHardData(Device& device, const Problem& problem, const Confi
   }
 
   const Matmul& p = MatmulOf(problem);
+  if (p.quantized) {
+    HONE_ASSIGN_OR_RETURN(const auto verifier, Verifier::Create(problem, device, 1));
+    return verifier->Check(*plan).status();
+  }
   const DType dtype = problem.dtype();
   for (Bytes& input : inputs) RoundToIntegers(dtype, input);
   for (int operand = 0; operand < 2 && p.k > 0 && p.m > 1 && p.n > 1; ++operand) {
@@ -126,6 +131,8 @@ Problem Resized(const Problem& like, const Shape& sizes) {
   const Matmul& p = MatmulOf(like);
   const int64_t m = sizes[0], n = sizes[1], k = sizes[2];
   spec.Set("shape", Shape{m, n, k}).Set("batch", std::min<int64_t>(p.batch, 2));
+  if (p.quantized) spec.Set("batch", {}).Set("b-scales-shape", {});
+  if (spec.IsSet("b-zeros-shape")) spec.Set("b-zeros-shape", Shape{n});
   if (spec.IsSet("bias-shape"))
     spec.Set("bias-shape", Shape{p.bias_row_stride ? m : 1, p.bias_column_stride ? n : 1});
   if (p.residual) spec.Set("residual-shape", Shape{std::min<int64_t>(p.batch, 2), m, n});
@@ -153,6 +160,18 @@ absl::Status CheckRun(Device& device, const Problem& problem, const Config& conf
 
 absl::Status CheckConfig(Device& device, const Problem& problem, const Config& config) {
   return InContext(CheckOnHardData(device, problem, config), problem, config);
+}
+
+std::vector<Bytes> ExtremeIntegers(const Problem& problem) {
+  std::vector<Bytes> inputs;
+  for (const TensorSpec& input : problem.inputs()) {
+    const auto [lowest, highest] = input.Range(1);
+    const double value = inputs.size() == 1 ? lowest : highest;
+    Bytes& bytes = inputs.emplace_back(input.bytes());
+    for (int64_t i = 0; i < ElementCount(input.shape); ++i)
+      StoreElement(input.dtype, value, bytes.data(), i);
+  }
+  return inputs;
 }
 
 absl::Status CheckTileEdges(Device& device, const Problem& like, const Config& config) {

@@ -12,7 +12,7 @@
 
 namespace hone::testing {
 
-// Matmul's are the first three.
+// Matmul's are the first three, or with quantised weights the first five.
 inline constexpr DType kSoftmaxDTypes[] = {DType::kF32,     DType::kF16,           DType::kBf16,
                                            DType::kQasymm8, DType::kQasymm8Signed, DType::kQs8,
                                            DType::kQs16};
@@ -37,6 +37,9 @@ absl::Status CheckConfig(Device& device, const Problem& problem, const Config& c
 // over.
 absl::Status CheckTileEdges(Device& device, const Problem& like, const Config& config);
 
+// For a matmul of integers: each code of A is the highest, each of B the lowest, and scales are 1.
+std::vector<Bytes> ExtremeIntegers(const Problem& problem);
+
 // For tensors too large for the reference: runs every family's default on `large`, which is `small`
 // with the first axis of its first input and of its result repeated. With a pattern of prime
 // length, an index that wraps reads or writes the wrong part. RESOURCE_EXHAUSTED if the device is
@@ -46,6 +49,7 @@ absl::Status CheckRepeated(Device& device, const Problem& small, const Problem& 
 // A problem with every option drawn at random, and sizes up to about `largest`.
 Problem RandomSoftmax(DType dtype, int64_t largest, std::mt19937_64& random);
 Problem RandomMatmul(DType dtype, int64_t largest, std::mt19937_64& random);
+Problem RandomQuantized(DType dtype, int64_t largest, std::mt19937_64& random);
 
 }  // namespace hone::testing
 

@@ -75,4 +75,50 @@ Problem RandomMatmul(DType dtype, int64_t largest, std::mt19937_64& random) {
   return Problem::Create(spec).value();
 }
 
+Problem RandomQuantized(DType dtype, int64_t largest, std::mt19937_64& random) {
+  const int64_t m = RandomSize(largest, random), n = RandomSize(2 * largest, random);
+  const int64_t k = OneIn(20, random) ? 0 : RandomSize(6 * largest, random);
+  const int64_t bits = Pick({4, 8}, random);
+  const int64_t group = IsFloat(dtype) ? Pick({0, 16, 32, 48, 128}, random) : 0;
+  const int64_t groups = group > 0 && k > 0 ? CeilDiv(k, group) : 1;
+  ProblemSpec spec(**FindOperator("matmul"));
+  spec.Set("dtype", dtype)
+      .Set("b-bits", bits)
+      .Set("b-dtype", Pick({DType::kU8, DType::kI8}, random));
+  spec.Set("a-shape", OneIn(4, random) ? Shape{2, m, k} : Shape{m, k});
+  spec.Set("alpha", Pick({1.0, -0.01}, random));
+  if (group > 0) spec.Set("b-group", group);
+
+  Shape table = {groups, n};
+  spec.Set("b-shape", Shape{k, n});
+  if (IsFloat(dtype) && OneIn(4, random)) {
+    spec.Set("b-packing", "panels").Set("b-dtype", DType::kU8);
+    spec.Set("b-shape", Shape{CeilDiv(n, 16), CeilDiv(k, 32) * bits, 64});
+    table = {CeilDiv(n, 16), groups, 16};
+  } else if (OneIn(2, random)) {
+    spec.Set("transpose-b", true).Set("b-shape", Shape{n, k});
+    if (bits == 4 && OneIn(2, random))
+      spec.Set("b-packing", "pairs").Set("b-shape", Shape{n, CeilDiv(k, 2)});
+    table = {n, groups};
+  }
+  const auto some_table = [&] {
+    return groups == 1 && table.size() == 2 ? Pick<Shape>({table, {n}, {}}, random) : table;
+  };
+  spec.Set("b-scales-shape", some_table());
+  if (OneIn(2, random)) spec.Set("b-zeros-shape", some_table());
+
+  if (IsFloat(dtype)) {
+    spec.Set("quantize-a", OneIn(2, random));
+  } else {
+    const auto some_code = [&] { return static_cast<int64_t>(LowestOf(dtype) + random() % 256); };
+    spec.Set("scale", 0.03).Set("zero-point", some_code());
+    if (OneIn(2, random)) spec.Set("out-scale", 0.7 * (k + 1)).Set("out-zero-point", some_code());
+  }
+  const Shape result = Problem::Create(spec).value().outputs()[0].shape;
+  if (OneIn(3, random)) spec.Set("activation", Pick({"relu", "gelu_tanh", "sqrt"}, random));
+  if (OneIn(2, random)) spec.Set("bias-shape", RandomBroadcastSource(result, random));
+  if (!spec.IsSet("out-scale") && OneIn(3, random)) spec.Set("residual-shape", result);
+  return Problem::Create(spec).value();
+}
+
 }  // namespace hone::testing

@@ -22,14 +22,14 @@ if TYPE_CHECKING:
 class _OperatorOptions(TypedDict, total=False):
     dtype: DTypeLike | None
     beta: float | None
+    scale: float | None
+    zero_point: int | None
     config: str | None
 
 
 class SoftmaxOptions(_OperatorOptions, total=False):
     axis: int | None
     log: bool | None
-    scale: float | None
-    zero_point: int | None
     frac_bits: int | None
 
 
@@ -42,6 +42,12 @@ class MatmulOptions(_OperatorOptions, total=False):
     output_depth: int | None
     tf32: bool | None
     constant_b: bool | None
+    b_bits: int | None
+    b_group: int | None
+    b_packing: str | None
+    quantize_a: bool | None
+    out_scale: float | None
+    out_zero_point: int | None
 
 
 class _SoftmaxCall(SoftmaxOptions, Placement):
@@ -51,6 +57,8 @@ class _SoftmaxCall(SoftmaxOptions, Placement):
 class _MatmulCall(MatmulOptions, Placement, total=False):
     bias: ArrayLike | None
     residual: ArrayLike | None
+    b_scales: ArrayLike | None
+    b_zeros: ArrayLike | None
 
 
 class ProblemOptions(SoftmaxOptions, MatmulOptions, total=False):
@@ -63,6 +71,11 @@ class ProblemOptions(SoftmaxOptions, MatmulOptions, total=False):
     bias_shape: ShapeLike | None
     residual: ArrayLike | None
     residual_shape: ShapeLike | None
+    b_dtype: DTypeLike | None
+    b_scales: ArrayLike | None
+    b_scales_shape: ShapeLike | None
+    b_zeros: ArrayLike | None
+    b_zeros_shape: ShapeLike | None
     spec: Any
     size: ShapeLike | None
     arg: Mapping[Any, ArrayLike] | None
@@ -73,10 +86,10 @@ class TuneOptions(ProblemOptions, BudgetOptions, total=False):
     pass
 
 
-def _factors(a: Any, b: Any, bias: Any, residual: Any) -> tuple[Any, ...]:
-    if residual is not None:
-        return a, b, bias, residual
-    return (a, b) if bias is None else (a, b, bias)
+def _factors(*operands: Any) -> tuple[Any, ...]:
+    while len(operands) > 2 and operands[-1] is None:
+        operands = operands[:-1]
+    return operands
 
 
 class BuiltInCalls:
@@ -146,6 +159,8 @@ class BuiltInCalls:
         *,
         bias: ArrayLike | None = None,
         residual: ArrayLike | None = None,
+        b_scales: ArrayLike | None = None,
+        b_zeros: ArrayLike | None = None,
         device: str | None = None,
         tune: str | None = None,
         keep: bool = False,
@@ -154,9 +169,10 @@ class BuiltInCalls:
     ) -> Any:
         """activation(alpha * a @ b + beta * bias) + residual. It broadcasts as numpy.matmul does.
 
-        `constant_b` defaults to whether `b` is a Tensor. The other keywords are as in `run`.
+        With `b_scales`, `b` holds integer codes. `constant_b` defaults to whether `b` is a Tensor.
+        The other keywords are as in `run`.
         """
-        operands = _factors(a, b, bias, residual)
+        operands = _factors(a, b, bias, residual, b_scales, b_zeros)
         return self._run_one("matmul", operands, options, (device, tune, keep, out))
 
 
@@ -174,7 +190,9 @@ class BuiltInSteps:
         *,
         bias: ArrayLike | Step | None = None,
         residual: ArrayLike | Step | None = None,
+        b_scales: ArrayLike | None = None,
+        b_zeros: ArrayLike | None = None,
         **options: Unpack[MatmulOptions],
     ) -> Step:
         """Adds a step like Client.matmul."""
-        return self._add("matmul", _factors(a, b, bias, residual), options)
+        return self._add("matmul", _factors(a, b, bias, residual, b_scales, b_zeros), options)

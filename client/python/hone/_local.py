@@ -1,5 +1,6 @@
 """An engine in the caller's process, which runs on the caller's own tensors."""
 
+import functools
 import os
 from typing import Any
 
@@ -131,6 +132,20 @@ def _returned(y: Any, result: TensorSpec, out: Any) -> Any:
     return from_chunks(iter([y.reshape(-1).view(np.uint8).data]), result.shape, result.dtype, out)
 
 
+@functools.lru_cache(4096)
+def _ruled_inputs(problem: str) -> bytes:
+    return bytes(_native.invoke("check", problem))
+
+
+def _check_values(problem: str, operands: list[Any]) -> None:
+    """Refuses codes that are out of range. On a GPU, that waits for them."""
+    for index in _ruled_inputs(problem):
+        x = operands[index]
+        if all(x.shape):
+            x = x.tensor if isinstance(x, Borrowed) else x
+            _native.invoke("check", problem, index, int(x.min()), int(x.max()))
+
+
 class _LocalProblems(Problems):
     def state(self, op: str, values: tuple[Any, ...], given: Any) -> dict[str, Any]:
         if not values or not self._declared(op).operands:
@@ -191,6 +206,7 @@ class Engine(Service):
             else np.frombuffer(to_bytes(np.asarray(x), spec.dtype), np.uint8)
             for x, spec in zip(operands, form.inputs, strict=True)
         ]
+        _check_values(form.text, operands)
         place = _adopt(out, stream)
         if out is None:
             outputs = [_new_result(inputs[0], result, stream) for result in form.results]

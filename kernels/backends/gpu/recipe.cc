@@ -9,10 +9,10 @@
 
 namespace hone::gpu {
 
-Recipe::Recipe(const Problem& problem, const DeviceInfo& device, double reach)
+Recipe::Recipe(DType dtype, const DeviceInfo& device, double reach)
     : wide_index(reach > 0x1p31 - 0x1p24) {
-  Define(absl::StrCat("DTYPE_", absl::AsciiStrToUpper(NameOf(problem.dtype()))), 1);
-  Define("ELEMENT_BYTES", SizeOf(problem.dtype()));
+  Define(absl::StrCat("DTYPE_", absl::AsciiStrToUpper(NameOf(dtype))), 1);
+  Define("ELEMENT_BYTES", SizeOf(dtype));
   Define("WIDE_INDEX", wide_index);
   Define("HAS_PTX", device.features.contains(kPtx));
   Define("HAS_MMA", device.features.contains(kMma));

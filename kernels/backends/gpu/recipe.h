@@ -78,7 +78,7 @@ struct Launch {
   std::vector<Argument> arguments;
   int64_t groups = 1;
   int64_t group_size = 1;
-  // If not empty, it writes kPackedB from the constant input alone, and this with its numeric
+  // If not empty, it writes kPackedB from the constant inputs alone, and this with its numeric
   // arguments decides every byte.
   std::string constant_layout;
   int64_t pool_bytes = 0;  // of its LOCAL_POOL
@@ -90,9 +90,9 @@ struct Launch {
 
 struct Recipe {
   Recipe() = default;
-  // Starts the source with element.cl, set up for the problem's dtype. Kernels form the index of a
-  // tile's whole overhang before they test it; `reach` is the largest that any may form.
-  Recipe(const Problem& problem, const DeviceInfo& device, double reach);
+  // Starts the source with element.cl, set up for that dtype. Kernels form the index of a tile's
+  // whole overhang before they test it; `reach` is the largest that any may form.
+  Recipe(DType dtype, const DeviceInfo& device, double reach);
 
   Recipe& Define(absl::string_view name, const absl::AlphaNum& value);
   Recipe& Append(absl::string_view text);

@@ -14,12 +14,14 @@ SourceBlock BlockOf(const std::byte* data, int64_t element_bytes, bool along_k, 
 
 MatmulPlan::MatmulPlan(const Problem& problem, Isa isa)
     : matmul_(MatmulOf(problem)),
-      element_bytes_(SizeOf(problem.dtype())),
+      element_bytes_(SizeOf(matmul_.real)),
+      a_bytes_(SizeOf(problem.dtype())),
+      out_bytes_(SizeOf(problem.outputs()[0].dtype)),
       sums_are_results_(problem.dtype() == DType::kF32 && matmul_.alpha == 1 &&
                         matmul_.bias == Matmul::Bias::kNone && !matmul_.residual &&
                         matmul_.activation.kind == Activation::kIdentity),
-      pack_(PackKernelsFor(isa, problem.dtype())),
-      results_(EpilogueKernelsFor(isa, problem.dtype())),
+      pack_(PackKernelsFor(isa, matmul_.real)),
+      results_(EpilogueKernelsFor(isa, matmul_.real)),
       epilogue_{.alpha = static_cast<float>(matmul_.alpha),
                 .beta = static_cast<float>(matmul_.beta),
                 .activation = matmul_.activation.kind,
@@ -30,8 +32,8 @@ MatmulPlan::Product MatmulPlan::ProductAt(const Operands& operands, int64_t inde
   const Matmul& p = matmul_;
   const Matmul::Offsets at = p.OffsetsOf(index);
   const bool has_bias = p.bias != Matmul::Bias::kNone;
-  const int64_t out_at = index * p.m * p.n * element_bytes_;
-  return {.a = operands.inputs[0]->host_data() + at.a * p.m * p.k * element_bytes_,
+  const int64_t out_at = index * p.m * p.n * out_bytes_;
+  return {.a = operands.inputs[0]->host_data() + at.a * p.m * p.k * a_bytes_,
           .b = operands.inputs[1]->host_data() + at.b * p.k * p.n * element_bytes_,
           .bias = has_bias ? operands.inputs[2]->host_data() + at.bias * element_bytes_ : nullptr,
           .out = operands.outputs[0]->host_data() + out_at,
@@ -54,7 +56,7 @@ ResultBlock MatmulPlan::ResultsOf(const Product& product, Range rows, Range colu
                                   const float* sums, int64_t sums_stride) const {
   const Matmul& p = matmul_;
   const int64_t bias_at = rows.begin * p.bias_row_stride + columns.begin * p.bias_column_stride;
-  const int64_t out_at = (rows.begin * p.n + columns.begin) * element_bytes_;
+  const int64_t out_at = (rows.begin * p.n + columns.begin) * out_bytes_;
   return {.rows = rows.size(),
           .columns = columns.size(),
           .sums = sums,

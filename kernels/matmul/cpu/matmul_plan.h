@@ -58,7 +58,8 @@ class MatmulPlan : public CpuPlan {
   void Finish(const ResultBlock& block) const { results_.finish(epilogue_, block); }
 
   const Matmul matmul_;
-  const int64_t element_bytes_;
+  const int64_t element_bytes_;  // of Matmul::real
+  const int64_t a_bytes_, out_bytes_;
   const bool sums_are_results_;  // so that Finish would only copy them
   const PackKernels pack_;
   const EpilogueKernels results_;

@@ -15,12 +15,25 @@ typedef struct {
   long dims[5][4];
 } Batch;
 
-#if HAS_RESIDUAL
-#define RESIDUAL_PARAMETER , __global const Element *restrict residual
-#define RESIDUAL residual
+// An integer A has codes from LOWEST_CODE up, and the result may have too. Elements are then f32.
+#ifdef LOWEST_CODE
+typedef uchar Factor;
 #else
-#define RESIDUAL_PARAMETER
-#define RESIDUAL 0
+typedef Element Factor;
+#endif
+
+#if RESULT_IS_CODE
+typedef uchar Result;
+#define LAST_PARAMETERS , float out_factor, float out_zero
+#define LAST_FIELDS 0, out_factor, out_zero
+#elif HAS_RESIDUAL
+typedef Element Result;
+#define LAST_PARAMETERS , __global const Element *restrict residual
+#define LAST_FIELDS residual
+#else
+typedef Element Result;
+#define LAST_PARAMETERS
+#define LAST_FIELDS 0
 #endif
 
 // The compiler takes what a restrict pointer reads for constant, and might load it before a wait.
@@ -31,23 +44,24 @@ typedef struct {
 #endif
 
 #define MATMUL_PARAMETERS                                                                         \
-  __global const Element *UNSHARED a, __global const Element *UNSHARED b,                         \
-      __global const Element *restrict bias, __global Element *restrict c,                        \
+  __global const Factor *UNSHARED a, __global const Element *UNSHARED b,                          \
+      __global const Element *restrict bias, __global Result *restrict c,                         \
       __global float *partials, __global uint *arrivals, Index m, Index n, Index k, Index a_pitch, \
       Index b_pitch, Index bias_pitch, Index batches, Batch batch, int splits, Index k_each,       \
-      float alpha, float beta, float activation_a, float activation_b RESIDUAL_PARAMETER
+      float alpha, float beta, float activation_a, float activation_b LAST_PARAMETERS
 
 typedef struct {
-  __global const Element* a;
+  __global const Factor* a;
   __global const Element* b;
   __global const Element* bias;
-  __global const Element* residual;
-  __global Element* c;
+  __global Result* c;
   __global float* partials;  // of this product's first split
   Index m, n, bias_pitch;
   Index split_pitch;
   int splits;
   float alpha, beta, activation_a, activation_b;
+  __global const Element* residual;
+  float out_factor, out_zero;
 
   Index row, column;  // the tile's first
   Index k_begin, k_end;
@@ -55,9 +69,9 @@ typedef struct {
   Index tile;  // among those of the whole batch
 } Product;
 
-#define WHOLE_BATCH                                                                           \
-  {a, b, bias, RESIDUAL, c, partials, m, n, bias_pitch, batches * m * n, splits, alpha, beta, \
-   activation_a, activation_b}
+#define WHOLE_BATCH                                                                               \
+  {a, b, bias, c, partials, m, n, bias_pitch, batches * m * n, splits, alpha, beta, activation_a, \
+   activation_b, LAST_FIELDS}
 
 INLINE void select_product(Product* p, const Batch* batch, Index index) {
   if (BATCH_DIMS == 0) return;
@@ -127,7 +141,21 @@ INLINE void store_result(const Product* p, const Index row, const Index column, 
     values[i] = activate(x, p->activation_a, p->activation_b);
     if (HAS_RESIDUAL) values[i] += residual[i];
   }
-  store_run(p->c + row * p->n + column, values, count);
+  __global Result* to = p->c + row * p->n + column;
+#if RESULT_IS_CODE
+  uint word = 0;
+  UNROLLED for (int i = 0; i < count; ++i) {
+    const float code = rint(values[i] * p->out_factor) + p->out_zero;
+    word |= ((int)fmin(fmax(code, (float)LOWEST_CODE), LOWEST_CODE + 255.0f) & 255U) << 8 * i;
+  }
+  if (count == 4) {
+    *(__global uint*)to = word;
+  } else {
+    UNROLLED for (int i = 0; i < count; ++i) to[i] = word >> 8 * i;
+  }
+#else
+  store_run(to, values, count);
+#endif
 }
 
 // Takes the sums of `count` columns from a multiple of `count`, and drops those outside the result.

@@ -59,7 +59,7 @@ int64_t Side::align() const { return std::gcd(pitch, 16 / element_bytes); }
 Recipe StartProduct(const Problem& problem, const DeviceInfo& device) {
   const Matmul& p = MatmulOf(problem);
   const double m = p.m + kOverhang, n = p.n + kOverhang, k = p.k + kOverhang;
-  return {problem, device,
+  return {p.real, device,
           std::max({m * n, m * k, k * n, static_cast<double>(p.batch) * p.m * p.n})};
 }
 
@@ -69,7 +69,8 @@ void AddProduct(const Problem& problem, const DeviceInfo& device, const Config& 
   const int64_t splits = SettingOr(config, "split", 1);
   const bool sum_last = splits > 1 && config.word("sum") == "last";
   const bool sum_kernel = splits > 1 && !sum_last;
-  const int64_t c_align = std::gcd(p.n, 16 / SizeOf(problem.dtype()));
+  const int64_t c_align = std::gcd(p.n, 16 / SizeOf(p.real));
+  const TensorSpec& result = problem.outputs()[0];
   const int64_t sum_group = std::min<int64_t>(128, device.max_work_group);
 
   recipe.Define("BM", tiling.m).Define("BN", tiling.n).Define("GROUP", tiling.group);
@@ -84,12 +85,15 @@ void AddProduct(const Problem& problem, const DeviceInfo& device, const Config& 
   recipe.Define("HAS_BIAS", p.bias != Matmul::Bias::kNone);
   recipe.Define("HAS_RESIDUAL", p.residual.has_value());
   recipe.Define("BIAS_PER_COLUMN", p.bias_column_stride);
+  if (!IsFloat(problem.dtype())) recipe.Define("LOWEST_CODE", LowestOf(problem.dtype()));
+  if (result.quantization) recipe.Define("RESULT_IS_CODE", 1);
   recipe.Define("ACTIVATION_" + absl::AsciiStrToUpper(p.activation.name()), 1);
   recipe.Append(kActivationSource).Append(kProductSource);
 
+  const size_t bias = problem.spec().IsSet("bias-shape") ? 2 : problem.inputs().size();
   std::vector<Argument> arguments = {{"a", a.memory},
                                      {"b", b.memory},
-                                     {"bias", Memory(Memory::kInput, p.residual == 2 ? 3 : 2)},
+                                     {"bias", Memory(Memory::kInput, bias)},
                                      {"c", Memory::kOutput},
                                      {"partials", Memory::kPartials},
                                      {"arrivals", Memory::kZeroed},
@@ -108,6 +112,10 @@ void AddProduct(const Problem& problem, const DeviceInfo& device, const Config& 
                                      {"activation_a", static_cast<float>(p.activation.a)},
                                      {"activation_b", static_cast<float>(p.activation.b)}};
   if (p.residual) arguments.push_back({"residual", Memory(Memory::kInput, *p.residual)});
+  if (const std::optional<Quantization>& out = result.quantization) {
+    arguments.push_back({"out_factor", static_cast<float>(1 / out->scale)});
+    arguments.push_back({"out_zero", static_cast<float>(out->zero_point)});
+  }
   const int64_t tiles = TileCount(p, tiling), results = p.batch * p.m * p.n;
   recipe.launches.push_back({"matmul", arguments, tiles * splits, tiling.group});
   recipe.launches.back().overlaps = true;

@@ -16,7 +16,8 @@ int64_t GroupSize(const Config& c) { return c["grid"] * (c.Find("rows") ? c["row
 Recipe ScalingRecipe(const Problem& problem, const DeviceInfo& device, int64_t vector,
                      int64_t block) {
   const Softmax& p = SoftmaxOf(problem);
-  Recipe recipe(problem, device, (static_cast<double>(p.outer) * p.width + kOverhang) * p.inner);
+  Recipe recipe(problem.dtype(), device,
+                (static_cast<double>(p.outer) * p.width + kOverhang) * p.inner);
   recipe.Define("LOG", p.log).Define("QUANTIZED", !IsFloat(problem.dtype()));
   recipe.Define("VECTOR", vector).Define("BLOCK", block).Append(kScalingSource);
   return recipe;

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/core/plan.h"
 #include "kernels/core/shape.h"
+#include "kernels/core/tensor_spec.h"
 #include "server/engine/memory/device_memory.h"
 
 namespace hone {
@@ -31,6 +32,12 @@ class ResidentTensor {
   Buffer& buffer() { return *buffer_; }
   const Buffer& buffer() const { return *buffer_; }
 
+  // No other tensor of this process has had the same.
+  uint64_t serial() const { return serial_; }
+
+  // As CheckValues, but the bytes are read only until they have passed.
+  absl::Status CheckValuesOnce(const TensorSpec& input) const;
+
   // What plan.Prepare(operands) makes of this tensor, made once for each layout. Null if there is
   // no room for it, and then the plan packs on every call.
   absl::StatusOr<std::shared_ptr<const Buffer>> PackedFor(Plan& plan,
@@ -38,8 +45,9 @@ class ResidentTensor {
                                                           const Operands& operands) const;
 
  private:
-  explicit ResidentTensor(DeviceMemory& memory) : memory_(memory) {}
+  explicit ResidentTensor(DeviceMemory& memory);
 
+  const uint64_t serial_;
   DeviceMemory& memory_;
   std::string device_;
   DType dtype_ = DType::kF32;
@@ -47,7 +55,11 @@ class ResidentTensor {
   DeviceMemory::Charge charge_;
   std::shared_ptr<Buffer> buffer_;
   mutable std::mutex packing_;
+  mutable std::optional<std::pair<double, double>> checked_;  // under packing_
 };
+
+// INVALID_ARGUMENT if `bytes` break the input's TensorSpec::values_rule.
+absl::Status CheckValues(const TensorSpec& input, absl::Span<const std::byte> bytes);
 
 }  // namespace hone
 

@@ -57,12 +57,14 @@ absl::StatusOr<std::shared_ptr<const Plan>> Runner::PlanToEnqueue(const Problem&
 }
 
 absl::StatusOr<double> Runner::RunPlan(const Problem& problem, const Decision& decision,
-                                       Operands& operands, const ResidentTensor* constant) {
+                                       Operands& operands, const Constants& constants) {
   const auto run = [&]() -> absl::StatusOr<double> {
     HONE_ASSIGN_OR_RETURN(const std::shared_ptr<KeptPlan> kept, PlanFor(problem, decision, false));
     std::shared_ptr<const Buffer> packed;
-    if (constant != nullptr && !kept->preparation.layout.empty()) {
-      HONE_ASSIGN_OR_RETURN(packed, constant->PackedFor(*kept->plan, kept->preparation, operands));
+    if (constants.first != nullptr && !kept->preparation.layout.empty()) {
+      Plan::Preparation preparation = kept->preparation;
+      preparation.layout += constants.others;
+      HONE_ASSIGN_OR_RETURN(packed, constants.first->PackedFor(*kept->plan, preparation, operands));
     }
     operands.prepared = packed.get();
     HONE_RETURN_IF_ERROR(memory_.Of(decision.choice.device)
@@ -97,18 +99,29 @@ absl::StatusOr<double> Runner::RunStep(const Step& step, const Decision& decisio
                                        const Results& earlier, Operands& operands,
                                        const Cancelled& cancelled) {
   if (step.problem.empty()) return 0.0;
-  const ResidentTensor* constant = nullptr;
+  Constants constants;
   const auto first_constant = std::ranges::find(step.problem.inputs(), true, &TensorSpec::constant);
   absl::InlinedVector<std::shared_ptr<Buffer>, 4> from_host;
   for (const Source& source : step.inputs) {
     const auto input = step.problem.inputs().begin() + operands.inputs.size();
-    if (const auto* result = std::get_if<StepResult>(&source)) {
-      operands.inputs.push_back(&earlier[result->index][result->result]->buffer());
-    } else if (const auto* tensor = std::get_if<std::shared_ptr<const ResidentTensor>>(&source)) {
-      operands.inputs.push_back(&(*tensor)->buffer());
-      if (input == first_constant) constant = tensor->get();
+    if (!std::holds_alternative<HostBytes>(source)) {
+      const auto* result = std::get_if<StepResult>(&source);
+      const ResidentTensor& tensor = result
+                                         ? *earlier[result->index][result->result]
+                                         : *std::get<std::shared_ptr<const ResidentTensor>>(source);
+      HONE_RETURN_IF_ERROR(tensor.CheckValuesOnce(*input));
+      operands.inputs.push_back(&tensor.buffer());
+      if (input == first_constant && !result) constants.first = &tensor;
+      if (input > first_constant && input->constant)
+        absl::StrAppend(&constants.others, " tensor ", tensor.serial());
     } else {
       const HostBytes bytes = std::get<HostBytes>(source);
+      HONE_RETURN_IF_ERROR(CheckValues(*input, bytes));
+      if (constants.first && input->constant) {
+        absl::StrAppend(
+            &constants.others, " bytes ",
+            absl::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+      }
       std::shared_ptr<Buffer>& buffer = from_host.emplace_back();
       if (CanBorrow(step, decision, bytes.data(), input->dtype)) {
         buffer = std::make_shared<HostView>(const_cast<std::byte*>(bytes.data()), bytes.size());
@@ -121,7 +134,7 @@ absl::StatusOr<double> Runner::RunStep(const Step& step, const Decision& decisio
     }
   }
   if (step.problem.user()) return RunInWorker(step.problem, decision, operands, cancelled);
-  return RunPlan(step.problem, decision, operands, constant);
+  return RunPlan(step.problem, decision, operands, constants);
 }
 
 absl::StatusOr<double> Runner::RunToHost(const Step& step, const Decision& decision,

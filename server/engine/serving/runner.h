@@ -42,6 +42,11 @@ class Runner {
     std::unique_ptr<Plan> plan;
     Plan::Preparation preparation;
   };
+  // A packed copy of a call's constant inputs is kept with the first, if that is resident.
+  struct Constants {
+    const ResidentTensor* first = nullptr;
+    std::string others;  // equal only if they are
+  };
 
   absl::StatusOr<std::shared_ptr<KeptPlan>> PlanFor(const Problem& problem,
                                                     const Decision& decision, bool to_enqueue);
@@ -54,7 +59,7 @@ class Runner {
   absl::StatusOr<double> RunInWorker(const Problem& problem, const Decision& decision,
                                      const Operands& operands, const Cancelled& cancelled);
   absl::StatusOr<double> RunPlan(const Problem& problem, const Decision& decision,
-                                 Operands& operands, const ResidentTensor* constant);
+                                 Operands& operands, const Constants& constants);
 
   EngineContext& context_;
   Memory& memory_;

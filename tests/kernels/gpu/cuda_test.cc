@@ -58,6 +58,8 @@ TEST_F(FullNvrtc, CompilesEveryFormOfProblem) {
   for (DType dtype : testing::kSoftmaxDTypes) {
     for (int i = 0; i < 3; ++i) problems.push_back(testing::RandomSoftmax(dtype, 90000, random_));
   }
+  for (int i = 0; i < 20; ++i)
+    problems.push_back(testing::RandomQuantized(testing::kSoftmaxDTypes[i % 5], 400, random_));
   for (int kind = 0; kind < Activation::kKinds; ++kind) {
     problems.push_back(testing::RandomMatmul(testing::kSoftmaxDTypes[kind % 3], 400, random_));
     problems.push_back(

@@ -42,11 +42,14 @@ class EachFamily : public ::testing::TestWithParam<std::string> {
 
   // Returns false if the family takes no problem of this dtype.
   bool CheckRandomProblem(DType dtype) {
-    if (home_.form<Matmul>() && !IsFloat(dtype)) return false;
+    const bool is_quantized = !home_.variant().empty();
+    if (home_.form<Matmul>() && dtype > (is_quantized ? DType::kQasymm8Signed : DType::kBf16))
+      return false;
+    const auto matmul = is_quantized ? testing::RandomQuantized : testing::RandomMatmul;
     for (int draw = 0; draw < 3000; ++draw) {
       const Problem problem =
           home_.form<Softmax>() ? testing::RandomSoftmax(dtype, 4 * SoftmaxOf(home_).width, random_)
-                                : testing::RandomMatmul(dtype, info_.is_gpu ? 400 : 100, random_);
+                                : matmul(dtype, info_.is_gpu ? 400 : 100, random_);
       if (!family_.Supports(problem, info_).ok()) continue;
       EXPECT_EQ(testing::CheckConfig(device_, problem, SampleConfig(problem)), absl::OkStatus());
       return true;
@@ -116,6 +119,23 @@ TEST(OpenClSoftmax, KeptBlocksAndReadOnesMakeOneRow) {
 TEST(OpenClMatmul, SplitsAreAddedBeforeTheEpilogue) {
   CheckWords("matmul --shape 19x36x200 --batch 2 --bias-shape 2x1x36 --activation relu",
              "tiled:split=3,sum=kernel");
+}
+
+TEST(OpenClMatmul, IntegersAreRequantized) {
+  CheckWords(
+      "matmul --shape 9x21x77 --dtype qasymm8 --zero-point 7 --b-zeros-shape 21 --bias-shape 21 "
+      "--out-scale 40 --out-zero-point 99",
+      "qtiled:slices=2");
+}
+
+TEST(FullOpenClMatmul, IntegerSumsPass32Bits) {
+  const Problem problem = MakeProblem("matmul --shape 2x5x70001 --dtype qasymm8 --scale 1");
+  for (const Family* family : FamiliesFor(problem, TestDevice().info())) {
+    EXPECT_EQ(testing::CheckRun(TestDevice(), problem,
+                                Guesses(*family, problem, TestDevice().info()).front(),
+                                testing::ExtremeIntegers(problem)),
+              absl::OkStatus());
+  }
 }
 
 TEST(FullOpenClMatmul, EveryActivationIsRight) {

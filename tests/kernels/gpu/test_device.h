@@ -45,6 +45,7 @@ inline const std::map<std::string, std::string>& HomeProblems() {
       {"tiled", "matmul --shape 137x76x100"},
       {"stream", "matmul --shape 3x76x1100"},
       {"stream_mma", "matmul --shape 11x77x4104 --dtype f16 --transpose-b"},
+      {"qtiled", "matmul --shape 19x70x200 --b-bits 4 --b-group 32 --b-zeros-shape 70"},
       {"mma", "matmul --shape 300x263x1000 --dtype f16"},
       {"wgmma", "matmul --shape 300x264x999 --dtype f16"},
   };

@@ -1,6 +1,7 @@
 // What Linux says about the processor and about this process's share of it.
 
 #include <sched.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +17,10 @@
 #include "kernels/backends/cpu/isa.h"
 #include "kernels/backends/cpu/runtime/cpu_device.h"
 #include "kernels/core/shape.h"
+
+#if HWY_ARCH_X86
+#include <cpuid.h>
+#endif
 
 namespace hone::cpu {
 namespace {
@@ -110,6 +115,22 @@ void ReadModel(const path& root, DeviceInfo& info) {
       info.last_level_cache_bytes >> 10, "K");
 }
 
+// Instructions that multiply bytes and add them in fours.
+void ReadDotProducts(DeviceInfo& info) {
+  const auto add = [&](bool present, const char* name) {
+    if (present) info.features.insert(name);
+  };
+#if HWY_ARCH_X86
+  unsigned int leaf[4] = {};
+  __get_cpuid_count(7, 1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
+  add(__builtin_cpu_supports("avx2") && (leaf[0] & bit_AVXVNNI) != 0, "avx_vnni");
+  add(__builtin_cpu_supports("avx512vnni"), "avx3_vnni");
+#elif HWY_ARCH_ARM_A64
+  add((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, "neon_dot");
+  add((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0, "neon_i8mm");
+#endif
+}
+
 }  // namespace
 
 DeviceInfo DescribeHost(const path& root) {
@@ -122,6 +143,7 @@ DeviceInfo DescribeHost(const path& root) {
   info.memory_bytes = info.max_buffer_bytes = UsableMemory(root);
   ReadCaches(root, info);
   ReadModel(root, info);
+  ReadDotProducts(info);
   return info;
 }
 

@@ -1,0 +1,249 @@
+#include "kernels/matmul/quantized/cpu/panel_plan.h"
+
+#include <bit>
+
+#include "kernels/matmul/quantized/cpu/panel_packing.h"
+
+namespace hone::cpu {
+namespace {
+
+constexpr int64_t kLine = 64;
+
+// So that a thread that is held up delays little.
+constexpr int64_t kItemsAThread = 6;
+
+TileFormat FormatOf(const Problem& problem, const PanelLoops& loops, int code_shift) {
+  const Matmul& p = MatmulOf(problem);
+  const Quantized& q = *p.quantized;
+  int64_t span = std::min(q.group, kMostExactTerms);
+  while (q.groups > 1 && q.group % span != 0) span -= kStepDepth;
+  const int64_t depth = RoundUp(p.k, kStepDepth);
+  // An odd number of lines keeps the rows in different sets of the cache.
+  const int64_t lines = CeilDiv(depth * (loops.dot == Dot::kFloats ? 4 : 1), kLine) | 1;
+  return {.real = p.real,
+          .depth = depth,
+          .span = span,
+          .spans = CeilDiv(p.k, span),
+          .group = q.group,
+          .groups = q.groups,
+          .zero_offset = q.zero_offset() - code_shift,
+          .zero_of_a = q.a ? q.a->zero_point - LowestOf(problem.dtype()) - 128 : 0,
+          .a_pitch = lines * kLine};
+}
+
+int64_t TilesIn(Range block, const PanelLoops& loops) { return CeilDiv(block.size(), loops.rows); }
+
+// From the block's first row.
+Range TileOf(Range block, int64_t tile, int64_t tiles) {
+  return Range{0, block.size()}.Part(tile, tiles, 1);
+}
+
+}  // namespace
+
+PanelPlan::PanelPlan(const Problem& problem, const PanelLoops& loops)
+    : MatmulPlan(problem, loops.isa),
+      q_(*matmul_.quantized),
+      loops_(loops),
+      kernels_(PanelTileKernelsFor(loops.isa, loops.dot, loops.held)),
+      bytes_(ByteRowKernelsFor(loops.isa, problem.dtype())),
+      stored_(q_.bits == 4 ? Held::kNibbles : Held::kBytes),
+      whole_(matmul_, q_.panels),
+      format_(FormatOf(problem, loops, kernels_.code_shift)),
+      strip_panels_(CeilDiv(int64_t{loops.vectors} * kernels_.lanes, kPanelWidth)),
+      blocks_(CeilDiv(matmul_.m, RoundUp(loops.height, loops.rows))),
+      height_(std::min(matmul_.m, CeilDiv(CeilDiv(matmul_.m, loops.rows), blocks_) * loops.rows)),
+      rows_bytes_(RoundUp(height_ * (format_.a_pitch + format_.spans * sizeof(SpanOfA)), kLine)) {}
+
+Plan::Preparation PanelPlan::preparation() const {
+  if (q_.packing == Quantized::Packing::kPanels || matmul_.k == 0) return {};
+  return {PanelLayout(matmul_), whole_.end};
+}
+
+std::string PanelPlan::Fingerprint() const {
+  return FingerprintOf(kernels_.tiles[loops_.rows - 1][std::countr_zero(0U + loops_.vectors)],
+                       loops_.held != stored_, blocks_, loops_.depth, loops_.threads,
+                       loops_.shares_a);
+}
+
+// With a null `scratch`, only the size means anything.
+PanelPlan::Own PanelPlan::OwnAt(float* scratch) const {
+  int64_t used = 0;
+  const auto take = [&](int64_t bytes) {
+    const int64_t at = std::exchange(used, used + RoundUp(bytes, kLine));
+    return scratch ? reinterpret_cast<std::byte*>(scratch) + at : nullptr;
+  };
+  const int64_t sums_bytes = height_ * strip_panels_ * kPanelWidth * 4;
+  const int64_t slice = std::min(loops_.depth, format_.depth) / kStepDepth * StepBytes(loops_.held);
+  const bool packs = q_.packing != Quantized::Packing::kPanels;
+  return {.block = reinterpret_cast<int64_t*>(take(8)),
+          .sums = reinterpret_cast<float*>(take(sums_bytes)),
+          .carried = reinterpret_cast<float*>(take(sums_bytes)),
+          .unpacked = take(loops_.held != stored_ ? strip_panels_ * (slice + kLine) : 0),
+          .packed = take(packs ? PanelOffsets(matmul_, strip_panels_).end : 0),
+          .rows = loops_.shares_a ? Rows() : RowsAt(take(rows_bytes_), 0),
+          .bytes = used};
+}
+
+PanelPlan::Rows PanelPlan::RowsAt(std::byte* first, int64_t block) const {
+  if (!first) return {};
+  std::byte* const a = first + block * rows_bytes_;
+  return {a, reinterpret_cast<SpanOfA*>(a + height_ * format_.a_pitch)};
+}
+
+Needs PanelPlan::needs() const {
+  return {loops_.threads, OwnAt(nullptr).bytes / 4,
+          loops_.shares_a ? matmul_.batch * blocks_ * rows_bytes_ / 4 : 0};
+}
+
+Range PanelPlan::Block(int64_t index) const {
+  return Range{0, matmul_.m}.Part(index % blocks_, blocks_, loops_.rows);
+}
+
+void PanelPlan::Pack(const Operands& operands, float* to, const Workspace& workspace) const {
+  workspace.For(q_.panels, [&](int64_t panel, int) {
+    PackPanel(matmul_, operands, panel, panel, whole_, reinterpret_cast<std::byte*>(to));
+  });
+}
+
+void PanelPlan::Execute(const Operands& operands, const Workspace& workspace) const {
+  const int64_t blocks = matmul_.batch * blocks_;
+  auto* const shared = reinterpret_cast<std::byte*>(workspace.shared());
+  if (loops_.shares_a) {
+    const int64_t tiles = CeilDiv(height_, loops_.rows);
+    workspace.For(blocks * tiles, [&](int64_t item, int) {
+      const int64_t block = item / tiles;
+      Convert(ProductAt(operands, block / blocks_), Block(block), {item % tiles, item % tiles + 1},
+              RowsAt(shared, block));
+    });
+  } else {
+    for (int thread = 0; thread < loops_.threads; ++thread)
+      *OwnAt(workspace.own(thread)).block = -1;
+  }
+
+  const int64_t wanted = loops_.threads > 1 ? kItemsAThread * loops_.threads : 1;
+  const int64_t parts = std::min(CeilDiv(q_.panels, strip_panels_), CeilDiv(wanted, blocks));
+  workspace.For(blocks * parts, [&](int64_t item, int thread) {
+    const int64_t block = item / parts;
+    const Product product = ProductAt(operands, block / blocks_);
+    const Own own = OwnAt(workspace.own(thread));
+    const Rows rows = loops_.shares_a ? RowsAt(shared, block) : own.rows;
+    if (!loops_.shares_a && std::exchange(*own.block, block) != block)
+      Convert(product, Block(block), {0, height_}, rows);
+    for (Range left = Range{0, q_.panels}.Part(item % parts, parts, strip_panels_);
+         left.size() > 0;) {
+      const Range panels =
+          left.From(left.begin, std::bit_floor<uint64_t>(std::min(left.size(), strip_panels_)));
+      Multiply(product, Block(block), rows, panels, StripAt(operands, panels, own), own);
+      left.begin = panels.end;
+    }
+  });
+}
+
+void PanelPlan::Convert(const Product& product, Range block, Range tiles, const Rows& to) const {
+  const RowFormat format = {matmul_.k, format_.span, format_.zero_offset,
+                            q_.a ? static_cast<float>(q_.a->scale) : 1};
+  const int64_t count = TilesIn(block, loops_);
+  for (int64_t index = tiles.begin; index < std::min(tiles.end, count); ++index) {
+    const Range tile = TileOf(block, index, count);
+    for (int64_t row = tile.begin; row < tile.end; ++row) {
+      const std::byte* from = product.a + (block.begin + row) * matmul_.k * a_bytes_;
+      std::byte* const converted = to.a + row * format_.a_pitch;
+      if (loops_.dot == Dot::kFloats) {
+        auto* const floats = reinterpret_cast<float*>(converted);
+        pack_.rows({from, 1, matmul_.k, true, matmul_.k}, floats, format_.a_pitch / 4);
+        std::fill(floats + matmul_.k, floats + format_.depth, 0.0f);
+      } else {
+        bytes_.row(format, from, reinterpret_cast<int8_t*>(converted),
+                   to.spans + tile.begin * format_.spans + row - tile.begin, tile.size());
+      }
+    }
+  }
+}
+
+// A B that is neither given in panels nor prepared is packed a strip at a time.
+Strip PanelPlan::StripAt(const Operands& operands, Range panels, const Own& own) const {
+  const std::byte *codes, *scales, *zeros, *totals = nullptr;
+  int64_t first = panels.begin;
+  if (q_.packing == Quantized::Packing::kPanels) {
+    codes = operands.inputs[1]->host_data();
+    scales = operands.inputs[q_.scales.input]->host_data();
+    zeros = q_.zeros ? operands.inputs[q_.zeros->input]->host_data() : nullptr;
+  } else {
+    const PanelOffsets at = operands.prepared ? whole_ : PanelOffsets(matmul_, strip_panels_);
+    if (!operands.prepared) {
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel)
+        PackPanel(matmul_, operands, panel, panel - panels.begin, at, own.packed);
+      first = 0;
+    }
+    codes = operands.prepared ? operands.prepared->host_data() : own.packed;
+    scales = codes + at.scales;
+    zeros = codes + at.zeros;
+    totals = codes + at.totals + first * format_.spans * kPanelWidth * (q_.a ? 4 : 0);
+  }
+  const int64_t entry = first * q_.groups * kPanelWidth;
+  return {.codes = codes + first * q_.panel_bytes(),
+          .codes_pitch = q_.panel_bytes(),
+          .scales = scales + entry * element_bytes_,
+          .zeros = q_.zeros ? reinterpret_cast<const uint8_t*>(zeros + entry) : nullptr,
+          .totals = q_.a ? reinterpret_cast<const int32_t*>(totals) : nullptr};
+}
+
+void PanelPlan::Multiply(const Product& product, Range block, const Rows& rows, Range panels,
+                         Strip strip, const Own& own) const {
+  const int64_t width = panels.size() * kPanelWidth, tiles = TilesIn(block, loops_);
+  const int shape = std::countr_zero(std::min<uint64_t>(loops_.vectors, width / kernels_.lanes));
+  if (matmul_.k == 0) {
+    std::fill_n(own.sums, block.size() * width, 0.0f);
+    return Store(product, block, panels, own.sums);
+  }
+  const std::byte* const codes = strip.codes;
+  const int64_t step_bytes = StepBytes(stored_);
+  for (; strip.begin < format_.depth; strip.begin = strip.end) {
+    strip.end = std::min(format_.depth, strip.begin + loops_.depth);
+    strip.codes = codes + strip.begin / kStepDepth * step_bytes;
+    strip.span = strip.begin / format_.span;
+    strip.group = strip.begin / format_.group;
+    const int64_t steps = (strip.end - strip.begin) / kStepDepth;
+    const bool is_last = strip.end == format_.depth;
+
+    Strip slice = strip;
+    if (loops_.held != stored_) {
+      slice.codes = own.unpacked;
+      slice.codes_pitch = steps * StepBytes(loops_.held) + kLine;
+      for (int panel = 0; panel < panels.size(); ++panel)
+        kernels_.unpack(format_, strip, q_.bits, panel, own.unpacked + panel * slice.codes_pitch);
+    }
+    PanelTile tile = {
+        .fetch = reinterpret_cast<uintptr_t>(codes) +
+                 (is_last ? panels.size() * q_.panel_bytes() : strip.end / kStepDepth * step_bytes),
+        .fetch_step = CeilDiv(step_bytes, tiles),
+        .fetch_pitch = q_.panel_bytes()};
+    for (int64_t index = 0; index < tiles; ++index, tile.fetch += steps * tile.fetch_step) {
+      const Range part = TileOf(block, index, tiles);
+      // With one slice, no tile's sums outlast its turn.
+      const int64_t sums = is_last && strip.begin == 0 ? 0 : part.begin * width;
+      tile.a = rows.a + part.begin * format_.a_pitch;
+      tile.spans = rows.spans + part.begin * format_.spans;
+      tile.sums = own.sums + sums;
+      tile.carried = own.carried + sums;
+      kernels_.tiles[part.size() - 1][shape](format_, slice, tile);
+      if (is_last)
+        Store(product, {block.begin + part.begin, block.begin + part.end}, panels, tile.sums);
+    }
+  }
+}
+
+void PanelPlan::Store(const Product& product, Range rows, Range panels, float* sums) const {
+  const int64_t width = panels.size() * kPanelWidth;
+  const Range columns = Range{0, matmul_.n}.From(panels.begin * kPanelWidth, width);
+  const ResultBlock results = ResultsOf(product, rows, columns, sums, width);
+  if (!q_.out) return Finish(results);
+  ResultBlock reals = results;
+  reals.out = reinterpret_cast<std::byte*>(sums);
+  reals.out_stride = width;
+  Finish(reals);
+  for (int64_t i = 0; i < rows.size(); ++i)
+    bytes_.requantize(*q_.out, sums + i * width, columns.size(), results.out + i * matmul_.n);
+}
+
+}  // namespace hone::cpu
