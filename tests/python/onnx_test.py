@@ -330,7 +330,7 @@ def test_a_sequence_whose_shapes_change_in_a_loop_gives_no_row(convert):
         ("float[0, 2] x", "y = Softmax(x)", "empty"),
         ("float[2] x", "n = NonZero(x) f = Cast<to=1>(n) y = Softmax(f)", "NonZero n depends"),
         ("float[2] x", "c = other.Custom(x) y = Softmax(c)", "Custom c is not one"),
-        ("int8[2, 2] x", "y = MatMulInteger(x, x)", "MatMulInteger is not"),
+        ("float[2, 2] x", 'y = Einsum<equation="ij,jk">(x, x)', "Einsum is not"),
         ("float[2, 2] x", "y = other.MatMul(x, x)", "other.MatMul is not"),
     ],
 )

@@ -34,7 +34,7 @@ def _dim(text: str) -> tuple[str, list[int]]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hone-onnx",
-        description="Write a sweep file of a model's MatMul, Gemm, Softmax and LogSoftmax nodes.",
+        description="Write a sweep file of a model's matrix products and softmaxes.",
         epilog="Example: hone-onnx model.onnx --dim batch=1,8 --dim sequence=128 -o model.csv",
     )
     parser.add_argument("model", type=Path, metavar="MODEL.onnx")
@@ -47,7 +47,9 @@ def _parser() -> argparse.ArgumentParser:
         help="sizes for a dimension that the model leaves open; every combination is taken",
     )
     parser.add_argument(
-        "--dtype", choices=("f32", "f16", "bf16"), help="write this type in place of the model's"
+        "--dtype",
+        choices=("f32", "f16", "bf16"),
+        help="write this type in place of the model's floats",
     )
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE.csv", help="default: standard output"

@@ -10,15 +10,17 @@ from collections.abc import Iterable
 import numpy as np
 import onnx
 
+from hone._onnx import quantized
 from hone._onnx.runtime import matmul_operand
 from hone._onnx.values import Shape, attributes, full_name
-from hone._onnx.walk import Visit
+from hone._onnx.visit import Skipped, Visit, shape_of
 
 Row = dict[str, str]
 
 _COLUMNS = (
     *("op", "dtype", "shape", "axis", "log", "a-shape", "b-shape", "transpose-a", "transpose-b"),
-    *("bias-shape", "alpha", "beta", "activation", "constant-b", "name"),
+    *("bias-shape", "alpha", "beta", "activation", "constant-b"),
+    *("b-bits", "b-group", "b-zeros-shape", "quantize-a", "out-scale", "name"),
 )
 _DTYPES: dict[int, str] = {
     onnx.TensorProto.FLOAT: "f32",
@@ -28,6 +30,7 @@ _DTYPES: dict[int, str] = {
 _OPERATORS = (
     *("MatMul", "Gemm", "Softmax", "LogSoftmax"),
     *("com.microsoft.FusedMatMul", "com.microsoft.TransposeMatMul", "com.microsoft.FusedGemm"),
+    *quantized.OPERATORS,
 )
 # Those of FusedGemm that hone has: its name for each, and the defaults of its parameters.
 _ACTIVATIONS: dict[bytes, tuple[str, dict[str, float]]] = {
@@ -45,15 +48,11 @@ _MAX_RANK = 6
 _LABEL_BYTES = 400
 
 
-class _Skipped(Exception):
-    """Says why a node makes no row."""
-
-
 def _shape_text(shape: Shape) -> str:
     if len(shape) > _MAX_RANK:
-        raise _Skipped(f"an input has rank {len(shape)}, and hone's limit is {_MAX_RANK}")
+        raise Skipped(f"an input has rank {len(shape)}, and hone's limit is {_MAX_RANK}")
     if 0 in shape:
-        raise _Skipped("an input is empty, so there is nothing to tune")
+        raise Skipped("an input is empty, so there is nothing to tune")
     return "x".join(map(str, shape)) or "scalar"
 
 
@@ -61,7 +60,7 @@ def _softmax_row(visit: Visit, shape: Shape) -> Row:
     options = attributes(visit.node)
     axis = options["axis"].i if "axis" in options else 1 if visit.opset < 13 else -1
     if not -len(shape) <= axis < len(shape):
-        raise _Skipped(f"its axis is {axis}, and its input has rank {len(shape)}")
+        raise Skipped(f"its axis is {axis}, and its input has rank {len(shape)}")
     axis %= len(shape)
     row = {"op": "softmax"}
     if axis < len(shape) - 1:
@@ -79,17 +78,32 @@ def _real(node: onnx.NodeProto, name: str, default: float) -> str:
     options = attributes(node)
     number = options[name].f if name in options else default
     if not math.isfinite(number):
-        raise _Skipped(f"its {name} is {number}")
+        raise Skipped(f"its {name} is {number}")
     return str(np.float32(number))
 
 
-def _check_gemm(a: Shape, b: Shape, bias: Shape) -> None:
+def _check_product(a: Shape, b: Shape, bias: Shape) -> None:
     """ONNX's own inference lets these faults pass, and one bad row would spoil the whole file."""
-    if len(a) != 2 or len(b) != 2 or a[1] != b[0]:
-        raise _Skipped(f"its operands, {a} and {b}, cannot be multiplied")
-    pairs = zip(bias[::-1], (b[1], a[0]), strict=False)
-    if len(bias) > 2 or any(size not in (1, wanted) for size, wanted in pairs):
-        raise _Skipped(f"its bias, {bias}, does not broadcast to {(a[0], b[1])}")
+    if not a or len(b) != 2 or a[-1] != b[0]:
+        raise Skipped(f"its operands, {a} and {b}, cannot be multiplied")
+    result = (*a[:-1], b[1])
+    pairs = zip(bias[::-1], result[::-1], strict=False)
+    if len(bias) > len(result) or any(size not in (1, wanted) for size, wanted in pairs):
+        raise Skipped(f"its bias, {bias}, does not broadcast to {result}")
+
+
+def _epilogue(node: onnx.NodeProto, bias: list[Shape]) -> Row:
+    row = {}
+    if bias:
+        row["bias-shape"] = _shape_text(bias[0])
+    for name in ("alpha", "beta") if bias else ("alpha",):
+        if (number := _real(node, name, 1)) != "1.0":
+            row[name] = number
+    if (fused := attributes(node).get("activation")) and fused.s in _ACTIVATIONS:
+        name, defaults = _ACTIVATIONS[fused.s]
+        numbers = ",".join(_real(node, *parameter) for parameter in defaults.items())
+        row["activation"] = f"{name}:{numbers}" if numbers else name
+    return row
 
 
 def _matmul_row(visit: Visit, shapes: list[Shape]) -> Row:
@@ -101,40 +115,52 @@ def _matmul_row(visit: Visit, shapes: list[Shape]) -> Row:
         if swapped:
             row[f"transpose-{side}"] = "true"
     if node.op_type.endswith("Gemm"):
-        _check_gemm(operands[0], operands[1], bias[0] if bias else ())
-    if bias:
-        row["bias-shape"] = _shape_text(bias[0])
-    for name in ("alpha", "beta") if bias else ("alpha",):
-        if (number := _real(node, name, 1)) != "1.0":
-            row[name] = number
-    if (fused := attributes(node).get("activation")) and fused.s in _ACTIVATIONS:
-        name, defaults = _ACTIVATIONS[fused.s]
-        numbers = ",".join(_real(node, *parameter) for parameter in defaults.items())
-        row["activation"] = f"{name}:{numbers}" if numbers else name
+        _check_product(operands[0], operands[1], bias[0] if bias else ())
     if visit.inputs[1].constant:
         row["constant-b"] = "true"
-    return row
+    return row | _epilogue(node, bias)
+
+
+def _quantized_row(visit: Visit, product: quantized.Product) -> Row:
+    """Leaves out what the cache's key does: how B is stored, and the values of the scales."""
+    a, swapped = matmul_operand(visit.node, "A", shape_of(visit.inputs[0]))
+    if swapped:
+        raise Skipped("its A is transposed, which hone does not take with a quantised B")
+    bias = [shape_of(product.bias)] if product.bias else []
+    _check_product(a, product.b_shape, bias[0] if bias else ())
+    row = {"op": "matmul", "a-shape": _shape_text(a), "b-shape": _shape_text(product.b_shape)}
+    options = (
+        ("b-bits", str(product.bits), True),
+        ("b-group", str(product.group), product.group),
+        ("b-zeros-shape", "scalar", product.has_zeros),
+        ("quantize-a", "true", product.rounds_a),
+        ("out-scale", "1", product.rounds_result),
+    )
+    return (
+        row | {name: cell for name, cell, given in options if given} | _epilogue(visit.node, bias)
+    )
+
+
+def _float_dtype(element: int, wanted: str | None) -> Row:
+    if element not in _DTYPES:
+        raise Skipped(f"hone has no kernels for {onnx.TensorProto.DataType.Name(element)}")
+    return {"dtype": wanted or _DTYPES[element]}
 
 
 def _row(visit: Visit, dtype: str | None) -> Row:
     node = visit.node
     if full_name(node) not in _OPERATORS:
-        raise _Skipped(f"{full_name(node)} is not MatMul, Gemm, Softmax or LogSoftmax")
+        raise Skipped(f"{full_name(node)} is not an operator that hone-onnx reads")
     if visit.fault:
-        raise _Skipped(visit.fault)
-    shapes = []
-    for name, value in zip(node.input, visit.inputs, strict=True):
-        if value.shape is not None:
-            shapes.append(value.shape)
-        elif name:
-            raise _Skipped(f"an input's shape is unknown: {value.doubt}")
-    element = visit.inputs[0].element
-    if element not in _DTYPES:
-        raise _Skipped(f"hone has no kernels for {onnx.TensorProto.DataType.Name(element)}")
-    row = {"dtype": dtype or _DTYPES[element]}
+        raise Skipped(visit.fault)
+    shapes = [shape_of(value) for name, value in zip(node.input, visit.inputs, strict=True) if name]
     if node.op_type.endswith("Softmax"):
-        return row | _softmax_row(visit, shapes[0])
-    return row | _matmul_row(visit, shapes)
+        return _float_dtype(visit.inputs[0].element, dtype) | _softmax_row(visit, shapes[0])
+    if (product := quantized.product_of(visit)) is None:
+        return _float_dtype(visit.inputs[0].element, dtype) | _matmul_row(visit, shapes)
+    integer = quantized.INTEGER_DTYPES.get(product.element)
+    row = {"dtype": integer} if integer else _float_dtype(product.element, dtype)
+    return row | _quantized_row(visit, product)
 
 
 def summary(labels: Iterable[str]) -> str:
@@ -160,7 +186,7 @@ class Sweep:
             return
         try:
             self.rows[tuple(sorted(_row(visit, self._dtype).items()))][visit.label] = None
-        except _Skipped as reason:
+        except Skipped as reason:
             self.skipped[str(reason)][visit.label] = None
 
     def csv(self) -> str:

@@ -4,7 +4,8 @@ import copy
 import math
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
@@ -12,6 +13,9 @@ from onnx import helper, numpy_helper, shape_inference
 from onnx.reference import ReferenceEvaluator
 
 from hone._elements import Array
+
+if TYPE_CHECKING:
+    from hone._onnx.visit import Visit
 
 Shape = tuple[int, ...]
 
@@ -29,6 +33,9 @@ class Value:
     # Why its shape is not known, or else why its data is not, if there is more to say than that it
     # depends on the model's inputs.
     doubt: str = ""
+    # It is known to hold only zeros, even if its data is not kept.
+    is_zero: bool = False
+    maker: "Visit | None" = field(default=None, repr=False)
 
     @property
     def shape(self) -> Shape | None:
@@ -104,7 +111,9 @@ def declared(info: onnx.ValueInfoProto, dims: Mapping[str, int]) -> Value:
 
 
 def stored(tensor: onnx.TensorProto) -> Value:
-    value = Value(helper.make_tensor_type_proto(tensor.data_type, tensor.dims), constant=True)
+    kind = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
+    integers = tensor.raw_data or tensor.int32_data
+    value = Value(kind, constant=True, is_zero=len(integers) > 0 and not any(integers))
     if math.prod(tensor.dims) > _MOST_ELEMENTS_KEPT or tensor.data_type == tensor.STRING:
         return value
     if tensor.data_location != tensor.EXTERNAL:
@@ -116,7 +125,8 @@ def stored(tensor: onnx.TensorProto) -> Value:
 
 def computed(array: Array) -> Value:
     element = helper.np_dtype_to_tensor_dtype(array.dtype)
-    return Value(helper.make_tensor_type_proto(element, array.shape), array, constant=True)
+    kind = helper.make_tensor_type_proto(element, array.shape)
+    return Value(kind, array, constant=True, is_zero=not any(array.tobytes()))
 
 
 def describe(node: onnx.NodeProto) -> str:

@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, MutableMapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -10,20 +10,10 @@ from onnx import helper, shape_inference
 
 from hone._onnx import runtime, structure, values
 from hone._onnx.values import Value, attributes, describe, standard_domain
+from hone._onnx.visit import Visit
 
 Scope = MutableMapping[str, Value]
 Opsets = Mapping[str, int]
-
-
-@dataclass(frozen=True)
-class Visit:
-    """One node as a run would meet it."""
-
-    node: onnx.NodeProto
-    label: str
-    inputs: list[Value]
-    opset: int
-    fault: str  # why its inputs do not fit it, if they do not
 
 
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
@@ -52,6 +42,12 @@ def _stack(value: Value, count: int | None, axis: int, doubt: str) -> Value:
     return value.shaped(shape)
 
 
+def _note_reader(read: list[Value], reader: Visit | None) -> None:
+    for value in read:
+        if value.maker:
+            value.maker.readers.append(reader)
+
+
 class _Walk:
     def __init__(self, model: onnx.ModelProto, dims: Mapping[str, int]) -> None:
         self.visits: list[Visit] = []
@@ -71,7 +67,9 @@ class _Walk:
             scope[sparse.values.name] = Value(kind, constant=True)
         scope.maps.append(outer)
         self._nodes(graph.node, [*graph.value_info, *graph.output], scope, opsets, path)
-        return [self._find(scope, info.name) for info in graph.output]
+        outputs = [self._find(scope, info.name) for info in graph.output]
+        _note_reader(outputs, None)
+        return outputs
 
     def _find(self, scope: Scope, name: str) -> Value:
         return scope.get(name) or Value(doubt=f"no node makes '{name}'")
@@ -108,14 +106,16 @@ class _Walk:
             except (shape_inference.InferenceError, onnx.checker.ValidationError) as error:
                 fault = f"{label} does not fit its inputs: {str(error).split('] ')[-1].strip()}"
                 outputs = [Value(doubt=fault)] * len(node.output)
+            visit = Visit(node, label, inputs, outputs, opsets.get("", 1), fault)
             if function is None:
-                self.visits.append(Visit(node, label, inputs, opsets.get("", 1), fault))
+                self.visits.append(visit)
+                _note_reader(inputs, visit)
             # What the model declares is often stale, so it only fills a gap that opens here.
             sound = not fault and all(x.item.shape is not None for x in named.values())
             for name, value in zip(node.output, outputs, strict=False):
                 if sound and value.item.shape is None and name in declarations:
                     value = self._bridge(value, declarations[name])
-                scope[name] = value
+                scope[name] = replace(value, maker=visit) if function is None else value
 
     def _bridge(self, value: Value, info: onnx.ValueInfoProto) -> Value:
         stated = values.declared(info, self._dims)
