@@ -45,7 +45,9 @@ absl::StatusOr<std::vector<SweepRow>> ChooseRows(const Options& options) {
   std::erase_if(rows, [&](const SweepRow& row) {
     const std::string words = absl::StrCat(Label(row.problem), " ", row.name);
     const auto matches = [&](const std::string& part) { return absl::StrContains(words, part); };
-    return row.problem.empty() ||
+    const bool is_for_another_kind = !row.device.empty() && row.device != "auto" &&
+                                     (row.device == "cpu") != (options.device == "cpu");
+    return row.problem.empty() || is_for_another_kind ||
            (!options.only.empty() && std::ranges::none_of(options.only, matches));
   });
   if (rows.empty()) return InvalidArgument("no row of ", options.file, " is left to time");
@@ -151,7 +153,7 @@ absl::Status Run(Options options) {
   for (const SweepRow& row : rows) {
     std::cerr << "[" << results.rows.size() + 1 << "/" << rows.size() << "] " << Label(row.problem)
               << "\n";
-    const DType dtype = row.problem.form<Matmul>() ? row.problem.dtype() : DType::kF32;
+    const DType dtype = row.problem.form<Matmul>() ? MatmulOf(row.problem).real : DType::kF32;
     if (!limits.contains(dtype)) {
       HONE_ASSIGN_OR_RETURN(limits[dtype], device->MeasureLimits(dtype));
     }

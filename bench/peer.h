@@ -38,7 +38,10 @@ class Peer {
   virtual std::string name() const = 0;
   virtual std::string version() const = 0;
 
-  // True for a plain copy of the same bytes: it is shown, but neither verified nor a rival.
+  // Tells apart those that share a name.
+  virtual std::string way() const { return ""; }
+
+  // True for a plain copy or read of the same bytes: it is shown, but neither verified nor a rival.
   virtual bool is_yardstick() const { return false; }
 
   // UNIMPLEMENTED if it does not support the problem. `inputs` are in the order of
@@ -56,11 +59,15 @@ std::vector<std::unique_ptr<Peer>> MakeCpuPeers(const DeviceInfo& device);
 std::vector<std::unique_ptr<Peer>> MakeTorchPeers(const DeviceInfo& device);
 std::unique_ptr<Peer> MakeClBlastPeer(Device& device);
 
-// Whether it is a product of equal batches, with nothing fused, which every library has.
+inline bool FusesNothing(const Matmul& p) {
+  return p.alpha == 1 && p.bias == Matmul::Bias::kNone &&
+         p.activation.kind == Activation::kIdentity && !p.residual;
+}
+
+// Whether it is a product of equal batches of floats, with nothing fused, which every library has.
 inline bool IsPlainMatmul(const Problem& problem) {
   const Matmul* p = problem.form<Matmul>();
-  return p && p->alpha == 1 && p->bias == Matmul::Bias::kNone &&
-         p->activation.kind == Activation::kIdentity && !p->constant_b && p->k > 0 &&
+  return p && FusesNothing(*p) && !p->quantized && !p->constant_b && p->k > 0 &&
          p->a_matrices == p->batch && p->b_matrices == p->batch;
 }
 

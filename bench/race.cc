@@ -7,6 +7,7 @@
 #include "kernels/core/catalog.h"
 #include "kernels/core/verify/elements.h"
 #include "kernels/core/verify/verifier.h"
+#include "kernels/matmul/quantized/quantized.h"
 #include "kernels/matmul/reference.h"
 #include "kernels/softmax/reference.h"
 #include "tuner/statistics.h"
@@ -25,11 +26,12 @@ constexpr double kOutclassed = 1.5;
 // Random inputs for the peers, and the float64 results at places all over the output.
 class Sample {
  public:
-  explicit Sample(const Problem& problem) : dtype_(problem.dtype()) {
+  explicit Sample(const Problem& problem) : dtype_(problem.outputs()[0].dtype) {
     std::mt19937_64 random(1);
     for (const TensorSpec& input : problem.inputs()) {
       inputs_.push_back(verify::UniformElements(input, ElementCount(input.shape), 4, random));
     }
+    if (problem.variant() == kQuantizedVariant) RoundScalesToF16(problem);
     const Softmax* softmax = problem.form<Softmax>();
     const int64_t count = softmax ? softmax->rows() : ElementCount(problem.outputs()[0].shape);
     const int64_t draws = softmax ? std::clamp<int64_t>(200000 / softmax->width, 3, 1000) : 1000;
@@ -60,6 +62,18 @@ class Sample {
   }
 
  private:
+  // ggml stores them so.
+  void RoundScalesToF16(const Problem& problem) {
+    const size_t input = QuantizedOf(problem).scales.input;
+    const TensorSpec& spec = problem.inputs()[input];
+    std::byte* scales = inputs_[input].data();
+    for (int64_t i = 0; i < ElementCount(spec.shape); ++i) {
+      std::byte half[2];
+      StoreElement(DType::kF16, LoadElement(spec.dtype, scales, i), half, 0);
+      StoreElement(spec.dtype, LoadElement(DType::kF16, half, 0), scales, i);
+    }
+  }
+
   DType dtype_;
   std::vector<Bytes> inputs_;
   std::vector<std::pair<int64_t, Expected>> expected_;
@@ -153,7 +167,7 @@ absl::StatusOr<std::vector<Timing>> Race(const Problem& problem, Device& device,
     if (absl::IsUnimplemented(run.status())) continue;
     Runner& runner = runners.emplace_back();
     runner.timing = {peer->is_yardstick() ? Timing::Kind::kYardstick : Timing::Kind::kLibrary,
-                     peer->name()};
+                     peer->name(), peer->way()};
     absl::Status status = run.status();
     if (status.ok()) status = (*run)->Time(1).status();
     if (status.ok() && !peer->is_yardstick()) status = sample.Check(**run);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -64,8 +65,7 @@ std::string TimesTable(const Results& results) {
     for (const std::string& name : timed) line.push_back(Time(row.Find(name)));
     line.push_back(Ratio(Speed(row, kTuned)));
     line.push_back(Ratio(Speed(row, kUntuned)));
-    line.push_back(absl::StrFormat("%.0f%% %s", 100 * row.ShareOfLimit(),
-                                   row.IsComputeBound() ? "FMA" : "copy"));
+    line.push_back(absl::StrFormat("%.0f%% %s", 100 * row.ShareOfLimit(), row.Limit()));
     if (has_plain) line.push_back(Ratio(row.RelativeToPlain()));
   }
   return Table(lines, 1);
@@ -114,8 +114,9 @@ std::string FormatTables(const Results& results) {
   }
   std::map<DType, DeviceLimits> limits;
   for (const Row& row : results.rows) {
-    if (row.problem.form<Matmul>() || limits.empty())
-      limits.emplace(row.problem.dtype(), row.limits);
+    const Matmul* matmul = row.problem.form<Matmul>();
+    if (matmul || limits.empty())
+      limits.emplace(matmul ? matmul->real : row.problem.dtype(), row.limits);
   }
   for (const auto& [dtype, limit] : limits) {
     absl::StrAppendFormat(&text, "Limits for %s: %.0f GFLOP/s, %.1f GB/s\n", NameOf(dtype),
@@ -127,7 +128,8 @@ std::string FormatTables(const Results& results) {
   for (const Row& row : results.rows) {
     for (const Timing& timing : row.timings) {
       if (timing.fault.empty()) continue;
-      absl::StrAppend(&text, "\n", timing.name, " failed on ", Label(row.problem), ": ",
+      const std::string way = timing.config.empty() ? "" : absl::StrCat(" (", timing.config, ")");
+      absl::StrAppend(&text, "\n", timing.name, way, " failed on ", Label(row.problem), ": ",
                       timing.fault, "\n");
     }
   }
@@ -161,7 +163,7 @@ std::string FormatJson(const Results& results) {
                             {"timings", timings},
                             {"tuned_speed", Speed(row, kTuned)},
                             {"untuned_speed", Speed(row, kUntuned)},
-                            {"limit", row.IsComputeBound() ? "fma" : "copy"},
+                            {"limit", absl::AsciiStrToLower(row.Limit())},
                             {"share_of_limit", row.ShareOfLimit()},
                             {"relative_to_plain", row.RelativeToPlain()}});
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/matmul/quantized/quantized.h"
 
 namespace hone::bench {
 namespace {
@@ -57,17 +58,26 @@ double Row::RelativeToPlain() const {
   return Find(kPlain) ? Hone().microseconds / Find(kPlain)->microseconds : 0;
 }
 
-bool Row::IsComputeBound() const { return ArithmeticSeconds(*this) > CopySeconds(*this); }
+const char* Row::Limit() const {
+  if (Find(kRead)) return kRead;
+  return ArithmeticSeconds(*this) > CopySeconds(*this) ? "FMA" : "copy";
+}
 
 double Row::ShareOfLimit() const {
+  if (Find(kRead)) return Find(kRead)->microseconds / Hone().microseconds;
   return std::max(ArithmeticSeconds(*this), CopySeconds(*this)) * 1e6 / Hone().microseconds;
 }
 
 std::vector<Summary> Results::Summaries() const {
   std::map<std::string, std::vector<const Row*>> groups;
   for (const Row& row : rows) {
-    groups[std::string(row.problem.op().name)].push_back(&row);
-    groups[absl::StrCat(row.problem.op().name, " ", NameOf(row.problem.dtype()))].push_back(&row);
+    const std::string op(row.problem.op().name);
+    if (row.problem.variant() == kQuantizedVariant) {
+      groups[absl::StrCat(op, " ", QuantizedOf(row.problem).bits, "-bit")].push_back(&row);
+      continue;
+    }
+    groups[op].push_back(&row);
+    groups[absl::StrCat(op, " ", NameOf(row.problem.dtype()))].push_back(&row);
   }
   std::vector<std::string> peers = {kFastest};
   for (const auto& [name, version] : peer_versions) peers.push_back(name);
@@ -75,7 +85,7 @@ std::vector<Summary> Results::Summaries() const {
   std::vector<Summary> summaries;
   for (const auto& [group, members] : groups) {
     const std::string op(members.front()->problem.op().name);
-    if (group != op && members == groups.at(op)) continue;
+    if (group != op && groups.contains(op) && members == groups.at(op)) continue;
     for (const char* hone : {kTuned, kUntuned}) {
       for (const std::string& peer : peers) {
         const Summary summary = Summarise({group, hone, peer}, members);

@@ -18,12 +18,15 @@ inline constexpr char kUntuned[] = "untuned";
 // A row of this name is timed again beside each later row of its operator, as a yardstick.
 inline constexpr char kPlain[] = "plain";
 
+// The yardstick that only reads as many bytes as a cold problem moves.
+inline constexpr char kRead[] = "read";
+
 struct Timing {
   enum class Kind { kHone, kLibrary, kYardstick };
 
   Kind kind = Kind::kHone;
   std::string name;    // a peer's; or kTuned, kUntuned, a family's or a config
-  std::string config;  // hone only
+  std::string config;  // or a peer's way
   double microseconds = 0;
   std::string fault;  // why there is no time
 };
@@ -39,9 +42,9 @@ struct Row {
   // Hone's time as a multiple of the kPlain yardstick's, or 0.
   double RelativeToPlain() const;
 
-  // The least time that the device's limits allow, as a share of hone's.
+  // kRead's time, or else the least that the device's limits allow, as a share of hone's.
   double ShareOfLimit() const;
-  bool IsComputeBound() const;
+  const char* Limit() const;  // "FMA", "copy" or kRead
 
   std::string name;
   Problem problem;
@@ -51,7 +54,7 @@ struct Row {
 
 // Speed ratios of hone to a peer, over the rows of a group that both ran.
 struct Summary {
-  std::string group;  // "matmul", or "matmul f16"
+  std::string group;  // "matmul", "matmul f16" or "matmul 4-bit"
   std::string hone;   // kTuned or kUntuned
   std::string peer;   // or "fastest"
   int rows = 0;

@@ -82,7 +82,7 @@ std::string LibraryVersion() {
 
 // The variant "special" is the routine that is made for a vector or a batch.
 Call Prepare(const Job& job) {
-  if (job.is_softmax) return {};
+  if (job.is_softmax || job.bits != 0) return {};
   if (job.variant == "special") {
     if (job.element != Element::kF32) return {};
     if (job.batch > 1) return Batched(job);

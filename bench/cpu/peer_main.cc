@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <exception>
 #include <memory>
+#include <vector>
 
 #include "bench/cpu/library.h"
 
@@ -25,32 +26,31 @@ Memory Allocate(int64_t bytes) {
   return memory;
 }
 
-double Time(const Call& call, int64_t calls) {
+double Time(const Call& call, int64_t runs) {
   using Clock = std::chrono::steady_clock;
   call.run();
   const Clock::time_point start = Clock::now();
-  for (int64_t i = 0; i < calls; ++i) call.run();
-  return std::chrono::duration<double, std::micro>(Clock::now() - start).count() / calls;
+  for (int64_t i = 0; i < runs; ++i) call.run();
+  return std::chrono::duration<double, std::micro>(Clock::now() - start).count() / runs;
 }
 
 bool Serve(const std::string& variant) {
   Request request;
   if (!Receive(STDIN_FILENO, &request, sizeof(request))) return false;
-  const int64_t element_bytes = request.element == Element::kF32  ? 4
-                                : request.element == Element::kU8 ? 1
-                                                                  : 2;
+  const int64_t element_bytes = request.element == Element::kF32 || request.bits != 0 ? 4
+                                : request.element == Element::kU8                     ? 1
+                                                                                      : 2;
   const int64_t f32_bytes = request.output_bytes / element_bytes * 4;
-  const Memory a = Allocate(request.input_bytes[0]);
-  const Memory b = Allocate(request.input_bytes[1]);
   const Memory output = Allocate(f32_bytes);
-  if (!Receive(STDIN_FILENO, a.get(), request.input_bytes[0]) ||
-      !Receive(STDIN_FILENO, b.get(), request.input_bytes[1])) {
-    return false;
+  std::vector<Memory> inputs;
+  for (const int64_t bytes : request.input_bytes) {
+    if (!Receive(STDIN_FILENO, inputs.emplace_back(Allocate(bytes)).get(), bytes)) return false;
   }
 
   Call call;
   try {
-    call = Prepare({request, variant, {a.get(), b.get()}, output.get()});
+    call = Prepare(
+        {request, variant, {inputs[0].get(), inputs[1].get(), inputs[2].get()}, output.get()});
   } catch (const std::exception&) {
     // This is how the libraries say that they lack a kernel.
   }
@@ -62,7 +62,7 @@ bool Serve(const std::string& variant) {
       connected =
           Send(STDIN_FILENO, output.get(), call.output_is_f32 ? f32_bytes : request.output_bytes);
     } else {
-      const double microseconds = Time(call, calls);
+      const double microseconds = Time(call, (calls - 1) / request.copies + 1) / request.copies;
       connected = Send(STDIN_FILENO, &microseconds, sizeof(microseconds));
     }
   }

@@ -9,23 +9,50 @@
 #include <filesystem>
 #include <optional>
 
+#include "absl/strings/ascii.h"
 #include "base/descriptor.h"
 #include "base/spawn.h"
 #include "base/status.h"
 #include "bench/cpu/wire.h"
 #include "bench/peer.h"
-#include "kernels/matmul/matmul.h"
+#include "bench/results.h"
+#include "kernels/matmul/quantized/quantized.h"
 #include "kernels/softmax/softmax.h"
+#include "tuner/stopwatch.h"
 
 namespace hone::bench {
 namespace {
 
+bool IsPlainQuantized(const Problem& problem) {
+  if (problem.variant() != kQuantizedVariant) return false;
+  const Matmul& p = MatmulOf(problem);
+  const Quantized& q = *p.quantized;
+  return FusesNothing(p) && p.batch == 1 && p.k > 0 && p.real == DType::kF32 && q.is_signed &&
+         !q.zeros && !q.out;
+}
+
+// A, the codes and the scales, as wire.h has them.
+std::vector<Bytes> QuantizedInputs(const Problem& problem, absl::Span<const Bytes> inputs) {
+  const Matmul& p = MatmulOf(problem);
+  const Quantized& q = *p.quantized;
+  Bytes codes(p.n * p.k), scales(p.n * q.groups * sizeof(float));
+  for (int64_t j = 0; j < p.n; ++j) {
+    for (int64_t l = 0; l < p.k; ++l) {
+      codes[j * p.k + l] = static_cast<std::byte>(q.Code(inputs[1].data(), l, j));
+    }
+    for (int64_t g = 0; g < q.groups; ++g) {
+      const double scale = LoadElement(p.real, inputs[q.scales.input].data(), q.scales.At(g, j));
+      StoreElement(DType::kF32, scale, scales.data(), j * q.groups + g);
+    }
+  }
+  return {inputs[0], std::move(codes), std::move(scales)};
+}
+
 // Nothing for a form that the libraries do not share.
-std::optional<Request> RequestFor(const Problem& problem, int threads) {
+std::optional<Request> RequestFor(const Problem& problem, const DeviceInfo& device) {
   if (problem.dtype() > DType::kQasymm8) return std::nullopt;
   Request request = {.element = static_cast<Element>(problem.dtype()),
-                     .threads = threads,
-                     .input_bytes = {problem.inputs()[0].bytes()},
+                     .threads = device.compute_units,
                      .output_bytes = problem.outputs()[0].bytes()};
   if (const Softmax* p = problem.form<Softmax>()) {
     if (IsFloat(problem.dtype()) ? p->beta != 1 : p->log || p->beta <= 0) return std::nullopt;
@@ -35,32 +62,43 @@ std::optional<Request> RequestFor(const Problem& problem, int threads) {
     request.input_scale = static_cast<float>(p->beta);
     return request;
   }
-  if (!IsPlainMatmul(problem)) return std::nullopt;
+  if (!IsPlainMatmul(problem) && !IsPlainQuantized(problem)) return std::nullopt;
   const Matmul& p = MatmulOf(problem);
-  request.input_bytes[1] = problem.inputs()[1].bytes();
   std::tie(request.batch, request.m, request.n, request.k) = std::tie(p.batch, p.m, p.n, p.k);
   request.transpose_a = p.transpose_a;
   request.transpose_b = p.transpose_b;
+  if (const auto& q = p.quantized) {
+    std::tie(request.bits, request.group, request.groups) = std::tie(q->bits, q->group, q->groups);
+    request.rounds_a = q->rounds_a;
+    if (q->a)
+      std::tie(request.input_scale, request.input_zero) = std::tie(q->a->scale, q->a->zero_point);
+    request.copies = Stopwatch::SetsFor(problem, device);
+    if (problem.is_cold()) request.cold_bytes = problem.bytes_moved();
+  }
   return request;
 }
 
-// The libraries' own switches for threads and instruction sets. No library may use AMX.
-std::vector<std::string> SettingsFor(const DeviceInfo& device) {
+// The libraries' own switches for threads and instruction sets. AMX is for integers only.
+std::vector<std::string> SettingsFor(const DeviceInfo& device, bool is_quantized) {
   struct Limit {
-    const char *isa, *onednn, *mkl, *openblas;
+    const char *isa, *onednn, *onednn_quantized, *mkl, *openblas;
   };
-  constexpr Limit kLimits[] = {{"avx3_bf16", "AVX512_CORE_FP16", "AVX512_E3", "COOPERLAKE"},
-                               {"avx3", "AVX512_CORE_VNNI", "AVX512_E1", "SKYLAKEX"},
-                               {"avx2", "AVX2", "AVX2", "HASWELL"},
-                               {"sse4", "SSE41", "SSE4_2", "NEHALEM"}};
+  constexpr Limit kLimits[] = {
+      {"avx3_bf16", "AVX512_CORE_FP16", "DEFAULT", "AVX512_E3", "COOPERLAKE"},
+      {"avx3", "AVX512_CORE_VNNI", "AVX512_CORE_VNNI", "AVX512_E1", "SKYLAKEX"},
+      {"avx2", "AVX2", "AVX2_VNNI", "AVX2", "HASWELL"},
+      {"sse4", "SSE41", "SSE41", "SSE4_2", "NEHALEM"}};
   std::vector<std::string> settings;
   for (const char* library : {"OMP", "MKL", "OPENBLAS"}) {
     settings.push_back(absl::StrCat(library, "_NUM_THREADS=", device.compute_units));
   }
+  // Huge pages for the packed weights, which the libraries allocate.
+  if (is_quantized) settings.emplace_back("GLIBC_TUNABLES=glibc.malloc.hugetlb=1");
   for (const Limit& limit : kLimits) {
     if (device.isa != limit.isa) continue;
     const bool is_zen = device.isa == "avx2" && device.vendor == "AuthenticAMD";
-    settings.push_back(absl::StrCat("ONEDNN_MAX_CPU_ISA=", limit.onednn));
+    settings.push_back(
+        absl::StrCat("ONEDNN_MAX_CPU_ISA=", is_quantized ? limit.onednn_quantized : limit.onednn));
     settings.push_back(absl::StrCat("MKL_ENABLE_INSTRUCTIONS=", limit.mkl));
     settings.push_back(absl::StrCat("OPENBLAS_CORETYPE=", is_zen ? "ZEN" : limit.openblas));
     if (!device.isa.starts_with("avx3")) settings.emplace_back("HONE_HIDE_AVX512=1");
@@ -70,7 +108,7 @@ std::vector<std::string> SettingsFor(const DeviceInfo& device) {
 
 class PeerProcess final : public PeerRun {
  public:
-  explicit PeerProcess(const Problem& problem) : problem_(problem) {}
+  explicit PeerProcess(const Problem& problem) : output_(problem.outputs()[0]) {}
 
   ~PeerProcess() override {
     if (pid_ == 0) return;
@@ -89,11 +127,11 @@ class PeerProcess final : public PeerRun {
     return absl::ErrnoToStatus(error, program);
   }
 
-  absl::StatusOr<Greeting> Load(const Request& request, absl::Span<const Bytes> inputs) {
+  absl::StatusOr<Greeting> Load(Request request, absl::Span<const Bytes> inputs) {
+    std::ranges::transform(inputs, request.input_bytes, std::ranges::ssize);
     bool sent = Send(socket_.get(), &request, sizeof(request));
-    for (size_t i = 0; i < (request.is_softmax ? 1 : 2); ++i) {
-      sent = sent && Send(socket_.get(), inputs[i].data(), request.input_bytes[i]);
-    }
+    for (const Bytes& input : inputs)
+      sent = sent && Send(socket_.get(), input.data(), input.size());
     HONE_RETURN_IF_ERROR(Answer(sent, &greeting_, sizeof(greeting_)));
     return greeting_;
   }
@@ -105,14 +143,14 @@ class PeerProcess final : public PeerRun {
   }
 
   absl::StatusOr<Bytes> Output() override {
-    const DType sent_as = greeting_.output_is_f32 ? DType::kF32 : problem_.dtype();
-    const int64_t count = ElementCount(problem_.outputs()[0].shape);
+    const DType sent_as = greeting_.output_is_f32 ? DType::kF32 : output_.dtype;
+    const int64_t count = ElementCount(output_.shape);
     Bytes sent(count * SizeOf(sent_as));
     HONE_RETURN_IF_ERROR(Answer(Ask(0), sent.data(), std::ssize(sent)));
-    if (sent_as == problem_.dtype()) return sent;
-    Bytes rounded(problem_.outputs()[0].bytes());
+    if (sent_as == output_.dtype) return sent;
+    Bytes rounded(output_.bytes());
     for (int64_t i = 0; i < count; ++i) {
-      StoreElement(problem_.dtype(), LoadElement(sent_as, sent.data(), i), rounded.data(), i);
+      StoreElement(output_.dtype, LoadElement(sent_as, sent.data(), i), rounded.data(), i);
     }
     return rounded;
   }
@@ -131,7 +169,7 @@ class PeerProcess final : public PeerRun {
     return absl::OkStatus();
   }
 
-  const Problem problem_;
+  const TensorSpec output_;
   pid_t pid_ = 0;
   Descriptor socket_;
   Greeting greeting_;
@@ -147,14 +185,19 @@ class LibraryPeer final : public Peer {
 
   std::string name() const override { return name_; }
   std::string version() const override { return version_; }
+  std::string way() const override { return variant_; }
+  bool is_yardstick() const override { return name_ == kRead; }
 
   absl::StatusOr<std::unique_ptr<PeerRun>> Load(const Problem& problem,
                                                 absl::Span<const Bytes> inputs) override {
-    const std::optional<Request> request = RequestFor(problem, device_.compute_units);
+    const std::optional<Request> request = RequestFor(problem, device_);
     if (!request) return absl::UnimplementedError("no library has this form");
+    const bool is_quantized = request->bits != 0;
     auto process = std::make_unique<PeerProcess>(problem);
-    HONE_RETURN_IF_ERROR(process->Start(program_, variant_, SettingsFor(device_)));
-    HONE_ASSIGN_OR_RETURN(const Greeting greeting, process->Load(*request, inputs));
+    HONE_RETURN_IF_ERROR(process->Start(program_, variant_, SettingsFor(device_, is_quantized)));
+    HONE_ASSIGN_OR_RETURN(
+        const Greeting greeting,
+        process->Load(*request, is_quantized ? QuantizedInputs(problem, inputs) : inputs));
     version_ = greeting.version;
     if (!greeting.supported) return absl::UnimplementedError("the library lacks this form");
     return process;
@@ -171,16 +214,21 @@ class LibraryPeer final : public Peer {
 }  // namespace
 
 std::vector<std::unique_ptr<Peer>> MakeCpuPeers(const DeviceInfo& device) {
-  constexpr std::pair<const char*, const char*> kPrograms[] = {{"oneDNN", "onednn"},
-                                                               {"OpenBLAS", "openblas"},
-                                                               {"MKL", "mkl"},
-                                                               {"ONNXRuntime", "onnxruntime"}};
+  // Each program's Prepare says what its variants are.
+  const std::pair<std::string, std::vector<const char*>> libraries[] = {
+      {"oneDNN", {"plain", "special", "unsigned"}},
+      {"OpenBLAS", {"plain", "special"}},
+      {"MKL", {"plain", "special"}},
+      {"ONNXRuntime", {"plain", "rounding", "signed", "unsigned"}},
+      {"ggml", {"plain", "repacked"}},
+      {kRead, {"1", "2", "4", "8"}}};
   const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   std::vector<std::unique_ptr<Peer>> peers;
-  for (const auto& [name, suffix] : kPrograms) {
-    const std::filesystem::path program = folder / absl::StrCat("hone-peer-", suffix);
+  for (const auto& [name, variants] : libraries) {
+    const std::filesystem::path program =
+        folder / absl::StrCat("hone-peer-", absl::AsciiStrToLower(name));
     if (!std::filesystem::exists(program)) continue;
-    for (const char* variant : {"plain", "special"}) {
+    for (const char* variant : variants) {
       peers.push_back(std::make_unique<LibraryPeer>(name, program, variant, device));
     }
   }

@@ -4,6 +4,7 @@
 
 #include "bench/race.h"
 #include "kernels/discovery.h"
+#include "kernels/matmul/quantized/quantized.h"
 #include "tests/kernels/harness.h"
 
 namespace hone::bench {
@@ -70,6 +71,43 @@ TEST(FullRace, EveryPeerThatWasBuiltIsCalledRightly) {
       EXPECT_EQ(timing.fault, "") << timing.name << " on " << words;
     }
   }
+}
+
+TEST(FullRace, EveryPeerThatWasBuiltIsCalledRightlyWithCodes) {
+  const auto device = OpenDevice("cpu", {}).value();
+  const auto peers = MakeCpuPeers(device->info());
+  if (peers.empty()) GTEST_SKIP() << "no peer was built";
+  // Elsewhere some ways saturate.
+  const bool has_vnni = device->info().features.contains("avx3_vnni");
+  for (const char* words : {"matmul --shape 1x48x256 --b-bits 4 --b-group 128 --quantize-a",
+                            "matmul --shape 20x35x80 --b-bits 4 --b-group 32 --transpose-b",
+                            "matmul --shape 20x48x96 --b-bits 8 --quantize-a",
+                            "matmul --shape 3x35x70 --dtype qasymm8 --scale 0.25 --zero-point 9"}) {
+    const Row row = RaceAgainst(words, *device, peers);
+    if (!has_vnni && QuantizedOf(row.problem).bits == 8) continue;
+    for (const Timing& timing : row.timings) {
+      EXPECT_EQ(timing.fault, "") << timing.name << " " << timing.config << " on " << words;
+    }
+  }
+}
+
+TEST(Results, KeepWidthsOfCodesApartAndCompareWithARead) {
+  const auto row = [](const char* words, double peer) {
+    return Row{"",
+               MakeProblem(words),
+               {},
+               {{Kind::kHone, kTuned, "", 4},
+                {Kind::kYardstick, kRead, "", 3},
+                {Kind::kLibrary, "one", "", peer}}};
+  };
+  const Results results = {.rows = {row("matmul --shape 1x64x64 --b-bits 4", 8),
+                                    row("matmul --shape 1x64x64 --b-bits 8", 2)}};
+  const std::vector<Summary> summaries = results.Summaries();
+  ASSERT_EQ(summaries.size(), 2);
+  EXPECT_EQ(summaries[0].group, "matmul 4-bit");
+  EXPECT_DOUBLE_EQ(summaries[0].floor, 2);
+  EXPECT_DOUBLE_EQ(summaries[1].floor, 0.5);
+  EXPECT_DOUBLE_EQ(results.rows[0].ShareOfLimit(), 0.75);
 }
 
 TEST(Results, CompareWithTheFastestLibraryOfEachRow) {
