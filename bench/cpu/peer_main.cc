@@ -1,5 +1,6 @@
 // Serves one problem with one library. wire.h has the conversation.
 
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <exception>
+#include <filesystem>
 #include <memory>
 #include <vector>
 
@@ -24,6 +26,17 @@ Memory Allocate(int64_t bytes) {
   Memory memory(std::aligned_alloc(kHugePage, (bytes / kHugePage + 1) * kHugePage), &std::free);
   if (bytes >= kHugePage) madvise(memory.get(), bytes, MADV_HUGEPAGE);
   return memory;
+}
+
+// As hone's pool does: Linux may wake a worker on this thread's core, and leave it there a while.
+void KeepWorkersOffThisCore() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) != 0) return;
+  CPU_CLR(sched_getcpu(), &cores);
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    const pid_t thread = std::stoi(task.path().filename());
+    if (thread != getpid()) sched_setaffinity(thread, sizeof(cores), &cores);
+  }
 }
 
 double Time(const Call& call, int64_t runs) {
@@ -62,6 +75,7 @@ bool Serve(const std::string& variant) {
       connected =
           Send(STDIN_FILENO, output.get(), call.output_is_f32 ? f32_bytes : request.output_bytes);
     } else {
+      if (request.bits != 0) KeepWorkersOffThisCore();
       const double microseconds = Time(call, (calls - 1) / request.copies + 1) / request.copies;
       connected = Send(STDIN_FILENO, &microseconds, sizeof(microseconds));
     }
