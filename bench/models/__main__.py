@@ -29,17 +29,21 @@ def seconds_a_call(function: Callable[[], Any], calls: int, device: str) -> floa
     return (time.perf_counter() - start) / calls
 
 
-def measure(case: Case, device: str, effort: str, rounds: int) -> dict[str, Any]:
+def measure(case: Case, arguments: argparse.Namespace) -> dict[str, Any]:
+    device, effort = arguments.device, arguments.effort
     torch.compiler.reset()
     torch.manual_seed(0)
     with torch.device(device):
         model = case()
+    own = model
+    if arguments.bits:
+        own = hone.torch.quantize(copy.deepcopy(model), arguments.bits, arguments.group)
     exact = copy.deepcopy(model).double()()
     options: dict[str, Any] = {"triton.cudagraphs": device == "cuda"}
     ways = {
         "eager": model,
         "inductor": torch.compile(model, options=options),
-        "hone": torch.compile(model, backend="hone", options={**options, "effort": effort}),
+        "hone": torch.compile(own, backend="hone", options={**options, "effort": effort}),
     }
     errors, calls = {}, {}
     for name, way in ways.items():
@@ -47,7 +51,7 @@ def measure(case: Case, device: str, effort: str, rounds: int) -> dict[str, Any]
             errors[name] = float((way().double() - exact).norm() / exact.norm())
         calls[name] = 1 + int(TURN_SECONDS / seconds_a_call(way, 1, device))
     times: dict[str, list[float]] = {name: [] for name in ways}
-    for _ in range(rounds):
+    for _ in range(arguments.rounds):
         for name, way in ways.items():
             way()
             times[name].append(seconds_a_call(way, calls[name], device) * 1e3)
@@ -59,6 +63,8 @@ def main() -> None:
     parser.add_argument("--device", choices=CASES, default="cpu")
     parser.add_argument("--only", action="append", help="models whose name has this; repeatable")
     parser.add_argument("--effort", default="rapid", help="of hone's tuning (default: rapid)")
+    parser.add_argument("--bits", type=int, help="quantise hone's model alone, to 4 or 8")
+    parser.add_argument("--group", type=int, default=32, help="with --bits (default: 32)")
     parser.add_argument("--rounds", type=int, default=15, help="turns of each way (default: 15)")
     parser.add_argument("--report", action="store_true", help="also print hone.torch.report()")
     parser.add_argument("--json", type=Path, help="also write every figure there")
@@ -75,7 +81,7 @@ def main() -> None:
     print("| --- |" + " ---: |" * 6)
     results, ratios = {}, []
     for name in names:
-        results[name] = measure(cases[name], arguments.device, arguments.effort, arguments.rounds)
+        results[name] = measure(cases[name], arguments)
         ms, error = results[name].values()
         ratios.append(
             [ms["eager"] / ms["hone"], ms["inductor"] / ms["hone"], error["hone"] / error["eager"]]
@@ -88,7 +94,7 @@ def main() -> None:
         print(f"\n{hone.torch.report()}")
     if arguments.json:
         arguments.json.write_text(json.dumps(results, indent=2))
-    if not all(row[-1] <= MOST_ERROR for row in ratios):
+    if not arguments.bits and not all(row[-1] <= MOST_ERROR for row in ratios):
         sys.exit(f"hone's error is over {MOST_ERROR} times PyTorch's")
 
 

@@ -15,6 +15,7 @@ std::unique_ptr<Family> MakeStreamMmaMatmul();
 std::unique_ptr<Family> MakeMmaMatmul();
 std::unique_ptr<Family> MakeWgmmaMatmul();
 std::unique_ptr<Family> MakeQTiledMatmul();
+std::unique_ptr<Family> MakeQMmaMatmul();
 }  // namespace gpu
 
 namespace cpu {
@@ -92,8 +93,10 @@ std::vector<FamilyRule> MatmulFamilies() {
       {gpu::MakeReshapedRhsMatmul()},
       {gpu::MakeReshapedMatmul()},
       {stream},
-      // Quantised weights.
+      // Quantised weights. `qmma` has not run on a GPU, so it serves only once tuning has checked
+      // it.
       {gpu::MakeQTiledMatmul()},
+      {gpu::MakeQMmaMatmul()},
   };
   rules.insert(rules.end(), std::begin(on_gpu), std::end(on_gpu));
 #endif

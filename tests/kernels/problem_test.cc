@@ -70,6 +70,23 @@ TEST(Problem, ErrorsNameTheCause) {
       {"matmul --shape 3x4x5 --activation linear:1", "linear:a,b"},
       {"matmul --shape 3x4x5 --log", "no option 'log'"},
       {"matmul --shape 3x4", "MxNxK"},
+      {"matmul --shape 3x4x64 --b-bits 3", "4 or 8"},
+      {"matmul --shape 3x4x64 --b-group 24", "multiple of 16"},
+      {"matmul --shape 3x4x64 --b-group 0", "multiple of 16"},
+      {"matmul --shape 3x4x64 --b-scales-shape 2x4", "Did you mean to give --b-group?"},
+      {"matmul --shape 3x4x64 --b-group 32 --b-scales-shape 4", "must be 2x4"},
+      {"matmul --shape 3x4x64 --b-group 32 --b-zeros-shape 4x2", "the b-zeros are 4x2"},
+      {"matmul --shape 3x4x64 --b-bits 4 --batch 2", "must be a matrix"},
+      {"matmul --shape 3x4x64 --b-bits 4 --b-dtype f32", "uint8 or int8"},
+      {"matmul --shape 3x4x64 --b-bits 4 --transpose-a", "--transpose-a"},
+      {"matmul --shape 3x4x64 --b-bits 4 --b-packing pairs", "--transpose-b"},
+      {"matmul --shape 3x4x64 --b-bits 4 --b-packing panels --b-dtype u8", "N/16 x 8 x 64"},
+      {"matmul --shape 3x4x64 --scale 2", "--scale is for an integer A"},
+      {"matmul --shape 3x4x64 --dtype qasymm8 --b-group 32", "needs one"},
+      {"matmul --shape 3x4x64 --dtype qasymm8 --quantize-a", "for a float A"},
+      {"matmul --shape 3x4x64 --dtype qasymm8 --out-zero-point 3", "needs --out-scale"},
+      {"matmul --shape 3x4x64 --dtype qasymm8 --out-scale 1 --out-zero-point -3", "0 to 255"},
+      {"matmul --shape 3x4x64 --dtype qasymm8 --out-scale 1 --residual-shape 3x4", "residual"},
       {"matmul --shape 1000000000x1000000000x0", "2^48"},
       {"matmul --a-shape 5 --b-shape 5x2 --transpose-a", "vector"},
       {"softmax --shape 3x4 --axis 2", "--axis is 2"},
@@ -99,6 +116,18 @@ TEST(Problem, AnErrorBlamesItsOption) {
             std::nullopt);
 }
 
+TEST(Problem, HowCodesAreStoredIsNoPartOfTheKey) {
+  const auto key = [](absl::string_view words) {
+    return MakeProblem(absl::StrCat("matmul --b-bits 4 --b-group 32 ", words)).key().ToString();
+  };
+  for (const char* words :
+       {"--shape 3x32x64", "--shape 3x32x64 --transpose-b --b-dtype u8 --constant-b",
+        "--a-shape 3x64 --b-shape 32x32 --transpose-b --b-packing pairs",
+        "--a-shape 3x64 --b-shape 2x8x64 --b-dtype u8 --b-packing panels"}) {
+    EXPECT_EQ(key(words), "matmul f32 b-bits=4 b-group=32 1x3x32x64");
+  }
+}
+
 TEST(Problem, TextRestoresAnyProblem) {
   EXPECT_EQ(FormatProblem(
                 MakeProblem("matmul --a-shape 2x5x3 --b-shape 2x5x4 --transpose-a --alpha 0.1")),
@@ -106,8 +135,9 @@ TEST(Problem, TextRestoresAnyProblem) {
   std::mt19937_64 random(1);
   for (int i = 0; i < 500; ++i) {
     const Problem problem =
-        i % 2 ? testing::RandomSoftmax(testing::kSoftmaxDTypes[i % 7], 1000, random)
-              : testing::RandomMatmul(testing::kSoftmaxDTypes[i % 3], 100, random);
+        i % 2   ? testing::RandomSoftmax(testing::kSoftmaxDTypes[i % 7], 1000, random)
+        : i % 4 ? testing::RandomQuantized(testing::kSoftmaxDTypes[i % 5], 100, random)
+                : testing::RandomMatmul(testing::kSoftmaxDTypes[i % 3], 100, random);
     const Problem again = MakeProblem(FormatProblem(problem));
     EXPECT_EQ(OptionsOf(again), OptionsOf(problem));
     EXPECT_EQ(again.key(), problem.key());

@@ -73,6 +73,13 @@ def test_matmul(server, parameters):
     assert_array_equal(y, np.maximum(2 * a @ b.T + c, 0), strict=True)
 
 
+def test_quantised_matmul(server):
+    a, b, scales = np.uint8([[1, 2, 200]]), np.int8([[1, -2], [3, 4], [5, 6]]), np.float32([2, 0.5])
+    given = inputs(**{"A": a, "B": b, "b-scales": scales, "C": scales})
+    y = server.infer("matmul", given, parameters={"scale": 1.0}).as_numpy("Y")
+    assert_array_equal(y, (a.astype("f4") @ b + 1) * scales, strict=True)
+
+
 def test_empty_and_large_tensors(server):
     for a, b in (((3, 0), (0, 2)), ((0, 3), (3, 2)), ((3,), (3,)), ((1200, 1000), (1000, 1000))):
         a, b = integers(*a), integers(*b)

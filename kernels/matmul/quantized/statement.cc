@@ -193,7 +193,7 @@ absl::StatusOr<Matmul> QuantizedMatmulFrom(ProblemSpec& spec, absl::Span<TensorS
     inputs.back().constant = true;
     // Tensor cores' kernels take them away in bf16.
     if (q.bits == 4) {
-      inputs.back().values = {q.is_signed ? -64 : 0, 64};
+      inputs.back().values = {-q.code_offset(), 64};
       inputs.back().values_rule = "--b-bits 4";
     }
   }

@@ -2,7 +2,7 @@ find_package(OpenCL REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 hone_test(opencl_test
-  SOURCES cuda_test.cc device_test.cc emit_test.cc families_test.cc recipes_test.cc
+  SOURCES cuda_test.cc device_test.cc emit_test.cc families_test.cc qmma_test.cc recipes_test.cc
   LIBS hone_harness OpenCL::OpenCL nlohmann_json::nlohmann_json)
 target_include_directories(opencl_test PRIVATE ${PROJECT_BINARY_DIR}/embedded)
 hone_unity(opencl_test)

@@ -91,6 +91,7 @@ TEST(Recipes, GuessesAreValidAndFitTheDevice) {
   for (int i = 0; i < 20; ++i) {
     problems.push_back(testing::RandomSoftmax(testing::kSoftmaxDTypes[i % 7], 300000, random));
     problems.push_back(testing::RandomMatmul(testing::kSoftmaxDTypes[i % 3], 5000, random));
+    problems.push_back(testing::RandomQuantized(testing::kSoftmaxDTypes[i % 5], 1000, random));
   }
   for (const DeviceInfo& device : {Hopper(), SmallGpu()}) {
     for (const Problem& problem : problems) {

@@ -46,6 +46,7 @@ inline const std::map<std::string, std::string>& HomeProblems() {
       {"stream", "matmul --shape 3x76x1100"},
       {"stream_mma", "matmul --shape 11x77x4104 --dtype f16 --transpose-b"},
       {"qtiled", "matmul --shape 19x70x200 --b-bits 4 --b-group 32 --b-zeros-shape 70"},
+      {"qmma", "matmul --shape 139x270x2000 --dtype bf16 --b-bits 4 --b-group 32"},
       {"mma", "matmul --shape 300x263x1000 --dtype f16"},
       {"wgmma", "matmul --shape 300x264x999 --dtype f16"},
   };

@@ -10,9 +10,21 @@ from torch import Tensor
 from hone.torch._choice import run, tuning
 from hone.torch._library import OPS
 from hone.torch._operators import MATMUL, SOFTMAX
+from hone.torch._quantize import QuantizedLinear, quantize
 from hone.torch._report import Report, Row, report
 
-__all__ = ["Report", "Row", "linear", "log_softmax", "matmul", "report", "softmax", "tuning"]
+__all__ = [
+    "QuantizedLinear",
+    "Report",
+    "Row",
+    "linear",
+    "log_softmax",
+    "matmul",
+    "quantize",
+    "report",
+    "softmax",
+    "tuning",
+]
 
 _is_compiling = torch.compiler.is_compiling
 

@@ -75,20 +75,24 @@ def _contest(
     """Fills in the row, and gives hone's kernel if that wins."""
     device = specs[0].device
     on_gpu = device.type == "cuda"
-    stated = {"dtype": check_fit(specs), "device": row.device, **op.state(specs, *options)}
+    name, dtype = op.form_of or op.name, check_fit(specs, op.codes)
+    stated = {"dtype": dtype, "device": row.device, **op.state(specs, *options)}
     engine, can_write = _engine(on_gpu)
-    explained = engine.explain(op.name, **stated)
+    explained = engine.explain(name, **stated)
     text = row.problem = explained.problem
     is_tuned = explained.origin in ("tuned", "pinned")
-    if effort == "none" and not is_tuned:
+    if effort == "none" and not is_tuned and not op.codes:
         engine._native.use("miss", text, row.device)
         raise Unfit("it is not tuned")
     # Any winner has had the least effort. A noisy one would be tuned again by every process.
     wants_tuning = effort in EFFORTS[2:] or (effort == "rapid" and not is_tuned)
-    has_tuned = can_write and wants_tuning and _tune(engine, op.name, stated, str(effort), text)
+    has_tuned = can_write and wants_tuning and _tune(engine, name, stated, str(effort), text)
 
     bound = engine._native.use("bind", text, row.device, "", False)
     kernel = Kernel(op, bound, explained.output_shape, device.index if on_gpu else -1)
+    row.config = kernel.config
+    if op.codes:
+        return kernel
     rivalry = text, row.device, kernel.config, f"PyTorch {torch.__version__}"
     if (times := engine._native.use("times", *rivalry) or _raced.get((engine, *rivalry))) is None:
         times, was_quiet = race(op, specs, options, kernel)
@@ -96,8 +100,7 @@ def _contest(
         if was_quiet:
             with contextlib.suppress(Error):
                 engine._native.use("times", *rivalry, *times)
-    row.config, (own_us, rival_us) = kernel.config, times
-    row.hone_us, row.pytorch_us = times
+    row.hone_us, row.pytorch_us = own_us, rival_us = times
     if has_tuned:
         print(f"hone: {own_us:.1f} us, against PyTorch's {rival_us:.1f}", file=sys.stderr)
     if (own_us * _GPU_MARGIN if on_gpu else own_us * _CPU_MARGIN + _CALL_US) > rival_us:

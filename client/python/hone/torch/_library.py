@@ -1,9 +1,10 @@
 """The custom operators, torch.ops.hone.
 
-`_matmul` and `_softmax` are opaque to a compiler, and have no gradient. The others become those, or
-PyTorch's own operators where gradients or autocast need them.
+Those whose names start with `_` are opaque to a compiler, and have no gradient. The others become
+those, or PyTorch's own operators where gradients or autocast need them.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 
 from hone.torch._choice import run
-from hone.torch._operators import MATMUL, SOFTMAX, Operator
+from hone.torch._operators import MATMUL, QUANTIZED, SOFTMAX, Operator
 
 OPS = torch.ops.hone
 _LIBRARY = torch.library.Library("hone", "DEF")
@@ -62,6 +63,13 @@ def _define_softmax(name: str, log: bool) -> None:
 
 _define_opaque(MATMUL)
 _define_opaque(SOFTMAX)
+_define_opaque(QUANTIZED)
+_define(
+    QUANTIZED.name,
+    QUANTIZED.schema,
+    functools.partial(_either, QUANTIZED),
+    "CompositeImplicitAutograd",
+)
 _define_product("linear", transpose_b=True)
 _define_product("matmul", transpose_b=False)
 _define_softmax("softmax", log=False)

@@ -9,9 +9,10 @@ import torch.nn.functional as F
 from torch.fx import Node
 
 from hone._borrowed import GPU_ALIGNMENT
-from hone.torch._operators import Spec, Unfit
+from hone.torch._library import OPS
+from hone.torch._operators import QUANTIZED, Spec, Unfit
 
-PRODUCTS = {"linear", "addmm", "mm", "bmm", "matmul"}
+PRODUCTS = {"linear", "addmm", "mm", "bmm", "matmul", QUANTIZED.name}
 SOFTMAXES = {"softmax", "log_softmax"}
 RESHAPES = {"view", "reshape", "contiguous", "flatten", "unsqueeze", "squeeze"}
 # They have no jumps and no randomness, so samples of their results tell what they compute.
@@ -28,6 +29,7 @@ _NAMES: dict[Any, str] = {
     for space in (torch, F, operator, torch.ops.aten)
     if hasattr(space, spelling)
 } | {
+    OPS.quantized_linear: QUANTIZED.name,
     operator.iadd: "add",
     operator.imul: "mul",
     torch.ops.aten.numpy_T: "t",

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from hone._borrowed import is_dense
 from hone.torch._activations import activation_named
+from hone.torch._panels import decode
 
 _DTYPES = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
 
@@ -38,17 +39,19 @@ class Unfit(Exception):
 NEEDS_GRADIENTS = "it needs gradients; use torch.no_grad() or torch.inference_mode()"
 
 
-def check_fit(specs: Specs) -> str:
-    """Gives hone's name for the operands' dtype."""
+def check_fit(specs: Specs, codes: tuple[int, ...]) -> str:
+    """Gives hone's name for the operands' dtype, which those that hold codes do not share."""
     first = specs[0]
-    for x in filter(None, specs):
+    for index, x in enumerate(specs):
+        if x is None:
+            continue
         if x.kind not in (Tensor, torch.nn.Parameter) or x.is_negated:
             raise Unfit(f"an operand is a {'negated view' if x.is_negated else x.kind.__name__}")
         if x.requires_grad and torch.is_grad_enabled():
             raise Unfit(NEEDS_GRADIENTS)
-        if x.dtype not in _DTYPES:
+        if x.dtype not in _DTYPES and index not in codes:
             raise Unfit(f"hone has no kernel for {x.dtype}")
-        if x.dtype != first.dtype or x.device != first.device:
+        if x.dtype != (torch.uint8 if index in codes else first.dtype) or x.device != first.device:
             raise Unfit("the operands differ in dtype or device")
         if x.device.type not in ("cpu", "cuda") or (x.device.type == "cuda" and torch.version.hip):
             raise Unfit(f"hone does not run on {x.device}")
@@ -127,6 +130,36 @@ def _matmul(
     return y if residual is None else y + residual
 
 
+def _state_quantized(
+    specs: Specs, activation: str | None, bits: int, group: int, quantize_a: bool
+) -> dict[str, Any]:
+    names = "a", "b", "bias", "residual", "b_scales", "b_zeros"
+    return {f"{name}_shape": x and _dense(x) for name, x in zip(names, specs, strict=True)} | {
+        "b_dtype": "u8",
+        "b_packing": "panels",
+        "b_bits": bits,
+        "b_group": group,
+        "quantize_a": quantize_a and specs[0].device.type == "cpu",
+        "activation": activation,
+    }
+
+
+def _quantized(
+    x: Tensor,
+    codes: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    scales: Tensor,
+    zeros: Tensor,
+    activation: str | None,
+    bits: int,
+    group: int,
+    quantize_a: bool,
+) -> Tensor:
+    weight = decode(codes, scales, zeros, bits, group, x.shape[-1])
+    return _matmul(x, weight, bias, residual, activation, True, 1, 1)
+
+
 def _state_softmax(specs: Specs, dim: int, log: bool) -> dict[str, Any]:
     return {"shape": _dense(specs[0]), "axis": dim, "log": log}
 
@@ -145,6 +178,9 @@ class Operator:
     weight: int | None = None  # the operand that a model reads from memory, and hone may pack
     # An operand that PyTorch's time leaves out, since Inductor may fold it into the next kernel.
     untimed: int | None = None
+    # Operands of uint8. PyTorch has no kernel for those and must decode them, so it gets no race.
+    codes: tuple[int, ...] = ()
+    form_of: str | None = None  # hone's operator, if that has another name
 
 
 MATMUL = Operator(
@@ -156,5 +192,15 @@ MATMUL = Operator(
     _matmul,
     weight=1,
     untimed=3,
+)
+QUANTIZED = Operator(
+    "quantized_linear",
+    "Tensor x, Tensor codes, Tensor? bias, Tensor? residual, Tensor scales, Tensor zeros, "
+    "str? activation, int bits, int group, bool quantize_a",
+    6,
+    _state_quantized,
+    _quantized,
+    codes=(1, 5),
+    form_of="matmul",
 )
 SOFTMAX = Operator("softmax", "Tensor x, int dim, bool log", 1, _state_softmax, _softmax)

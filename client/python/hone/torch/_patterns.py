@@ -24,7 +24,15 @@ from hone.torch._nodes import (
     value_of,
     writes_in_place,
 )
-from hone.torch._operators import MATMUL, NEEDS_GRADIENTS, SOFTMAX, Operator, Specs, Unfit
+from hone.torch._operators import (
+    MATMUL,
+    NEEDS_GRADIENTS,
+    QUANTIZED,
+    SOFTMAX,
+    Operator,
+    Specs,
+    Unfit,
+)
 
 _BIAS, _RESIDUAL = 2, 3
 
@@ -40,7 +48,7 @@ class Match:
 
     def specs(self) -> Specs:
         specs = [x and spec_of(x) for x in self.operands]
-        if self.op is MATMUL and specs[_RESIDUAL]:
+        if self.op is not SOFTMAX and specs[_RESIDUAL]:
             result = spec_of(self.node)
             specs[_RESIDUAL] = specs[_RESIDUAL]._replace(shape=result.shape, strides=result.strides)
         return tuple(specs)
@@ -48,7 +56,7 @@ class Match:
     def replace(self) -> None:
         """Puts hone's operator in the node's place. Reshapes among the fused steps stay."""
         node, graph, operands = self.node, self.node.graph, self.operands.copy()
-        if self.op is MATMUL and (x := operands[_RESIDUAL]) and sizes_of(x) != sizes_of(node):
+        if self.op is not SOFTMAX and (x := operands[_RESIDUAL]) and sizes_of(x) != sizes_of(node):
             with graph.inserting_before(node):
                 operands[_RESIDUAL] = graph.call_method("view", (x, -1, value_of(node).shape[1]))
         for source, steps in reversed(self.fused):
@@ -153,6 +161,11 @@ def _fuse(match: Match) -> None:
 
 def _product(node: Node) -> Match | None:
     name = name_of(node)
+    if name == QUANTIZED.name:
+        count = QUANTIZED.operands
+        match = Match(node, QUANTIZED, [*node.args[:count]], [*node.args[count:]])
+        is_bare = not (node.kwargs or match.operands[_RESIDUAL] or match.options[0])
+        return match if is_bare else None
     if name == "addmm":
         given = arguments(node, "input", "mat1", "mat2")
         a, b, bias = (given.pop(key, None) for key in ("mat1", "mat2", "input"))
@@ -211,7 +224,7 @@ def _stands_alone(node: Node) -> bool:
     source: Any = node.all_input_nodes[0]
     while _keeps_elements(source):
         source = source.all_input_nodes[0]
-    is_product = name_of(source) in PRODUCTS or source.target is opaque(MATMUL)
+    is_product = name_of(source) in PRODUCTS or source.target in map(opaque, (MATMUL, QUANTIZED))
     is_stored = source.op == "placeholder" or is_product
     whole = PRODUCTS | {"topk", "sort", "multinomial"}
     return is_stored and all(x.op == "output" or name_of(x) in whole for x in _readers(node))
@@ -220,12 +233,13 @@ def _stands_alone(node: Node) -> bool:
 def complete(match: Match) -> None:
     """Adds what can be fused, or raises Unfit."""
     result = spec_of(match.node)
-    if any(x and value_of(x).dtype != result.dtype for x in match.operands):
+    floats = [x for index, x in enumerate(match.operands) if x and index not in match.op.codes]
+    if any(value_of(x).dtype != result.dtype for x in floats):
         raise Unfit("autocast or `dtype` converts its operands")
     if not is_dense(result.shape, result.strides):
         raise Unfit("its result is not contiguous")
     # A product whose K is 1 only multiplies.
-    is_product = match.op is MATMUL
+    is_product = match.op is not SOFTMAX
     if sizes_of(match.operands[0])[-1] == "1" if is_product else not _stands_alone(match.node):
         raise Unfit("Inductor can fuse it with its neighbours")
     if is_product:
