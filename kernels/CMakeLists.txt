@@ -19,6 +19,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release)
   set_property(SOURCE softmax/cpu/softmax_kernels.cc
     PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure -funswitch-loops)
 endif()
+# Otherwise g++ keeps a large tile's sums on the stack, and it runs at half the speed.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set_property(SOURCE matmul/quantized/cpu/panel_tiles.cc PROPERTY COMPILE_OPTIONS -fno-tree-coalesce-vars)
+endif()
 hone_digests(hone_kernels ${files})
 
 if(HONE_OPENCL)

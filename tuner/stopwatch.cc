@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "kernels/core/verify/elements.h"
+#include "kernels/core/verify/guarded.h"
 #include "tuner/clock.h"
 
 namespace hone {
@@ -18,23 +19,21 @@ int64_t Stopwatch::SetsFor(const Problem& problem, const DeviceInfo& device) {
 
 absl::StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::Create(const Problem& problem,
                                                              Device& device) {
-  std::unique_ptr<Stopwatch> self(new Stopwatch);
+  std::unique_ptr<Stopwatch> self(new Stopwatch(device));
   self->sets_.resize(SetsFor(problem, device.info()));
   std::mt19937_64 random(1);
   for (const TensorSpec& input : problem.inputs()) {
     constexpr int64_t kTileElements = 262139;  // a prime, so that rows differ
     const Bytes tile = verify::UniformElements(
         input, std::min(kTileElements, input.bytes() / SizeOf(input.dtype)), /*spread=*/2, random);
-    const Buffer* first = nullptr;
-    for (OperandSet& set : self->sets_) {
-      std::unique_ptr<Buffer>& buffer = set.inputs.emplace_back();
-      if (first && input.bytes() > 0) {
-        HONE_ASSIGN_OR_RETURN(buffer, device.Allocate(input.bytes()));
-        HONE_RETURN_IF_ERROR(buffer->CopyFrom(0, *first, 0, input.bytes()));
-      } else {
-        HONE_ASSIGN_OR_RETURN(buffer, verify::UploadRepeated(device, tile, input.bytes()));
-        first = buffer.get();
-      }
+    HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Buffer> buffer,
+                          verify::UploadRepeated(device, tile, input.bytes()));
+    const size_t index = self->sets_[0].inputs.size();
+    for (OperandSet& set : self->sets_) set.inputs.push_back(buffer);
+    if (input.constant) {
+      self->shared_.push_back(index);
+    } else {
+      HONE_RETURN_IF_ERROR(self->Separate(index));
     }
   }
   for (OperandSet& set : self->sets_) {
@@ -47,11 +46,21 @@ absl::StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::Create(const Problem& prob
   return self;
 }
 
+absl::Status Stopwatch::Separate(size_t input) {
+  const Buffer& first = *sets_[0].inputs[input];
+  for (size_t i = 1; i < sets_.size() && first.size() > 0; ++i) {
+    HONE_ASSIGN_OR_RETURN(sets_[i].inputs[input], verify::Clone(device_, first));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Stopwatch::Use(Plan& plan) {
   plan_ = &plan;
   const std::string layout = plan.preparation().layout;
   if (!layout.empty() && layout == layout_) return absl::OkStatus();
   layout_.clear();
+  for (; layout.empty() && !shared_.empty(); shared_.pop_back())
+    HONE_RETURN_IF_ERROR(Separate(shared_.back()));
   for (OperandSet& set : sets_) {
     set.prepared = nullptr;
     HONE_ASSIGN_OR_RETURN(set.prepared, plan.Prepare(set.View()));

@@ -36,18 +36,23 @@ class Stopwatch {
 
  private:
   struct OperandSet {
-    std::vector<std::unique_ptr<Buffer>> inputs;
+    std::vector<std::shared_ptr<Buffer>> inputs;
     std::vector<std::unique_ptr<Buffer>> outputs;
     std::unique_ptr<Buffer> prepared;
 
     Operands View() const;
   };
 
-  Stopwatch() = default;
+  explicit Stopwatch(Device& device) : device_(device) {}
+
+  // Gives each set its own copy of that input.
+  absl::Status Separate(size_t input);
 
   Operands Next() { return sets_[next_++ % sets_.size()].View(); }
 
+  Device& device_;
   std::vector<OperandSet> sets_;
+  std::vector<size_t> shared_;  // constant inputs, which need no copies while plans pack them
   size_t next_ = 0;
   Plan* plan_ = nullptr;
   std::string layout_;  // of what the sets have prepared

@@ -78,6 +78,13 @@ void AddSoftmax(const Job& job, Ort::Graph& graph) {
 // Each copy of B has a node, and a session runs them all, although only the first gives "y".
 std::string OutputOf(int64_t copy) { return copy == 0 ? "y" : "y" + std::to_string(copy); }
 
+// A session keeps equal packed weights once, so each copy after the first gets codes of its own.
+template <class Code>
+const Code* Marked(std::vector<Code>& codes, int64_t copy) {
+  if (copy > 0) ++codes[copy % codes.size()];
+  return codes.data();
+}
+
 void AddMatMulNBits(const Job& job, Ort::Graph& graph) {
   // A block is a power of two up to 256, so a group may be several.
   const int64_t block = std::min<int64_t>(job.group & -job.group, 256);
@@ -94,7 +101,7 @@ void AddMatMulNBits(const Job& job, Ort::Graph& graph) {
   for (int64_t copy = 0; copy < job.copies; ++copy) {
     const std::string y = OutputOf(copy);
     AddNode(graph, "MatMulNBits", kMicrosoft,
-            {"x", AddConstant(graph, y + "_b", codes.data(), {job.n, blocks, block_bytes}),
+            {"x", AddConstant(graph, y + "_b", Marked(codes, copy), {job.n, blocks, block_bytes}),
              AddConstant(graph, y + "_scales", scales.data(), {job.n, blocks})},
             y,
             {{"K", job.k},
@@ -118,7 +125,7 @@ void AddIntegerMatMul(const Job& job, Ort::Graph& graph, Code zero) {
   AddConstant(graph, "scales", static_cast<const float*>(job.inputs[2]), {job.n});
   for (int64_t copy = 0; copy < job.copies; ++copy) {
     const std::string y = OutputOf(copy);
-    const std::string b = AddConstant(graph, y + "_b", codes.data(), {job.k, job.n});
+    const std::string b = AddConstant(graph, y + "_b", Marked(codes, copy), {job.k, job.n});
     if (job.rounds_a) {
       AddNode(graph, "DynamicQuantizeMatMul", kMicrosoft, {"x", b, "scales", "zero"}, y);
     } else {

@@ -69,7 +69,7 @@ std::vector<FamilyRule> MatmulFamilies() {
       {direct},
       {matvec},
       // Quantised weights. So few tiles do not repay unpacking them in the cache.
-      {qstream, [](P p, D) { return MatmulOf(p).m <= 8; }},
+      {qstream, [](P p, D) { return MatmulOf(p).m <= 16; }},
       {cpu::MakeQBlockedFamily()},
       {qstream},
   };

@@ -17,7 +17,7 @@ MatmulPlan::MatmulPlan(const Problem& problem, Isa isa)
       element_bytes_(SizeOf(matmul_.real)),
       a_bytes_(SizeOf(problem.dtype())),
       out_bytes_(SizeOf(problem.outputs()[0].dtype)),
-      sums_are_results_(problem.dtype() == DType::kF32 && matmul_.alpha == 1 &&
+      sums_are_results_(problem.outputs()[0].dtype == DType::kF32 && matmul_.alpha == 1 &&
                         matmul_.bias == Matmul::Bias::kNone && !matmul_.residual &&
                         matmul_.activation.kind == Activation::kIdentity),
       pack_(PackKernelsFor(isa, matmul_.real)),

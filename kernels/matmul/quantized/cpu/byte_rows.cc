@@ -71,6 +71,18 @@ void Row(const RowFormat& given, const std::byte* a, int8_t* bytes, SpanOfA* spa
   }
 }
 
+void WidenBytes(const int8_t* bytes, int64_t count, std::byte* wide) {
+  using Narrow = int8_t __attribute__((vector_size(16)));
+  using Wide = int16_t __attribute__((vector_size(32)));
+  for (int64_t l = 0; l < count; l += 16) {
+    Narrow x;
+    std::memcpy(&x, bytes + l, sizeof x);
+    x = __builtin_shufflevector(x, x, 0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15);
+    const Wide y = __builtin_convertvector(x, Wide);
+    std::memcpy(wide + 2 * l, &y, sizeof y);
+  }
+}
+
 template <DType kType>
 void Requantize(const Quantization& out, const float* values, int64_t count, std::byte* codes) {
   const auto zero = static_cast<float>(out.zero_point);
@@ -87,9 +99,10 @@ void Requantize(const Quantization& out, const float* values, int64_t count, std
 
 ByteRowKernels MakeByteRowKernels(DType dtype) {
   using enum DType;
-  if (dtype == kQasymm8) return {&Row<kQasymm8>, &Requantize<kQasymm8>};
-  if (dtype == kQasymm8Signed) return {&Row<kQasymm8Signed>, &Requantize<kQasymm8Signed>};
-  return {dtype == kF32 ? &Row<kF32> : dtype == kF16 ? &Row<kF16> : &Row<kBf16>};
+  if (dtype == kQasymm8) return {&Row<kQasymm8>, &WidenBytes, &Requantize<kQasymm8>};
+  if (dtype == kQasymm8Signed)
+    return {&Row<kQasymm8Signed>, &WidenBytes, &Requantize<kQasymm8Signed>};
+  return {dtype == kF32 ? &Row<kF32> : dtype == kF16 ? &Row<kF16> : &Row<kBf16>, &WidenBytes};
 }
 
 }  // namespace hone::cpu::HWY_NAMESPACE

@@ -32,6 +32,10 @@ struct ByteRowKernels {
   void (*row)(const RowFormat&, const std::byte* a, int8_t* bytes, SpanOfA* spans,
               int64_t stride) = nullptr;
 
+  // Makes each four bytes, of a multiple of 16, into four int16: the even ones and then the odd.
+  // The bytes may be the second half of `wide`.
+  void (*widen)(const int8_t* bytes, int64_t count, std::byte* wide) = nullptr;
+
   // For an integer dtype. `values` is read in whole vectors.
   void (*requantize)(const Quantization&, const float* values, int64_t count,
                      std::byte* codes) = nullptr;

@@ -120,7 +120,7 @@ class PanelFamily : public Family {
     return Config(name(), {{"isa", isa},
                            {"vectors", vectors},
                            {"rows", MostRows(loops, vectors)},
-                           {"depth", loops.held == Held::kFloats ? 128 : 512},
+                           {"depth", loops.held == Held::kFloats ? 256 : 2048},
                            {"threads", threads},
                            {"convert", shares ? "shared" : "own"}});
   }
@@ -140,8 +140,8 @@ class PanelStream final : public PanelFamily {
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
     const Config first = CommonGuess(problem, device, false);
-    return {first, Config(first).Set("depth", 2048), Config(first).Set("vectors", 2).Set("rows", 8),
-            Config(first).Set("depth", 256)};
+    return {first, Config(first).Set("vectors", 1), Config(first).Set("depth", 4096),
+            Config(first).Set("vectors", 2).Set("rows", 8), Config(first).Set("depth", 512)};
   }
 };
 
@@ -168,12 +168,14 @@ class PanelBlocks final : public PanelFamily {
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
     const Matmul& p = MatmulOf(problem);
     Config first = CommonGuess(problem, device, CanUnpack(p));
-    const int64_t height = SizeUpTo(Heights(), device.l2_bytes / 2 / (RowBytes(p) + 1));
+    const int64_t fitting = device.l2_bytes / 2 / (RowBytes(p) + 1);
+    const int64_t height =
+        SizeUpTo(Heights(), std::clamp<int64_t>(fitting, 48, CanUnpack(p) ? 192 : 96));
     first.Set("height", height).Set("unpack", CanUnpack(p) ? 1 : 0);
     const bool shares = first.word("convert") == "shared";
-    return {first, Config(first).Set("depth", 4 * first["depth"]),
+    return {first, Config(first).Set("depth", 512),
             Config(first).Set("convert", shares ? "own" : "shared"),
-            Config(first).Set("height", 48), Config(first).Set("unpack", 0)};
+            Config(first).Set("height", 24), Config(first).Set("unpack", 0)};
   }
 
  private:

@@ -12,43 +12,59 @@ constexpr int64_t kLine = 64;
 // So that a thread that is held up delays little.
 constexpr int64_t kItemsAThread = 6;
 
-TileFormat FormatOf(const Problem& problem, const PanelLoops& loops, int code_shift) {
+TileFormat FormatOf(const Problem& problem, const PanelTileKernels& kernels) {
   const Matmul& p = MatmulOf(problem);
   const Quantized& q = *p.quantized;
   int64_t span = std::min(q.group, kMostExactTerms);
   while (q.groups > 1 && q.group % span != 0) span -= kStepDepth;
   const int64_t depth = RoundUp(p.k, kStepDepth);
   // An odd number of lines keeps the rows in different sets of the cache.
-  const int64_t lines = CeilDiv(depth * (loops.dot == Dot::kFloats ? 4 : 1), kLine) | 1;
+  const int64_t lines = CeilDiv(depth * kernels.size_of_a, kLine) | 1;
   return {.real = p.real,
           .depth = depth,
           .span = span,
           .spans = CeilDiv(p.k, span),
           .group = q.group,
           .groups = q.groups,
-          .zero_offset = q.zero_offset() - code_shift,
+          .zero_offset = q.zero_offset() - kernels.code_shift,
           .zero_of_a = q.a ? q.a->zero_point - LowestOf(problem.dtype()) - 128 : 0,
-          .a_pitch = lines * kLine};
+          .a_pitch = lines * kLine,
+          .out_pitch = p.n};
 }
 
-int64_t TilesIn(Range block, const PanelLoops& loops) { return CeilDiv(block.size(), loops.rows); }
-
-// From the block's first row.
-Range TileOf(Range block, int64_t tile, int64_t tiles) {
-  return Range{0, block.size()}.Part(tile, tiles, 1);
+// A slice fetches only as much of the next as its own size, so all should be alike.
+PanelLoops WithEvenSlices(PanelLoops loops, const Matmul& p) {
+  const int64_t unit = p.quantized->group <= loops.depth ? p.quantized->group : kStepDepth;
+  if (p.k > 0) loops.depth = RoundUp(CeilDiv(p.k, CeilDiv(p.k, loops.depth)), unit);
+  return loops;
 }
+
+// A block's tiles, which differ by at most one row.
+struct Tiles {
+  Tiles(Range block, int most_rows)
+      : count(static_cast<int>(CeilDiv(block.size(), most_rows))),
+        rows(static_cast<int>(block.size()) / count),
+        taller(static_cast<int>(block.size()) % count) {}
+
+  // From the block's first row.
+  Range operator[](int i) const {
+    return {i * rows + std::min(i, taller), (i + 1) * rows + std::min(i + 1, taller)};
+  }
+
+  int count, rows, taller;
+};
 
 }  // namespace
 
 PanelPlan::PanelPlan(const Problem& problem, const PanelLoops& loops)
     : MatmulPlan(problem, loops.isa),
       q_(*matmul_.quantized),
-      loops_(loops),
+      loops_(WithEvenSlices(loops, matmul_)),
       kernels_(PanelTileKernelsFor(loops.isa, loops.dot, loops.held)),
       bytes_(ByteRowKernelsFor(loops.isa, problem.dtype())),
       stored_(q_.bits == 4 ? Held::kNibbles : Held::kBytes),
       whole_(matmul_, q_.panels),
-      format_(FormatOf(problem, loops, kernels_.code_shift)),
+      format_(FormatOf(problem, kernels_)),
       strip_panels_(CeilDiv(int64_t{loops.vectors} * kernels_.lanes, kPanelWidth)),
       blocks_(CeilDiv(matmul_.m, RoundUp(loops.height, loops.rows))),
       height_(std::min(matmul_.m, CeilDiv(CeilDiv(matmul_.m, loops.rows), blocks_) * loops.rows)),
@@ -142,9 +158,9 @@ void PanelPlan::Execute(const Operands& operands, const Workspace& workspace) co
 void PanelPlan::Convert(const Product& product, Range block, Range tiles, const Rows& to) const {
   const RowFormat format = {matmul_.k, format_.span, format_.zero_offset,
                             q_.a ? static_cast<float>(q_.a->scale) : 1};
-  const int64_t count = TilesIn(block, loops_);
-  for (int64_t index = tiles.begin; index < std::min(tiles.end, count); ++index) {
-    const Range tile = TileOf(block, index, count);
+  const Tiles all(block, loops_.rows);
+  for (int index = tiles.begin; index < std::min<int64_t>(tiles.end, all.count); ++index) {
+    const Range tile = all[index];
     for (int64_t row = tile.begin; row < tile.end; ++row) {
       const std::byte* from = product.a + (block.begin + row) * matmul_.k * a_bytes_;
       std::byte* const converted = to.a + row * format_.a_pitch;
@@ -153,8 +169,11 @@ void PanelPlan::Convert(const Product& product, Range block, Range tiles, const 
         pack_.rows({from, 1, matmul_.k, true, matmul_.k}, floats, format_.a_pitch / 4);
         std::fill(floats + matmul_.k, floats + format_.depth, 0.0f);
       } else {
-        bytes_.row(format, from, reinterpret_cast<int8_t*>(converted),
-                   to.spans + tile.begin * format_.spans + row - tile.begin, tile.size());
+        const bool widens = kernels_.size_of_a == 2;
+        auto* const bytes = reinterpret_cast<int8_t*>(converted) + (widens ? format_.depth : 0);
+        bytes_.row(format, from, bytes, to.spans + tile.begin * format_.spans + row - tile.begin,
+                   tile.size());
+        if (widens) bytes_.widen(bytes, format_.depth, converted);
       }
     }
   }
@@ -190,44 +209,62 @@ Strip PanelPlan::StripAt(const Operands& operands, Range panels, const Own& own)
 
 void PanelPlan::Multiply(const Product& product, Range block, const Rows& rows, Range panels,
                          Strip strip, const Own& own) const {
-  const int64_t width = panels.size() * kPanelWidth, tiles = TilesIn(block, loops_);
-  const int shape = std::countr_zero(std::min<uint64_t>(loops_.vectors, width / kernels_.lanes));
+  const int64_t width = panels.size() * kPanelWidth;
   if (matmul_.k == 0) {
     std::fill_n(own.sums, block.size() * width, 0.0f);
     return Store(product, block, panels, own.sums);
   }
+  const int shape =
+      std::min(std::countr_zero(0U + loops_.vectors),
+               std::countr_zero<uint64_t>(width) - std::countr_zero(0U + kernels_.lanes));
+  const Tiles tiles(block, loops_.rows);
+  const bool is_direct = sums_are_results_ && panels.end * kPanelWidth <= matmul_.n;
   const std::byte* const codes = strip.codes;
-  const int64_t step_bytes = StepBytes(stored_);
-  for (; strip.begin < format_.depth; strip.begin = strip.end) {
-    strip.end = std::min(format_.depth, strip.begin + loops_.depth);
-    strip.codes = codes + strip.begin / kStepDepth * step_bytes;
-    strip.span = strip.begin / format_.span;
-    strip.group = strip.begin / format_.group;
-    const int64_t steps = (strip.end - strip.begin) / kStepDepth;
-    const bool is_last = strip.end == format_.depth;
-
-    Strip slice = strip;
+  const int64_t step_bytes = StepBytes(stored_), fetch_step = CeilDiv(step_bytes, tiles.count);
+  for (int64_t begin = 0; begin < format_.depth; begin += loops_.depth) {
+    const int64_t end = std::min(format_.depth, begin + loops_.depth);
+    const int64_t steps = (end - begin) / kStepDepth;
+    const bool is_last = end == format_.depth;
+    strip.begin = begin;
+    strip.end = end;
+    strip.codes = codes + begin / kStepDepth * step_bytes;
+    strip.codes_pitch = q_.panel_bytes();
+    while ((strip.span + 1) * format_.span <= begin) ++strip.span;
+    while ((strip.group + 1) * format_.group <= begin) ++strip.group;
     if (loops_.held != stored_) {
-      slice.codes = own.unpacked;
-      slice.codes_pitch = steps * StepBytes(loops_.held) + kLine;
+      const int64_t pitch = steps * StepBytes(loops_.held) + kLine;
       for (int panel = 0; panel < panels.size(); ++panel)
-        kernels_.unpack(format_, strip, q_.bits, panel, own.unpacked + panel * slice.codes_pitch);
+        kernels_.unpack(format_, strip, q_.bits, panel, own.unpacked + panel * pitch);
+      strip.codes = own.unpacked;
+      strip.codes_pitch = pitch;
     }
+
     PanelTile tile = {
         .fetch = reinterpret_cast<uintptr_t>(codes) +
-                 (is_last ? panels.size() * q_.panel_bytes() : strip.end / kStepDepth * step_bytes),
-        .fetch_step = CeilDiv(step_bytes, tiles),
+                 (is_last ? panels.size() * q_.panel_bytes() : end / kStepDepth * step_bytes),
+        .fetch_step = fetch_step,
         .fetch_pitch = q_.panel_bytes()};
-    for (int64_t index = 0; index < tiles; ++index, tile.fetch += steps * tile.fetch_step) {
-      const Range part = TileOf(block, index, tiles);
+    if (is_last && panels.end == q_.panels && block.end < matmul_.m && !loops_.shares_a) {
+      // After B's last slice, the next block of A is wanted.
+      const int64_t row_bytes = matmul_.k * a_bytes_;
+      tile.fetch = reinterpret_cast<uintptr_t>(product.a + block.end * row_bytes);
+      tile.fetch_pitch = block.size() * row_bytes / panels.size();
+      tile.fetch_step = std::min(2 * kLine, CeilDiv(tile.fetch_pitch, steps * tiles.count));
+    }
+    for (int index = 0; index < tiles.count; ++index, tile.fetch += steps * tile.fetch_step) {
+      const Range part = tiles[index];
       // With one slice, no tile's sums outlast its turn.
-      const int64_t sums = is_last && strip.begin == 0 ? 0 : part.begin * width;
+      const int64_t sums = is_last && begin == 0 ? 0 : part.begin * width;
       tile.a = rows.a + part.begin * format_.a_pitch;
       tile.spans = rows.spans + part.begin * format_.spans;
       tile.sums = own.sums + sums;
       tile.carried = own.carried + sums;
-      kernels_.tiles[part.size() - 1][shape](format_, slice, tile);
-      if (is_last)
+      if (is_direct) {
+        tile.out = reinterpret_cast<float*>(product.out) + (block.begin + part.begin) * matmul_.n +
+                   panels.begin * kPanelWidth;
+      }
+      kernels_.tiles[part.size() - 1][shape](format_, strip, tile);
+      if (is_last && !is_direct)
         Store(product, {block.begin + part.begin, block.begin + part.end}, panels, tile.sums);
     }
   }

@@ -1,4 +1,7 @@
 // Each way to add the products of 16 elements along K to a tile of sums. A lane is a column.
+//
+// Each asm takes its sum by value, since one that named an element of an array would keep the whole
+// array in memory.
 
 #if defined(HONE_KERNELS_MATMUL_QUANTIZED_CPU_PANEL_STEPS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef HONE_KERNELS_MATMUL_QUANTIZED_CPU_PANEL_STEPS_INL_H_
@@ -11,22 +14,31 @@
 #include "kernels/matmul/quantized/cpu/panel_tiles.h"
 
 #define HONE_EACH(index, count) \
-  _Pragma("GCC unroll 16") for (int index = 0; index < (count); ++index)
+  _Pragma("GCC unroll 16") for (int index = 0; (index) < (count); ++(index))
 
 #if !HWY_HAVE_SCALABLE
 HWY_BEFORE_NAMESPACE();
 namespace hone::cpu::HWY_NAMESPACE {
 
-using DI = hn::RebindToSigned<D>;
-using VI = hn::Vec<DI>;
+// Unsigned, since a sum may wrap on its way to a result that fits.
+using Words = uint32_t __attribute__((vector_size(4 * kMaxLanes)));
 
-HWY_INLINE VI SplatInt(int32_t value) { return hn::Set(DI(), value); }
-
-HWY_INLINE VI SplatQuad(const std::byte* from) {
-  int32_t quad;
-  std::memcpy(&quad, from, sizeof quad);
-  return SplatInt(quad);
+template <class T>
+HWY_INLINE T LoadAs(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
 }
+
+template <class To, class From>
+HWY_INLINE To SameBits(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  return LoadAs<To>(&from);
+}
+
+HWY_INLINE Words SplatWord(int32_t value) { return Words{} + static_cast<uint32_t>(value); }
+
+HWY_INLINE Words SplatQuad(const std::byte* from) { return SplatWord(LoadAs<int32_t>(from)); }
 
 // From a strip's first column to that of a vector, in a part that has `size` for each column.
 HWY_INLINE int64_t OffsetOf(int vector, int64_t pitch, int64_t size) {
@@ -36,34 +48,35 @@ HWY_INLINE int64_t OffsetOf(int vector, int64_t pitch, int64_t size) {
 // One step's operands.
 template <Held kHeld>
 struct Step {
-  HWY_INLINE VI Word(int vector, int row) const {
-    const std::byte* from = codes + OffsetOf(vector, codes_pitch, 4) + row * kWordRowBytes;
-    return hn::LoadU(DI(), reinterpret_cast<const int32_t*>(from));
+  HWY_INLINE Words Word(int vector, int row) const {
+    return LoadAs<Words>(codes + OffsetOf(vector, codes_pitch, 4) + row * kWordRowBytes);
   }
 
   // Codes 4 * quad to 4 * quad + 3, a byte each.
-  HWY_INLINE VI Quad(int vector, int quad) const {
+  HWY_INLINE Words Quad(int vector, int quad) const {
     if constexpr (kHeld != Held::kNibbles) return Word(vector, quad);
-    const VI word = Word(vector, quad / 2);
-    return hn::And(quad % 2 ? hn::ShiftRight<4>(word) : word, SplatInt(0x0F0F0F0F));
+    return Word(vector, quad / 2) >> (quad % 2 * 4) & 0x0F0F0F0F;
   }
 
-  // Code `l`, with others above it.
-  HWY_INLINE VI Shifted(int vector, int l) const {
-    if constexpr (kHeld != Held::kNibbles)
-      return hn::ShiftRightSame(Word(vector, l / 4), l % 4 * 8);
-    return hn::ShiftRightSame(Word(vector, l / 8), l % 4 * 8 + (l & 4));
+  HWY_INLINE Words Code(int vector, int l) const {
+    if constexpr (kHeld != Held::kNibbles) return Word(vector, l / 4) >> (l % 4 * 8) & 255;
+    return Word(vector, l / 8) >> (l % 4 * 8 + (l & 4)) & 15;
   }
-  HWY_INLINE VI Mask() const { return SplatInt(kHeld == Held::kNibbles ? 15 : 255); }
 
   // Code `l` less its zero, which has kRounder added.
   HWY_INLINE V Real(int vector, int l, V zero) const {
-    if constexpr (kHeld == Held::kFloats) return hn::BitCast(D(), Word(vector, l));
-    const VI rounder = hn::BitCast(DI(), Splat(kRounder));
-    return hn::Sub(hn::BitCast(D(), hn::OrAnd(rounder, Shifted(vector, l), Mask())), zero);
+    if constexpr (kHeld == Held::kFloats) return SameBits<V>(Word(vector, l));
+    return hn::Sub(SameBits<V>(Code(vector, l) | SameBits<uint32_t>(kRounder)), zero);
   }
 
   HWY_INLINE const std::byte* Row(int row) const { return a + row * a_pitch; }
+
+  // Makes g++ load and work out again what it would otherwise keep, at the cost of spilling.
+  HWY_INLINE void Forget() {
+    auto [same_a, same_a_pitch, same_codes, same_codes_pitch] = *this;
+    asm volatile("" : "+r"(same_a), "+r"(same_a_pitch), "+r"(same_codes), "+r"(same_codes_pitch));
+    *this = {same_a, same_a_pitch, same_codes, same_codes_pitch};
+  }
 
   const std::byte* a;
   int64_t a_pitch;
@@ -72,7 +85,7 @@ struct Step {
 };
 
 template <Held kHeld, int kRows, int kVectors>
-HWY_INLINE void AddFloats(const Step<kHeld>& step, const V (&zeros)[kVectors],
+HWY_INLINE void AddFloats(Step<kHeld>& step, const V (&zeros)[kVectors],
                           V (&sums)[kRows][kVectors]) {
   HONE_EACH(l, kStepDepth) {
     V weights[kVectors];
@@ -87,40 +100,75 @@ HWY_INLINE void AddFloats(const Step<kHeld>& step, const V (&zeros)[kVectors],
 template <Dot kDot>
 struct Bytewise;
 
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_SSE4
-#undef HONE_X86
-#if HWY_TARGET == HWY_AVX3
-#define HONE_X86(name) _mm512_##name
-#elif HWY_TARGET == HWY_AVX2
-#define HONE_X86(name) _mm256_##name
-#else
-#define HONE_X86(name) _mm_##name
-#endif
+// The size of an element of A.
+template <Dot kDot, Held kHeld>
+constexpr int kSizeOfA = kDot == Dot::kFloats ? 4
+                         : kDot == Dot::kPlain&& kHeld == Held::kBytes &&
+                                 (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2)
+                             ? 2
+                             : 1;
 
-// pmaddubsw saturates at 16 bits, so it is given no code above 15: eight such products are within
-// 8 * 15 * 128. A byte goes through it as two halves.
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+// Unsigned bytes by signed ones, in pairs, added to 16-bit sums.
+template <bool kIsFirst>
+HWY_INLINE Words AddPairs(Words pairs, Words codes, Words a) {
+  asm volatile("vpmaddubsw %0, %1, %0" : "+v"(a) : "v"(codes));
+  if constexpr (!kIsFirst) asm volatile("vpaddw %1, %0, %0" : "+v"(a) : "v"(pairs));
+  return a;
+}
+
+// 16-bit integers by others, in pairs.
+HWY_INLINE Words AddWidened(Words sum, Words a, Words b) {
+  Words products;
+  asm volatile("vpmaddwd %3, %2, %1\nvpaddd %1, %0, %0"
+               : "+v"(sum), "=v"(products)
+               : "v"(a), "v"(b));
+  return sum;
+}
+
+HWY_INLINE Words AddDots(Words sum, Words codes, Words a) {
+#if HWY_TARGET == HWY_AVX3
+  asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(a));
+#else
+  asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(a));
+#endif
+  return sum;
+}
+
+// vpmaddubsw saturates at 16 bits, so it is given no code above 15: eight such products are within
+// 8 * 15 * 128. Whole bytes are multiplied in 16 bits.
 template <>
 struct Bytewise<Dot::kPlain> {
   template <Held kHeld, int kRows, int kVectors>
-  static HWY_INLINE void Add(const Step<kHeld>& step, VI (&sums)[kRows][kVectors]) {
-    HONE_EACH(j, kVectors) HONE_EACH(half, kHeld == Held::kBytes ? 2 : 1) {
-      VI quads[4];
-      HONE_EACH(q, 4) {
-        quads[q] = step.Quad(j, q);
-        if constexpr (kHeld == Held::kBytes)
-          quads[q] = hn::And(half ? hn::ShiftRight<4>(quads[q]) : quads[q], SplatInt(0x0F0F0F0F));
+  static HWY_INLINE void Add(Step<kHeld>& step, Words (&sums)[kRows][kVectors]) {
+    HONE_EACH(j, kVectors) {
+      Words quads[4];
+      HONE_EACH(q, 4) quads[q] = step.Quad(j, q);
+      HONE_EACH(i, kRows) {
+        Words pairs = AddPairs<true>(Words{}, quads[0], SplatQuad(step.Row(i)));
+        HONE_EACH(q, 3) {
+          pairs = AddPairs<false>(pairs, quads[q + 1], SplatQuad(step.Row(i) + 4 * q + 4));
+        }
+        sums[i][j] = AddWidened(sums[i][j], pairs, SplatWord(0x10001));
+      }
+      if constexpr (kRows > 1) step.Forget();
+    }
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void Add(Step<Held::kBytes>& step, Words (&sums)[kRows][kVectors]) {
+    using Halves = uint16_t __attribute__((vector_size(sizeof(Words))));
+    HONE_EACH(pair, 8) {
+      Words codes[kVectors];
+      HONE_EACH(j, kVectors) {
+        const auto both = SameBits<Halves>(step.Word(j, pair / 2));
+        codes[j] = SameBits<Words>(pair % 2 ? both >> 8 : both & 255);
       }
       HONE_EACH(i, kRows) {
-        auto pairs = HONE_X86(maddubs_epi16)(quads[0].raw, SplatQuad(step.Row(i)).raw);
-        HONE_EACH(q, 3) {
-          const VI a = SplatQuad(step.Row(i) + 4 * q + 4);
-          pairs = HONE_X86(add_epi16)(pairs, HONE_X86(maddubs_epi16)(quads[q + 1].raw, a.raw));
-        }
-        const auto weight = HONE_X86(set1_epi16)(half ? 16 : 1);
-        sums[i][j] = hn::Add(sums[i][j], VI{HONE_X86(madd_epi16)(pairs, weight)});
-        // Otherwise g++ keeps every row's broadcasts for the next vector, and spills them.
-        asm volatile("" : "+v"(sums[i][j].raw) : : "memory");
+        const Words a = SplatQuad(step.Row(i) + 4 * pair);
+        HONE_EACH(j, kVectors) sums[i][j] = AddWidened(sums[i][j], a, codes[j]);
       }
+      if (pair % 2 == 0 && (kRows + 2) * kVectors > kRegisters - 4) step.Forget();
     }
   }
 };
@@ -128,26 +176,17 @@ struct Bytewise<Dot::kPlain> {
 template <>
 struct Bytewise<Dot::kVnni> {
   template <Held kHeld, int kRows, int kVectors>
-  static HWY_INLINE void Add(const Step<kHeld>& step, VI (&sums)[kRows][kVectors]) {
+  static HWY_INLINE void Add(Step<kHeld>& step, Words (&sums)[kRows][kVectors]) {
     HONE_EACH(q, 4) {
-      VI quads[kVectors];
+      Words quads[kVectors];
       HONE_EACH(j, kVectors) quads[j] = step.Quad(j, q);
       HONE_EACH(i, kRows) {
-        const VI a = SplatQuad(step.Row(i) + 4 * q);
-        HONE_EACH(j, kVectors) {
-#if HWY_TARGET == HWY_AVX3
-          asm volatile("vpdpbusd %2, %1, %0"
-                       : "+v"(sums[i][j].raw)
-                       : "v"(quads[j].raw), "v"(a.raw));
-#else
-          asm volatile("%{vex%} vpdpbusd %2, %1, %0"
-                       : "+x"(sums[i][j].raw)
-                       : "x"(quads[j].raw), "x"(a.raw));
-#endif
-        }
+        const Words a = SplatQuad(step.Row(i) + 4 * q);
+        HONE_EACH(j, kVectors) sums[i][j] = AddDots(sums[i][j], quads[j], a);
       }
-      // Otherwise a word stays in a register for its high halves, and a sum is spilled.
-      if constexpr (kRows * kVectors > kRegisters / 2) asm volatile("" ::: "memory");
+      if constexpr (kHeld == Held::kNibbles && (kRows + 2) * kVectors > kRegisters - 4) {
+        if (q % 2 == 0) step.Forget();
+      }
     }
   }
 };
@@ -155,14 +194,10 @@ struct Bytewise<Dot::kVnni> {
 template <>
 struct Bytewise<Dot::kPlain> {
   template <Held kHeld, int kRows, int kVectors>
-  static HWY_INLINE void Add(const Step<kHeld>& step, VI (&sums)[kRows][kVectors]) {
+  static HWY_INLINE void Add(Step<kHeld>& step, Words (&sums)[kRows][kVectors]) {
     for (int l = 0; l < kStepDepth; ++l) {
-      HONE_EACH(j, kVectors) {
-        const VI codes = hn::And(step.Shifted(j, l), step.Mask());
-        HONE_EACH(i, kRows) {
-          const VI a = SplatInt(static_cast<int8_t>(step.Row(i)[l]));
-          sums[i][j] = hn::Add(sums[i][j], hn::Mul(codes, a));
-        }
+      HONE_EACH(i, kRows) HONE_EACH(j, kVectors) {
+        sums[i][j] += step.Code(j, l) * SplatWord(static_cast<int8_t>(step.Row(i)[l]));
       }
     }
   }
@@ -170,33 +205,39 @@ struct Bytewise<Dot::kPlain> {
 #endif
 
 #if HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64
-HWY_INLINE int32x4_t LoadQuads(const std::byte* from) {
-  return vld1q_s32(reinterpret_cast<const int32_t*>(from));
+template <int kQuad>
+HWY_INLINE Words Sdot(Words sum, Words codes, Words a) {
+  asm(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.4b[%3]"
+      : "+w"(sum)
+      : "w"(codes), "w"(a), "i"(kQuad));
+  return sum;
+}
+
+template <int kQuad>
+HWY_INLINE Words Usdot(Words sum, Words codes, Words a) {
+  asm(".arch_extension i8mm\nusdot %0.4s, %1.16b, %2.4b[%3]"
+      : "+w"(sum)
+      : "w"(codes), "w"(a), "i"(kQuad));
+  return sum;
+}
+
+HWY_INLINE Words Usmmla(Words sum, Words columns, Words rows) {
+  asm(".arch_extension i8mm\nusmmla %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(columns), "w"(rows));
+  return sum;
 }
 
 // sdot's operands are both signed, so whole bytes lose 128.
 template <>
 struct Bytewise<Dot::kNeonDot> {
   template <Held kHeld, int kRows, int kVectors>
-  static HWY_INLINE void Add(const Step<kHeld>& step, VI (&sums)[kRows][kVectors]) {
-    int32x4_t a[kRows];
-    HONE_EACH(i, kRows) a[i] = LoadQuads(step.Row(i));
-    const VI flip = SplatInt(kHeld == Held::kBytes ? static_cast<int32_t>(0x80808080) : 0);
-    [&]<int... kQuads>(std::integer_sequence<int, kQuads...>) HWY_ATTR {
-      (AddQuad<kQuads>(step, a, flip, sums), ...);
-    }
-    (std::make_integer_sequence<int, 4>());
-  }
-
-  template <int kQuad, Held kHeld, int kRows, int kVectors>
-  static HWY_INLINE void AddQuad(const Step<kHeld>& step, const int32x4_t (&a)[kRows], VI flip,
-                                 VI (&sums)[kRows][kVectors]) {
+  static HWY_INLINE void Add(Step<kHeld>& step, Words (&sums)[kRows][kVectors]) {
     HONE_EACH(j, kVectors) {
-      const VI quad = hn::Xor(step.Quad(j, kQuad), flip);
+      Words quads[4];
+      HONE_EACH(q, 4) quads[q] = step.Quad(j, q) ^ (kHeld == Held::kBytes ? 0x80808080 : 0);
       HONE_EACH(i, kRows) {
-        asm(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.4b[%3]"
-            : "+w"(sums[i][j].raw)
-            : "w"(quad.raw), "w"(a[i]), "i"(kQuad));
+        const auto a = LoadAs<Words>(step.Row(i));
+        sums[i][j] = Sdot<1>(Sdot<0>(sums[i][j], quads[0], a), quads[1], a);
+        sums[i][j] = Sdot<3>(Sdot<2>(sums[i][j], quads[2], a), quads[3], a);
       }
     }
   }
@@ -207,32 +248,25 @@ struct Bytewise<Dot::kNeonDot> {
 template <>
 struct Bytewise<Dot::kNeonI8mm> {
   template <Held kHeld, int kRows, int kVectors>
-  static HWY_INLINE void Add(const Step<kHeld>& step, VI (&sums)[kRows][kVectors]) {
+  static HWY_INLINE void Add(Step<kHeld>& step, Words (&sums)[kRows][kVectors]) {
     HONE_EACH(half, 2) HONE_EACH(j, kVectors) {
-      const VI first = step.Quad(j, 2 * half), second = step.Quad(j, 2 * half + 1);
-      const int32x4_t columns[2] = {vzip1q_s32(first.raw, second.raw),
-                                    vzip2q_s32(first.raw, second.raw)};
-      const auto eight = [&](int i) HWY_ATTR {
-        return vld1_s32(reinterpret_cast<const int32_t*>(step.Row(i) + 8 * half));
-      };
-      HONE_EACH(i, kRows / 2 * 2) {
-        asm(".arch_extension i8mm\nusmmla %0.4s, %1.16b, %2.16b"
-            : "+w"(sums[i][j].raw)
-            : "w"(columns[i % 2]), "w"(vcombine_s32(eight(i & ~1), eight(i | 1))));
-      }
-      if constexpr (kRows % 2 == 1) {
-        asm(".arch_extension i8mm\nusdot %0.4s, %1.16b, %3.4b[0]\nusdot %0.4s, %2.16b, %3.4b[1]"
-            : "+&w"(sums[kRows - 1][j].raw)
-            : "w"(first.raw), "w"(second.raw), "w"(eight(kRows - 1)));
+      const Words first = step.Quad(j, 2 * half), second = step.Quad(j, 2 * half + 1);
+      const Words columns[2] = {vzip1q_u32(first, second), vzip2q_u32(first, second)};
+      HONE_EACH(i, kRows) {
+        const auto upper = LoadAs<uint32x2_t>(step.Row(i & ~1) + 8 * half);
+        const auto lower = LoadAs<uint32x2_t>(step.Row(std::min(i | 1, kRows - 1)) + 8 * half);
+        const Words rows = vcombine_u32(upper, lower);
+        sums[i][j] = (i | 1) < kRows ? Usmmla(sums[i][j], columns[i % 2], rows)
+                                     : Usdot<1>(Usdot<0>(sums[i][j], first, rows), second, rows);
       }
     }
   }
 
   template <int kRows, int kVectors>
-  static HWY_INLINE void Interleave(VI (&sums)[kRows][kVectors], bool undo) {
+  static HWY_INLINE void Interleave(Words (&sums)[kRows][kVectors], bool undo) {
     HONE_EACH(i, kRows / 2) HONE_EACH(j, kVectors) {
-      int32x4_t &upper = sums[2 * i][j].raw, &lower = sums[2 * i + 1][j].raw;
-      const int32x4x2_t both = undo ? vuzpq_s32(upper, lower) : vzipq_s32(upper, lower);
+      Words &upper = sums[2 * i][j], &lower = sums[2 * i + 1][j];
+      const uint32x4x2_t both = undo ? vuzpq_u32(upper, lower) : vzipq_u32(upper, lower);
       upper = both.val[0];
       lower = both.val[1];
     }

@@ -17,19 +17,40 @@ namespace hone::cpu::HWY_NAMESPACE {
 #if !HWY_HAVE_SCALABLE
 namespace {
 
-// `at` counts entries from the strip's first.
-HWY_INLINE VI ZerosAt(const TileFormat& f, const Strip& strip, int64_t at) {
-  if (!strip.zeros) return SplatInt(f.zero_offset);
-  const auto stored = hn::LoadU(hn::Rebind<uint8_t, D>(), strip.zeros + at);
-  return hn::Add(hn::PromoteTo(DI(), stored), SplatInt(f.zero_offset));
+template <int kVectors>
+constexpr int kPanelsOf = std::max<int>(1, kVectors* kMaxLanes / kPanelWidth);
+
+HWY_INLINE void FetchToL2(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
-HWY_INLINE V RoundedZeros(VI zeros) { return hn::Add(hn::ConvertTo(D(), zeros), Splat(kRounder)); }
+// `at` counts entries from the strip's first.
+HWY_INLINE Words ZerosAt(const TileFormat& f, const Strip& strip, int64_t at) {
+  if (!strip.zeros) return SplatWord(f.zero_offset);
+  const auto stored = hn::LoadU(hn::Rebind<uint8_t, D>(), strip.zeros + at);
+  return SameBits<Words>(hn::PromoteTo(hn::RebindToSigned<D>(), stored)) + SplatWord(f.zero_offset);
+}
+
+HWY_INLINE V RealOf(Words integers) {
+  return hn::ConvertTo(D(), SameBits<hn::Vec<hn::RebindToSigned<D>>>(integers));
+}
+
+HWY_INLINE V RoundedZeros(Words zeros) { return hn::Add(RealOf(zeros), Splat(kRounder)); }
+
+// By value, for the reason that panel_steps-inl.h gives.
+template <class T>
+HWY_INLINE void StoreAt(void* to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
 
 template <DType kType, int kVectors>
 HWY_INLINE void ReadScales(const std::byte* from, int64_t pitch, V (&scales)[kVectors]) {
   const auto* first = reinterpret_cast<const Stored<kType>*>(from);
   HONE_EACH(j, kVectors) scales[j] = Read<kType>(first + OffsetOf(j, pitch, 1));
+  // The next strip's.
+  constexpr int kPanels = kPanelsOf<kVectors>;
+  HONE_EACH(p, kPanels)
+  FetchToL2(reinterpret_cast<uintptr_t>(from) + (kPanels + p) * pitch * SizeOf(kType));
 }
 
 template <Dot kDot, Held kHeld, int kRows, int kVectors>
@@ -40,62 +61,66 @@ class Tile {
       Tile{format, strip, tile, column}.Spans();
   }
 
-  const TileFormat& f;
-  const Strip& strip;
-  const PanelTile& tile;
+  // Copies, which no store can change.
+  const TileFormat f;
+  const Strip strip;
+  const PanelTile tile;
   const int64_t column;
 
  private:
-  static constexpr int kPanels = std::max<int>(1, kVectors* kMaxLanes / kPanelWidth);
+  static constexpr int kPanels = kPanelsOf<kVectors>;
   static constexpr int64_t kWidth = kPanels * kPanelWidth;
   static constexpr int kFetchedLines = kHeld == Held::kBytes && kRows <= 4 ? 4
                                        : kHeld <= Held::kBytes             ? 2
                                                                            : 1;
   static constexpr bool kFloats = kDot == Dot::kFloats;
-  using Tag = std::conditional_t<kFloats, D, DI>;
-  using Sums = hn::Vec<Tag>[kRows][kVectors];
+  using Sum = std::conditional_t<kFloats, V, Words>;
+  using Sums = Sum[kRows][kVectors];
 
   static constexpr int64_t Place(int i, int j) { return i * kWidth + j * kMaxLanes; }
 
   HWY_INLINE void Spans() const {
-    Step<kHeld> step = {tile.a + strip.begin * (kFloats ? 4 : 1), f.a_pitch,
+    Step<kHeld> step = {tile.a + strip.begin * kSizeOfA<kDot, kHeld>, f.a_pitch,
                         strip.codes + 4 * column, strip.codes_pitch};
     uintptr_t fetch = tile.fetch;
-    const int64_t fetch_step = tile.fetch_step, fetch_pitch = tile.fetch_pitch, end = strip.end;
-    int64_t span = strip.span, group = strip.group;
-    for (int64_t l = strip.begin; l < end; ++span) {
-      const int64_t entry = group * kPanelWidth + column;
-      const int64_t span_end = std::min(f.depth, (span + 1) * f.span);
+    int64_t span = strip.span, span_begin = span * f.span;
+    int64_t entry = strip.group * kPanelWidth + column, group_end = (strip.group + 1) * f.group;
+    for (int64_t l = strip.begin; l < strip.end; ++span, span_begin += f.span) {
+      const int64_t span_end = std::min(f.depth, span_begin + f.span);
       Sums sums;
       V zeros[kVectors];
       HONE_EACH(j, kFloats ? kVectors : 0) zeros[j] = RoundedZeros(Zeros(entry, j));
-      l == span* f.span ? Start(span, entry, sums) : Resume(sums);
+      l == span_begin ? Start(span, entry, sums) : Resume(sums);
 
       if constexpr (kDot == Dot::kNeonI8mm) Bytewise<kDot>::Interleave(sums, false);
-      const int64_t stop = std::min(end, span_end);
+      const int64_t stop = std::min(strip.end, span_end);
       do {
         HONE_EACH(p, kPanels) HONE_EACH(line, kFetchedLines) {
-          __builtin_prefetch(reinterpret_cast<void*>(fetch + p * fetch_pitch + 64 * line), 0, 2);
+          FetchToL2(fetch + p * tile.fetch_pitch + 64 * line);
         }
         if constexpr (kFloats) {
           AddFloats(step, zeros, sums);
         } else {
           Bytewise<kDot>::Add(step, sums);
         }
-        step.a += kStepDepth * (kFloats ? 4 : 1);
+        step.a += kStepDepth * kSizeOfA<kDot, kHeld>;
         step.codes += StepBytes(kHeld);
-        fetch += fetch_step;
-        // Otherwise g++ keeps a pointer for each row and panel.
-        asm("" : "+r"(step.a), "+r"(step.codes), "+r"(fetch));
+        fetch += tile.fetch_step;
+        step.Forget();
+        // Otherwise g++ works both out afresh after the loop.
+        asm("" : "+r"(fetch), "+r"(l));
       } while ((l += kStepDepth) < stop);
       if constexpr (kDot == Dot::kNeonI8mm) Bytewise<kDot>::Interleave(sums, true);
 
       l == span_end ? Settle(span, entry, sums) : Suspend(sums);
-      group += l == (group + 1) * f.group;
+      if (l == group_end) {
+        entry += kPanelWidth;
+        group_end += f.group;
+      }
     }
   }
 
-  HWY_INLINE VI Zeros(int64_t entry, int j) const {
+  HWY_INLINE Words Zeros(int64_t entry, int j) const {
     return ZerosAt(f, strip, entry + OffsetOf(j, f.groups * kPanelWidth, 1));
   }
 
@@ -107,34 +132,30 @@ class Tile {
     } else {
       if (strip.zeros) {
         HONE_EACH(j, kVectors) {
-          const VI zeros = Zeros(entry, j);
-          HONE_EACH(i, kRows) sums[i][j] = hn::Mul(zeros, SplatInt(OfA(i, span).negated_sum));
+          const Words zeros = Zeros(entry, j);
+          HONE_EACH(i, kRows) sums[i][j] = zeros * SplatWord(OfA(i, span).negated_sum);
         }
       } else {
-        HONE_EACH(i, kRows) HONE_EACH(j, kVectors) sums[i][j] = SplatInt(OfA(i, span).start);
+        HONE_EACH(i, kRows) HONE_EACH(j, kVectors) sums[i][j] = SplatWord(OfA(i, span).start);
       }
       if (!strip.totals) return;
       const int32_t* totals = strip.totals + span * kPanelWidth + column;
       HONE_EACH(j, kVectors) {
-        const VI taken = hn::Mul(hn::LoadU(DI(), totals + OffsetOf(j, f.spans * kPanelWidth, 1)),
-                                 SplatInt(f.zero_of_a));
-        HONE_EACH(i, kRows) sums[i][j] = hn::Sub(sums[i][j], taken);
+        const Words taken =
+            LoadAs<Words>(totals + OffsetOf(j, f.spans * kPanelWidth, 1)) * SplatWord(f.zero_of_a);
+        HONE_EACH(i, kRows) sums[i][j] -= taken;
       }
     }
   }
 
   HWY_INLINE void Resume(Sums& sums) const {
     const float* from = tile.carried + column;
-    HONE_EACH(i, kRows) HONE_EACH(j, kVectors) {
-      sums[i][j] = hn::BitCast(Tag(), hn::LoadU(D(), from + Place(i, j)));
-    }
+    HONE_EACH(i, kRows) HONE_EACH(j, kVectors) sums[i][j] = LoadAs<Sum>(from + Place(i, j));
   }
 
   HWY_INLINE void Suspend(const Sums& sums) const {
     float* to = tile.carried + column;
-    HONE_EACH(i, kRows) HONE_EACH(j, kVectors) {
-      hn::StoreU(hn::BitCast(D(), sums[i][j]), D(), to + Place(i, j));
-    }
+    HONE_EACH(i, kRows) HONE_EACH(j, kVectors) StoreAt(to + Place(i, j), sums[i][j]);
   }
 
   HWY_INLINE void Settle(int64_t span, int64_t entry, const Sums& sums) const {
@@ -149,8 +170,9 @@ class Tile {
     } else {
       ReadScales<DType::kF16>(strip.scales + 2 * entry, pitch, scales);
     }
-    float* const to = tile.sums + column;
-    const float* const from = span == 0 ? kNothing : to;
+    const float* const from = span == 0 ? kNothing : tile.sums + column;
+    const bool is_result = tile.out && span + 1 == f.spans;
+    float* to = (is_result ? tile.out : tile.sums) + column;
     const SpanOfA* const of_a = &OfA(0, span);
     HONE_EACH(i, kRows) {
       const V scale = Splat(kFloats ? 1 : of_a[i].scale);
@@ -159,11 +181,12 @@ class Tile {
         if constexpr (kFloats) {
           sum = sums[i][j];
         } else {
-          sum = hn::Mul(hn::ConvertTo(D(), sums[i][j]), scale);
+          sum = hn::Mul(RealOf(sums[i][j]), scale);
         }
         hn::StoreU(hn::MulAdd(sum, scales[j], hn::LoadU(D(), from + Place(i, j))), D(),
-                   to + Place(i, j));
+                   to + Place(0, j));
       }
+      to += is_result ? f.out_pitch : kWidth;
     }
   }
 };
@@ -181,7 +204,7 @@ void UnpackAs(const TileFormat& f, const Strip& strip, int panel, std::byte* to)
         const V zeros = RoundedZeros(ZerosAt(f, strip, entry));
         HONE_EACH(i, kStepDepth) hn::StoreU(step.Real(j, i, zeros), D(), out + i * kPanelWidth);
       } else {
-        HONE_EACH(q, 4) hn::StoreU(hn::BitCast(D(), step.Quad(j, q)), D(), out + q * kPanelWidth);
+        HONE_EACH(q, 4) StoreAt(out + q * kPanelWidth, step.Quad(j, q));
       }
     }
     step.codes += StepBytes(kFrom);
@@ -210,6 +233,7 @@ constexpr PanelTileKernel TileIfItFits() {
 template <Dot kDot, Held kHeld, int... kRows>
 constexpr PanelTileKernels Collect(std::integer_sequence<int, kRows...>) {
   return {kMaxLanes,
+          kSizeOfA<kDot, kHeld>,
           kDot == Dot::kNeonDot && kHeld == Held::kBytes ? 128 : 0,
           {{TileIfItFits<kDot, kHeld, kRows + 1, 1>(), TileIfItFits<kDot, kHeld, kRows + 1, 2>(),
             TileIfItFits<kDot, kHeld, kRows + 1, 4>()}...},

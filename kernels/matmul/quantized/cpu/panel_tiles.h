@@ -47,6 +47,7 @@ struct TileFormat {
   int zero_offset = 0;
   int zero_of_a = 0;    // among its signed bytes
   int64_t a_pitch = 0;  // in bytes
+  int64_t out_pitch = 0;
 };
 
 struct PanelTile {
@@ -58,6 +59,8 @@ struct PanelTile {
   float* sums = nullptr;
   float* carried = nullptr;
 
+  float* out = nullptr;  // if not null, it gets the whole sums in their place
+
   // For each panel, every step fetches some lines from here on, and then moves by `fetch_step`.
   uintptr_t fetch = 0;
   int64_t fetch_step = 0, fetch_pitch = 0;
@@ -67,6 +70,7 @@ using PanelTileKernel = void (*)(const TileFormat&, const Strip&, const PanelTil
 
 struct PanelTileKernels {
   int lanes = 0;
+  int size_of_a = 1;   // of an element. 2 is for bytes that ByteRowKernels::widen has had
   int code_shift = 0;  // they take this off each code, so it must come off the zeros too
 
   // By rows - 1 and log2(vectors). Null where the registers are too few. A tile that is narrower
