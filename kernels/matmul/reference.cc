@@ -58,9 +58,13 @@ Expected FinishMatmul(const Matmul& p, DType dtype, double sum, double size, dou
     return {residual, std::sqrt(2 * error) * 1.01 + 2e-6 + 0x1p-7 * std::abs(residual), false,
             true};
   }
-  const double spread =
-      std::fmax(std::abs(p.activation(x - error) - y), std::abs(p.activation(x + error) - y));
-  return stored(y, std::fmax(spread, 0) + 1e-4 * std::abs(y) + 2e-6);
+  // A wide error can span a dip such as GELU's, which its ends would not show.
+  const int points = error > 0.1 ? 16 : 1;
+  double spread = 0;
+  for (int i = -points; i <= points; ++i) {
+    if (i != 0) spread = std::fmax(spread, std::abs(p.activation(x + error * i / points) - y));
+  }
+  return stored(y, spread + 1e-4 * std::abs(y) + 2e-6);
 }
 
 Expected ReferenceMatmulElement(const Problem& problem, absl::Span<const Bytes> inputs,
