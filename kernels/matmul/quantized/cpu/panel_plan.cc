@@ -10,7 +10,7 @@ namespace {
 constexpr int64_t kLine = 64;
 
 // So that a thread that is held up delays little.
-constexpr int64_t kItemsAThread = 6;
+constexpr int64_t kItemsAThread = 32;
 
 TileFormat FormatOf(const Problem& problem, const PanelTileKernels& kernels) {
   const Matmul& p = MatmulOf(problem);
