@@ -205,24 +205,23 @@ struct Bytewise<Dot::kPlain> {
 #endif
 
 #if HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64
+// Lets the assembler take these instructions, and any that the compiler may use after them.
+#define HONE_LATER_ARM ".arch armv8.6-a+sve2+sha3\n"
+
 template <int kQuad>
 HWY_INLINE Words Sdot(Words sum, Words codes, Words a) {
-  asm(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.4b[%3]"
-      : "+w"(sum)
-      : "w"(codes), "w"(a), "i"(kQuad));
+  asm(HONE_LATER_ARM "sdot %0.4s, %1.16b, %2.4b[%3]" : "+w"(sum) : "w"(codes), "w"(a), "i"(kQuad));
   return sum;
 }
 
 template <int kQuad>
 HWY_INLINE Words Usdot(Words sum, Words codes, Words a) {
-  asm(".arch_extension i8mm\nusdot %0.4s, %1.16b, %2.4b[%3]"
-      : "+w"(sum)
-      : "w"(codes), "w"(a), "i"(kQuad));
+  asm(HONE_LATER_ARM "usdot %0.4s, %1.16b, %2.4b[%3]" : "+w"(sum) : "w"(codes), "w"(a), "i"(kQuad));
   return sum;
 }
 
 HWY_INLINE Words Usmmla(Words sum, Words columns, Words rows) {
-  asm(".arch_extension i8mm\nusmmla %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(columns), "w"(rows));
+  asm(HONE_LATER_ARM "usmmla %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(columns), "w"(rows));
   return sum;
 }
 
