@@ -19,7 +19,7 @@ struct Binding {
   const DType* exact() const { return std::get_if<DType>(&given.type); }
   bool has_type() const { return given.type.index() != 0; }
   bool Is(DType dtype) const {
-    return exact() ? *exact() == dtype : held() == FactsOf(dtype).storage;
+    return exact() ? ServesAs(*exact(), dtype) : held() == FactsOf(dtype).storage;
   }
 
   const GivenTensor& given;
@@ -154,6 +154,11 @@ absl::StatusOr<Problem> ProblemOnNamedData(ProblemSpec spec,
 }
 
 }  // namespace
+
+bool ServesAs(DType held, DType wanted) {
+  const DTypeFacts& facts = FactsOf(wanted);
+  return held == wanted || (facts.meaning.empty() && facts.storage == FactsOf(held).storage);
+}
 
 absl::StatusOr<Problem> ProblemOnData(ProblemSpec spec, absl::Span<const GivenTensor> tensors) {
   const Operator& op = spec.op();

@@ -24,6 +24,9 @@ struct GivenTensor {
 // it and must agree, and the optional ones follow.
 absl::StatusOr<Problem> ProblemOnData(ProblemSpec spec, absl::Span<const GivenTensor> tensors);
 
+// A quantized type's elements also serve as the plain integers that they are stored in.
+bool ServesAs(DType held, DType wanted);
+
 }  // namespace hone
 
 #endif  // HONE_KERNELS_CORE_PROBLEM_DATA_H_

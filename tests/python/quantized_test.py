@@ -72,12 +72,13 @@ def test_bytes_without_scales_are_still_converted_on_request(engine):
 
 
 @pytest.mark.parametrize("device", ["cpu", "opencl:0"])
-def test_resident_codes_are_packed_again_for_other_scales(client, device):
-    codes, zeros = (client.upload(x.astype(np.uint8), device=device) for x in (CODES, ZEROS))
-    for scales in (SCALES, SCALES, 2 * SCALES, 3 * SCALES):
-        for given in (scales, client.upload(scales, device=device)):
-            y = client.matmul(A, codes, b_scales=given, b_zeros=zeros, **FORM)
-            assert_array_equal(y, product(scales))
+def test_resident_codes_are_packed_again_for_other_scales(start, device):
+    with hone.connect(start("--read-only", opencl=True).address) as client:
+        codes, zeros = (client.upload(x.astype(np.uint8), device=device) for x in (CODES, ZEROS))
+        for scales in (SCALES, SCALES, 2 * SCALES, 3 * SCALES):
+            for given in (scales, client.upload(scales, device=device)):
+                y = client.matmul(A, codes, b_scales=given, b_zeros=zeros, **FORM)
+                assert_array_equal(y, product(scales))
 
 
 def test_resident_codes_are_checked_too(client):

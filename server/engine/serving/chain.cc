@@ -1,6 +1,7 @@
 #include "server/engine/serving/chain.h"
 
 #include "base/status.h"
+#include "kernels/core/problem_data.h"
 
 namespace hone {
 
@@ -57,7 +58,7 @@ absl::Status CheckSources(absl::Span<const Step> steps, size_t index) {
       dtype = tensor.dtype();
       bytes = tensor.buffer().size();
     }
-    if (dtype != input.dtype) {
+    if (!ServesAs(dtype, input.dtype)) {
       return refuse(input.name, " holds ", NameOf(dtype), ", but the dtype of the call is ",
                     NameOf(input.dtype));
     }
