@@ -12,7 +12,6 @@
 #include "absl/types/span.h"
 #include "kernels/core/device.h"
 #include "kernels/core/problem.h"
-#include "kernels/matmul/matmul.h"
 
 namespace hone::bench {
 
@@ -55,21 +54,9 @@ class Peer {
 std::vector<std::unique_ptr<Peer>> MakeCpuPeers(const DeviceInfo& device);
 
 // The peers on a GPU are timed as hone is: in bursts, on operands that rotate past the L2 cache.
-// PyTorch's softmax, cuBLAS and a device copy. None if `python3` has no PyTorch for this GPU.
+// PyTorch's kernels, cuBLAS and a device copy. None if `python3` has no PyTorch for this GPU.
 std::vector<std::unique_ptr<Peer>> MakeTorchPeers(const DeviceInfo& device);
 std::unique_ptr<Peer> MakeClBlastPeer(Device& device);
-
-inline bool FusesNothing(const Matmul& p) {
-  return p.alpha == 1 && p.bias == Matmul::Bias::kNone &&
-         p.activation.kind == Activation::kIdentity && !p.residual;
-}
-
-// Whether it is a product of equal batches of floats, with nothing fused, which every library has.
-inline bool IsPlainMatmul(const Problem& problem) {
-  const Matmul* p = problem.form<Matmul>();
-  return p && FusesNothing(*p) && !p->quantized && !p->constant_b && p->k > 0 &&
-         p->a_matrices == p->batch && p->b_matrices == p->batch;
-}
 
 }  // namespace hone::bench
 

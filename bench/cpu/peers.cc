@@ -14,39 +14,14 @@
 #include "base/spawn.h"
 #include "base/status.h"
 #include "bench/cpu/wire.h"
+#include "bench/forms.h"
 #include "bench/peer.h"
 #include "bench/results.h"
-#include "kernels/matmul/quantized/quantized.h"
 #include "kernels/softmax/softmax.h"
 #include "tuner/stopwatch.h"
 
 namespace hone::bench {
 namespace {
-
-bool IsPlainQuantized(const Problem& problem) {
-  if (problem.variant() != kQuantizedVariant) return false;
-  const Matmul& p = MatmulOf(problem);
-  const Quantized& q = *p.quantized;
-  return FusesNothing(p) && p.batch == 1 && p.k > 0 && p.real == DType::kF32 && q.is_signed &&
-         !q.zeros && !q.out;
-}
-
-// A, the codes and the scales, as wire.h has them.
-std::vector<Bytes> QuantizedInputs(const Problem& problem, absl::Span<const Bytes> inputs) {
-  const Matmul& p = MatmulOf(problem);
-  const Quantized& q = *p.quantized;
-  Bytes codes(p.n * p.k), scales(p.n * q.groups * sizeof(float));
-  for (int64_t j = 0; j < p.n; ++j) {
-    for (int64_t l = 0; l < p.k; ++l) {
-      codes[j * p.k + l] = static_cast<std::byte>(q.Code(inputs[1].data(), l, j));
-    }
-    for (int64_t g = 0; g < q.groups; ++g) {
-      const double scale = LoadElement(p.real, inputs[q.scales.input].data(), q.scales.At(g, j));
-      StoreElement(DType::kF32, scale, scales.data(), j * q.groups + g);
-    }
-  }
-  return {inputs[0], std::move(codes), std::move(scales)};
-}
 
 // Nothing for a form that the libraries do not share.
 std::optional<Request> RequestFor(const Problem& problem, const DeviceInfo& device) {
@@ -68,6 +43,7 @@ std::optional<Request> RequestFor(const Problem& problem, const DeviceInfo& devi
   request.transpose_a = p.transpose_a;
   request.transpose_b = p.transpose_b;
   if (const auto& q = p.quantized) {
+    if (p.real != DType::kF32) return std::nullopt;
     std::tie(request.bits, request.group, request.groups) = std::tie(q->bits, q->group, q->groups);
     request.rounds_a = q->rounds_a;
     if (q->a)

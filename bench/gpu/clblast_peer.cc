@@ -5,6 +5,7 @@
 #include <clblast.h>
 
 #include "base/status.h"
+#include "bench/forms.h"
 #include "bench/peer.h"
 #include "kernels/backends/opencl/opencl_device.h"
 #include "kernels/matmul/matmul.h"

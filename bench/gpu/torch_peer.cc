@@ -9,9 +9,9 @@
 #include "base/spawn.h"
 #include "base/status.h"
 #include "bench/cpu/wire.h"
+#include "bench/forms.h"
 #include "bench/gpu/torch_peer.py.inc"
 #include "bench/peer.h"
-#include "kernels/matmul/matmul.h"
 #include "kernels/softmax/softmax.h"
 #include "tuner/stopwatch.h"
 
@@ -79,9 +79,22 @@ class TorchRun final : public PeerRun {
   std::string way_;
 };
 
-nlohmann::json Operand(Shape shape, bool transposed = false) {
+nlohmann::json Operand(absl::string_view dtype, Shape shape, bool transposed = false) {
   if (transposed) std::swap(shape.end()[-1], shape.end()[-2]);
-  return {{"shape", shape}, {"transposed", transposed}};
+  return {{"dtype", std::string(dtype)}, {"shape", shape}, {"transposed", transposed}};
+}
+
+// The way in which PyTorch's own kernels take a quantised product, or none.
+std::string QuantizedWay(const Problem& problem) {
+  const Matmul& p = MatmulOf(problem);
+  const Quantized& q = *p.quantized;
+  if (problem.dtype() == DType::kQasymm8Signed && p.m > 16 && p.n % 8 == 0 && p.k % 8 == 0)
+    return "int_mm";
+  const bool group_suits = q.group >= 32 && 256 % q.group == 0 && p.k % q.group == 0;
+  return problem.dtype() == DType::kBf16 && q.bits == 4 && group_suits && p.n % 8 == 0 &&
+                 p.k % 128 == 0
+             ? "int4pack"
+             : "";
 }
 
 class TorchPeer final : public Peer {
@@ -96,29 +109,38 @@ class TorchPeer final : public Peer {
 
   std::string name() const override { return name_; }
   std::string version() const override { return version_; }
-  bool is_yardstick() const override { return way_ != "softmax" && way_ != "matmul"; }
+  bool is_yardstick() const override { return name_ == "copy"; }
 
   absl::StatusOr<std::unique_ptr<PeerRun>> Load(const Problem& problem,
                                                 absl::Span<const Bytes> inputs) override {
+    const absl::string_view dtype = NameOf(problem.dtype());
     nlohmann::json request = {{"do", "load"},
                               {"way", way_},
-                              {"dtype", std::string(NameOf(problem.dtype()))},
                               {"sets", Stopwatch::SetsFor(problem, device_)},
                               {"tf32", problem.form<Matmul>() && MatmulOf(problem).tf32}};
     const Softmax* softmax = problem.form<Softmax>();
+    std::vector<Bytes> unpacked;
     if (way_ == "matmul" && IsPlainMatmul(problem)) {
       const Matmul& p = MatmulOf(problem);
       const auto shape = [&](int64_t rows, int64_t columns) {
         return p.batch > 1 ? Shape{p.batch, rows, columns} : Shape{rows, columns};
       };
-      request["inputs"] = {Operand(shape(p.m, p.k), p.transpose_a),
-                           Operand(shape(p.k, p.n), p.transpose_b)};
-      request["output"] = shape(p.m, p.n);
-    } else if (way_ != "matmul" && softmax && IsFloat(problem.dtype()) && softmax->beta == 1) {
+      request["inputs"] = {Operand(dtype, shape(p.m, p.k), p.transpose_a),
+                           Operand(dtype, shape(p.k, p.n), p.transpose_b)};
+    } else if (IsPlainQuantized(problem) &&
+               (way_ == "decoded" ? IsFloat(problem.dtype()) : way_ == QuantizedWay(problem))) {
+      const Matmul& p = MatmulOf(problem);
+      const Quantized& q = *p.quantized;
+      inputs = unpacked = QuantizedInputs(problem, inputs);
+      request["inputs"] = {Operand(q.a ? "i8" : dtype, {p.m, p.k}), Operand("i8", {p.n, p.k}),
+                           Operand("f32", {p.n, q.groups})};
+      request["group"] = q.group;
+      if (q.a) request["a"] = {q.a->scale, q.a->zero_point};
+    } else if ((way_ == "softmax" || is_yardstick()) && softmax && IsFloat(problem.dtype()) &&
+               softmax->beta == 1) {
       Shape shape = {softmax->outer, softmax->width};
       if (softmax->inner > 1) shape.push_back(softmax->inner);
-      request["inputs"] = nlohmann::json::array({Operand(shape)});
-      request["output"] = shape;
+      request["inputs"] = nlohmann::json::array({Operand(dtype, shape)});
       request["log"] = softmax->log;
     } else {
       return absl::UnimplementedError("the library lacks this form");
@@ -147,10 +169,14 @@ std::vector<std::unique_ptr<Peer>> MakeTorchPeers(const DeviceInfo& device) {
   if (about["device"] != device.name) return peers;
   const std::string torch = about["torch"],
                     cuda = absl::StrCat("CUDA ", about["cuda"].get<std::string>());
-  peers.push_back(std::make_unique<TorchPeer>(python, device, "PyTorch", "softmax", torch));
-  peers.push_back(std::make_unique<TorchPeer>(python, device, "cuBLAS", "matmul", cuda));
-  peers.push_back(std::make_unique<TorchPeer>(python, device, "copy", "memcpy", cuda));
-  peers.push_back(std::make_unique<TorchPeer>(python, device, "copy", "elementwise", cuda));
+  const std::tuple<const char*, std::vector<const char*>, std::string> libraries[] = {
+      {"PyTorch", {"softmax", "int4pack", "int_mm"}, torch},
+      {"cuBLAS", {"matmul", "decoded"}, cuda},
+      {"copy", {"memcpy", "elementwise"}, cuda}};
+  for (const auto& [name, ways, version] : libraries) {
+    for (const char* way : ways)
+      peers.push_back(std::make_unique<TorchPeer>(python, device, name, way, version));
+  }
   return peers;
 }
 

@@ -1,4 +1,4 @@
-"""Times PyTorch's softmax, cuBLAS and a device copy for hone-bench, which embeds this file.
+"""Times PyTorch's kernels, cuBLAS and a device copy for hone-bench, which embeds this file.
 
 Standard input is a socket. A message is a 64-bit length and that many bytes. Requests are JSON; a
 `load` is followed by its inputs, and each request gets one answer.
@@ -15,7 +15,7 @@ torch: Any = importlib.import_module("torch")
 
 LAUNCHES_A_BURST = 200
 GATE_CYCLES_A_CALL = 100_000  # about 50 microseconds, in which Python queues one call
-DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16, "i8": torch.int8}
 
 link = socket.socket(fileno=0)
 
@@ -35,37 +35,53 @@ def send(message: bytes) -> None:
     link.sendall(len(message).to_bytes(8, sys.byteorder) + message)
 
 
-def operation(request: dict[str, Any]) -> Callable[..., object]:
-    """A function of the output and the inputs."""
-    if request["way"] == "memcpy":
-        return lambda y, x: y.copy_(x)
-    if request["way"] == "elementwise":
-        return lambda y, x: torch.neg(x, out=y)
-    if request["way"] == "softmax":
-        softmax = torch._log_softmax if request["log"] else torch._softmax
-        return lambda y, x: softmax(x, 1, False, out=y)
-    return lambda y, a, b: torch.matmul(a, b, out=y)
+def operation(request: dict[str, Any], inputs: list[Any]) -> tuple[Callable[..., Any], list[Any]]:
+    """A function, and its operands as it likes them. It writes to `out` if it can."""
+    match request["way"]:
+        case "memcpy":
+            return lambda x, out: x.clone() if out is None else out.copy_(x), inputs
+        case "elementwise":
+            return torch.neg, inputs
+        case "softmax":
+            softmax = torch._log_softmax if request["log"] else torch._softmax
+            return lambda x, out: softmax(x, 1, False, out=out), inputs
+        case "matmul":
+            return torch.matmul, inputs
+    a, codes, scales = inputs
+    group = request["group"]
+    match request["way"]:
+        case "decoded":
+            weights = codes * scales.repeat_interleave(group, 1)[:, : codes.shape[1]]
+            return torch.matmul, [a, weights.to(a.dtype).mT]
+        case "int4pack":
+            halves = (codes + 8).to(torch.uint8)
+            packed = torch._convert_weight_to_int4pack(halves[:, ::2] << 4 | halves[:, 1::2], 8)
+            table = torch.stack([scales.mT, 0 * scales.mT], 2).to(a.dtype).contiguous()
+            multiply = torch._weight_int4pack_mm
+            return lambda x, w, s, out: multiply(x, w, group, s), [a, packed, table]
+    return torch._int_mm, [a, codes.mT]
 
 
 class Run:
     def __init__(self, request: dict[str, Any]) -> None:
-        dtype = DTYPES[request["dtype"]]
-        inputs = []
+        self.request = request
+        self.inputs = []
         for operand in request["inputs"]:
-            stored = torch.frombuffer(receive(), dtype=dtype).reshape(operand["shape"]).cuda()
-            inputs.append(stored.mT if operand["transposed"] else stored)
-        output = torch.empty(request["output"], dtype=dtype, device="cuda")
-        self.sets = [[t.clone() for t in (output, *inputs)] for _ in range(request["sets"])]
-        self.call = operation(request)
-        self.tf32 = request["tf32"]
+            stored = torch.frombuffer(receive(), dtype=DTYPES[operand["dtype"]])
+            stored = stored.reshape(operand["shape"]).cuda()
+            self.inputs.append(stored.mT if operand["transposed"] else stored)
+        self.call, operands = operation(request, self.inputs)
+        self.sets = [[t.clone() for t in operands] for _ in range(request["sets"])]
+        self.results = [self.call(*each, out=None) for each in self.sets]
         self.calls = 0
 
     def launch(self) -> None:
-        self.call(*self.sets[self.calls % len(self.sets)])
+        i = self.calls % len(self.sets)
+        self.results[i] = self.call(*self.sets[i], out=self.results[i])
         self.calls += 1
 
     def time(self, calls: int) -> float:
-        torch.backends.cuda.matmul.allow_tf32 = self.tf32
+        torch.backends.cuda.matmul.allow_tf32 = self.request["tf32"]
         self.launch()
         before, after = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         milliseconds = 0.0
@@ -81,7 +97,11 @@ class Run:
         return milliseconds * 1000 / calls
 
     def output(self) -> bytes:
-        return bytes(self.sets[0][0].flatten().view(torch.uint8).cpu().numpy().data)
+        result = self.results[0]
+        if self.request["way"] == "int_mm":  # whose sums are integers, and are scaled untimed
+            (_, codes, scales), (scale, zero) = self.inputs, self.request["a"]
+            result = (result - zero * codes.sum(1)) * (scale * scales.mT)
+        return bytes(result.flatten().view(torch.uint8).cpu().numpy().data)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""What quantising does to SmolLM2-135M: its size, its perplexity on a text, and how fast it writes."""
+"""What quantising does to SmolLM2-135M: its size, its perplexity on a text, and its speed."""
 
 import argparse
 import copy

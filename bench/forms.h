@@ -1,0 +1,51 @@
+// The forms of matmul that other libraries share with hone.
+
+#ifndef HONE_BENCH_FORMS_H_
+#define HONE_BENCH_FORMS_H_
+
+#include <vector>
+
+#include "kernels/matmul/quantized/quantized.h"
+
+namespace hone::bench {
+
+inline bool FusesNothing(const Matmul& p) {
+  return p.alpha == 1 && p.bias == Matmul::Bias::kNone &&
+         p.activation.kind == Activation::kIdentity && !p.residual;
+}
+
+// A product of equal batches of floats, with nothing fused, which every library has.
+inline bool IsPlainMatmul(const Problem& problem) {
+  const Matmul* p = problem.form<Matmul>();
+  return p && FusesNothing(*p) && !p->quantized && !p->constant_b && p->k > 0 &&
+         p->a_matrices == p->batch && p->b_matrices == p->batch;
+}
+
+// One product by signed codes with no zeros, with nothing fused and a float result.
+inline bool IsPlainQuantized(const Problem& problem) {
+  if (problem.variant() != kQuantizedVariant) return false;
+  const Matmul& p = MatmulOf(problem);
+  const Quantized& q = *p.quantized;
+  return FusesNothing(p) && p.batch == 1 && p.k > 0 && q.is_signed && !q.zeros && !q.out;
+}
+
+// A as it is, N x K codes in int8, and N x groups scales in f32.
+inline std::vector<Bytes> QuantizedInputs(const Problem& problem, absl::Span<const Bytes> inputs) {
+  const Matmul& p = MatmulOf(problem);
+  const Quantized& q = *p.quantized;
+  Bytes codes(p.n * p.k), scales(p.n * q.groups * sizeof(float));
+  for (int64_t j = 0; j < p.n; ++j) {
+    for (int64_t l = 0; l < p.k; ++l) {
+      codes[j * p.k + l] = static_cast<std::byte>(q.Code(inputs[1].data(), l, j));
+    }
+    for (int64_t g = 0; g < q.groups; ++g) {
+      const double scale = LoadElement(p.real, inputs[q.scales.input].data(), q.scales.At(g, j));
+      StoreElement(DType::kF32, scale, scales.data(), j * q.groups + g);
+    }
+  }
+  return {inputs[0], std::move(codes), std::move(scales)};
+}
+
+}  // namespace hone::bench
+
+#endif  // HONE_BENCH_FORMS_H_
