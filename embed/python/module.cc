@@ -10,6 +10,7 @@
 #include "embed/python/openmp.h"
 #include "embed/python/requests.h"
 #include "embed/python/tensors.h"
+#include "kernels/core/problem_data.h"
 #include "kernels/core/problem_text.h"
 
 namespace hone::python {
@@ -172,8 +173,8 @@ PyObject* Bind(PyObject* /*module*/, PyObject* arguments) {
       choice.config.c_str(), plan->scratch_bytes(false), packed.layout.c_str(), packed.bytes);
 }
 
-// check(problem, input, least, most). With no more than the problem, it gives the inputs whose
-// values must be checked so.
+// check(problem, input, least, most). With no more than the problem, it checks that the problem can
+// take data, and gives the inputs whose values must be checked so.
 PyObject* Check(PyObject* /*module*/, PyObject* arguments) {
   const char* text = nullptr;
   Py_ssize_t index = -1;
@@ -183,6 +184,7 @@ PyObject* Check(PyObject* /*module*/, PyObject* arguments) {
   const absl::StatusOr<Problem> problem = ParseProblem(text);
   if (!problem.ok()) return Raise(problem.status());
   if (index >= 0) return NoneOrRaise(CheckValues(problem->inputs().at(index), extremes));
+  if (const absl::Status meant = CheckMeaning(*problem); !meant.ok()) return Raise(meant);
   std::string ruled;
   for (size_t i = 0; i < problem->inputs().size(); ++i) {
     if (!problem->inputs()[i].values_rule.empty()) ruled += static_cast<char>(i);

@@ -155,6 +155,12 @@ absl::StatusOr<Problem> ProblemOnNamedData(ProblemSpec spec,
 
 }  // namespace
 
+absl::Status CheckMeaning(const Problem& problem) {
+  const absl::string_view meaning = FactsOf(problem.dtype()).meaning;
+  if (meaning.empty() || problem.spec().IsSet(meaning)) return absl::OkStatus();
+  return InvalidArgument(NameOf(problem.dtype()), " data needs --", meaning);
+}
+
 bool ServesAs(DType held, DType wanted) {
   const DTypeFacts& facts = FactsOf(wanted);
   return held == wanted || (facts.meaning.empty() && facts.storage == FactsOf(held).storage);

@@ -24,6 +24,9 @@ struct GivenTensor {
 // it and must agree, and the optional ones follow.
 absl::StatusOr<Problem> ProblemOnData(ProblemSpec spec, absl::Span<const GivenTensor> tensors);
 
+// Refuses real data of a quantized type with no scale, which a default would silently misread.
+absl::Status CheckMeaning(const Problem& problem);
+
 // A quantized type's elements also serve as the plain integers that they are stored in.
 bool ServesAs(DType held, DType wanted);
 

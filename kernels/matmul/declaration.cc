@@ -22,13 +22,16 @@ absl::Status ExpandMnk(ProblemSpec& spec) {
   }
   if (batch && *batch < 0)
     return Blame("batch", absl::StrCat("batch is ", *batch, ", which is negative"));
+  if (spec.IsSet("b-packing"))
+    return Blame("shape", "a packed B has a shape of its own, so give a-shape and b-shape");
   const int64_t m = (*sizes)[0], n = (*sizes)[1], k = (*sizes)[2];
   const auto stored = [&](bool transposed, int64_t rows, int64_t columns) {
     if (transposed) std::swap(rows, columns);
     return batch ? Shape{*batch, rows, columns} : Shape{rows, columns};
   };
   spec.Set("a-shape", stored(spec.Get<bool>("transpose-a"), m, k));
-  spec.Set("b-shape", stored(spec.Get<bool>("transpose-b"), k, n));
+  const Shape b = stored(spec.Get<bool>("transpose-b"), k, n);
+  spec.Set("b-shape", IsQuantized(spec) ? Shape(b.end() - 2, b.end()) : b);
   return absl::OkStatus();
 }
 

@@ -24,14 +24,17 @@ def product(scales=SCALES, zeros=ZEROS):
 @pytest.fixture(params=["daemon", "local"])
 def engine(request, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(BIN), prepend=":")
-    return hone.local(tmp_path / "db") if request.param == "local" else request.getfixturevalue("client")
+    if request.param == "local":
+        return hone.local(tmp_path / "db")
+    return request.getfixturevalue("client")
 
 
 def test_every_way_to_store_codes_gives_the_same(engine):
     tables = {"b_scales": SCALES, "b_zeros": ZEROS}
     assert_array_equal(engine.matmul(A, CODES, **tables, **FORM), product())
     signed = CODES.astype(np.int8) - 8
-    assert_array_equal(engine.matmul(A, signed, b_scales=SCALES, b_zeros=ZEROS - 8, **FORM), product())
+    y = engine.matmul(A, signed, b_scales=SCALES, b_zeros=ZEROS - 8, **FORM)
+    assert_array_equal(y, product())
     pairs = CODES[:, ::2] | CODES[:, 1::2] << 4
     assert_array_equal(engine.matmul(A, pairs, **tables, **FORM, b_packing="pairs"), product())
 
@@ -45,7 +48,9 @@ def test_every_way_to_store_codes_gives_the_same(engine):
 def test_integers_give_floats_or_integers(engine):
     a, codes, bias = (A + 100).astype(np.uint8), CODES.T.astype(np.int8), np.arange(N)
     form = {"b_scales": 0.5, "scale": 2, "zero_point": 100, "bias": bias}
-    assert_array_equal(engine.matmul(a, codes, **form), (A @ codes + bias).astype("f4"), strict=True)
+    assert_array_equal(
+        engine.matmul(a, codes, **form), (A @ codes + bias).astype("f4"), strict=True
+    )
     y = engine.matmul(a, codes, **form, out_scale=1, out_zero_point=60)
     assert_array_equal(y, np.clip(A @ codes + bias + 60, 0, 255).astype(np.uint8), strict=True)
 
@@ -53,7 +58,7 @@ def test_integers_give_floats_or_integers(engine):
 @pytest.mark.parametrize(
     ("codes", "options", "cause"),
     [
-        (CODES + 1, {"b_scales": SCALES}, "B holds 16, but --b-bits|B holds 16, but b_bits"),
+        (CODES + 1, {"b_scales": SCALES}, "B holds 16, but a width of 4 bits"),
         (CODES.astype(np.int8), {"b_scales": SCALES}, "only -8 to 7"),
         (CODES, {"b_scales": SCALES, "b_zeros": 200}, "holds 200"),
         (CODES, {"b_scales": SCALES, "b_zeros": -1}, "beyond u8"),
@@ -65,6 +70,17 @@ def test_integers_give_floats_or_integers(engine):
 def test_bad_weights_are_refused(engine, codes, options, cause):
     with pytest.raises(hone.InvalidArgumentError, match=cause):
         engine.matmul(A, codes, **options, **FORM)
+
+
+def test_an_integer_a_needs_its_scale(engine):
+    with pytest.raises(hone.InvalidArgumentError, match="qasymm8 data needs scale"):
+        engine.matmul(CODES, CODES.T, b_scales=1.0, dtype="qasymm8")
+
+
+def test_a_batch_shares_one_b(engine):
+    batched = engine.explain("matmul", shape="3x32x64", batch=2, b_bits=4)
+    stated = engine.explain("matmul", a_shape="2x3x64", b_shape="64x32", b_bits=4)
+    assert batched.problem == stated.problem
 
 
 def test_bytes_without_scales_are_still_converted_on_request(engine):

@@ -3,6 +3,7 @@ import gc
 import io
 import weakref
 
+import numpy as np
 import pytest
 import torch
 from checks import error, problems, reasons, runners
@@ -37,7 +38,7 @@ def test_a_layer_multiplies_by_its_nearest_codes(device, dtype, bits, group):
     assert (layer.weight - before).abs().max() <= step * (0.51 if dtype is torch.float32 else 1.5)
     for shape in ((203,), (3, 203), (2, 20, 203)):
         x = torch.randn(shape, device=device, dtype=dtype)
-        y = layer(x)
+        y = layer(input=x)
         assert y.dtype == dtype and y.is_contiguous()
         assert error(y, copy.deepcopy(layer).double()(x.double())) < 8 * torch.finfo(dtype).eps
     assert runners().count("hone") == 3
@@ -86,6 +87,13 @@ def test_a_state_dict_of_other_groups_is_refused():
         quantize(nn.Linear(100, 16), group=96).load_state_dict(state)
 
 
+@pytest.mark.parametrize("zeros", [torch.tensor([264, 1]), torch.tensor([-1, 1], dtype=torch.int8)])
+def test_a_tensor_of_zeros_beyond_a_byte_is_refused(zeros):
+    a, codes = torch.ones(1, 16), torch.ones(16, 2, dtype=torch.uint8)
+    with hone.local() as engine, pytest.raises(hone.InvalidArgumentError, match="beyond uint8"):
+        engine.matmul(a, codes, b_scales=1.0, b_zeros=zeros)
+
+
 def test_gradients_pass_through_it():
     layer, x = quantize(nn.Linear(64, 16)), torch.randn(2, 64, requires_grad=True)
     layer(x).sum().backward()
@@ -108,11 +116,35 @@ def test_layers_that_others_look_into_go_on_working():
     quantize(model, bits=8)
     assert isinstance(model.linear1, QuantizedLinear)
     assert error(model(x), exact) < 0.01
+    assert runners() == ["hone"] * 2
+
+
+def test_a_weight_is_decoded_only_for_its_values(monkeypatch):
+    layer = quantize(nn.Linear(64, 21))
+    assert type(layer.weight.clone()) is torch.Tensor and layer.weight.numpy().shape == (21, 64)
+    monkeypatch.setattr(QuantizedLinear, "_decoded", None)
+    weight = layer.weight
+    assert (weight.dtype, weight.shape, weight.size(1)) == (torch.float32, (21, 64), 64)
+    with pytest.raises(RuntimeError, match="cannot be changed"):
+        weight.zero_()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@torch.no_grad()
+def test_tiny_weights_keep_their_precision(dtype):
+    layer = nn.Linear(64, 16, dtype=dtype)
+    before = layer.weight.mul_(1e-12).double()
+    assert error(quantize(layer, np.int64(8), np.int64(32)).weight, before) < 0.01
 
 
 @pytest.mark.parametrize(
     ("options", "value", "cause"),
-    [({"bits": 3}, 0, "bits"), ({"group": 24}, 0, "group"), ({}, torch.nan, "head.weight")],
+    [
+        ({"bits": 3}, 0, "bits"),
+        ({"bits": 4.0}, 0, "bits"),
+        ({"group": 24}, 0, "group"),
+        ({}, torch.nan, "head.weight"),
+    ],
 )
 def test_a_refusal_changes_nothing(options, value, cause):
     model = Block()

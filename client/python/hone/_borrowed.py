@@ -103,4 +103,8 @@ def usable_as(name: str, x: Borrowed, dtype: str, stream: int) -> Borrowed:
         )
     copy = empty_beside(x.tensor, x.shape, dtype)
     copy[...] = x.tensor
+    if x.dtype != dtype and "int" in dtype and all(x.shape):
+        before, after = ((int(y.min()), int(y.max())) for y in (x.tensor, copy))
+        if before != after:
+            raise InvalidArgumentError(f"{name} has values beyond {dtype}")
     return borrow(name, copy, stream)

@@ -194,12 +194,12 @@ absl::StatusOr<Matmul> QuantizedMatmulFrom(ProblemSpec& spec, absl::Span<TensorS
     // Tensor cores' kernels take them away in bf16.
     if (q.bits == 4) {
       inputs.back().values = {-q.code_offset(), 64};
-      inputs.back().values_rule = "--b-bits 4";
+      inputs.back().values_rule = "a width of 4 bits";
     }
   }
   if (q.bits == 4 && q.packing == Packing::kNone) {
     inputs[1].values = {-q.code_offset(), 15 - q.code_offset()};
-    inputs[1].values_rule = "--b-bits 4";
+    inputs[1].values_rule = "a width of 4 bits";
   }
   spec.Set("b-bits", int64_t{q.bits});
   matmul.quantized = std::make_shared<Quantized>(q);

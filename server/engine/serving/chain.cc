@@ -37,11 +37,7 @@ absl::Status CheckSources(absl::Span<const Step> steps, size_t index) {
     return refuse("this problem has ", problem.inputs().size(), " inputs, and ", sources.size(),
                   " were given");
   }
-  // A default would silently give real data the wrong meaning.
-  const absl::string_view meaning = FactsOf(problem.dtype()).meaning;
-  if (!meaning.empty() && !problem.spec().IsSet(meaning)) {
-    return refuse(NameOf(problem.dtype()), " data needs --", meaning);
-  }
+  if (const absl::Status meant = CheckMeaning(problem); !meant.ok()) return refuse(meant.message());
   for (size_t i = 0; i < sources.size(); ++i) {
     const TensorSpec& input = problem.inputs()[i];
     DType dtype = input.dtype;

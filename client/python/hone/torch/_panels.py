@@ -22,15 +22,16 @@ def _encode_rows(weight: Tensor, bits: int, group: int) -> list[Tensor]:
     top = 2**bits - 1
     real = F.pad(weight.float(), (0, -depth % group, 0, -rows % WIDTH)).unflatten(1, (-1, group))
     low, high = real.amin(2, keepdim=True).clamp(max=0), real.amax(2, keepdim=True).clamp(min=0)
-    # The least that f16 holds, so that no scale is 0 in any dtype.
-    scales = ((high - low) / top).clamp(min=2**-24).to(weight.dtype)
+    exact = ((high - low) / top).clamp(min=torch.finfo(torch.float32).tiny)
+    scales = exact.to(weight.dtype)
+    scales = torch.where(scales < exact, scales.nextafter(scales + torch.inf), scales)
     zeros = (-low / scales).round().clamp(0, top)
     codes = (real / scales + zeros).round().clamp(0, top).byte().flatten(1)
     codes = F.pad(codes[:, :depth], (0, -depth % 32))
     if bits == 4:
         halves = codes.unflatten(1, (-1, 2, 4))
         codes = (halves[:, :, 0] | halves[:, :, 1] << 4).flatten(1)
-    return [_to_panels(codes, 4), _to_panels(scales[..., 0], 1), _to_panels(zeros[..., 0].byte(), 1)]
+    return [_to_panels(codes, 4), *(_to_panels(x[..., 0], 1) for x in (scales, zeros.byte()))]
 
 
 def encode(weight: Tensor, bits: int, group: int) -> list[Tensor]:
@@ -39,11 +40,15 @@ def encode(weight: Tensor, bits: int, group: int) -> list[Tensor]:
     return [torch.cat(each).contiguous() for each in zip(*parts, strict=True)]
 
 
-def decode(codes: Tensor, scales: Tensor, zeros: Tensor, bits: int, group: int, depth: int) -> Tensor:
+def decode(
+    codes: Tensor, scales: Tensor, zeros: Tensor, bits: int, group: int, depth: int
+) -> Tensor:
     """The weight, with its rows padded to a multiple of WIDTH."""
     codes = _from_panels(codes)
     if bits == 4:
         quads = codes.unflatten(1, (-1, 4))
         codes = torch.cat([quads & 15, quads >> 4], 2).flatten(1)
-    scales, zeros = (_from_panels(x).repeat_interleave(group, 1)[:, :depth] for x in (scales, zeros))
+    scales, zeros = (
+        _from_panels(x).repeat_interleave(group, 1)[:, :depth] for x in (scales, zeros)
+    )
     return (codes[:, :depth].to(scales.dtype) - zeros) * scales

@@ -1,6 +1,7 @@
 """Linear layers with quantised weights."""
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, TypeVar
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from hone._errors import InvalidArgumentError
 from hone.torch._choice import run
+from hone.torch._lazy_weight import LazyWeight
 from hone.torch._library import OPS
 from hone.torch._operators import QUANTIZED
 from hone.torch._panels import WIDTH, decode, encode
@@ -31,17 +33,22 @@ class QuantizedLinear(nn.Module):
 
     @property
     def weight(self) -> Tensor:
-        """A new float copy, for code that reads a layer's weight."""
-        padded = decode(self.codes, self.scales, self.zeros, self.bits, self.group, self.in_features)
-        return padded[: self.out_features]
+        """For code that reads a layer's weight. It is decoded whenever its values are used."""
+        if torch.compiler.is_compiling():
+            return self._decoded()
+        return LazyWeight((self.out_features, self.in_features), self.scales, self._decoded)
 
-    def forward(self, x: Tensor) -> Tensor:
-        if x.shape[-1] != self.in_features:
-            raise RuntimeError(f"the input has {x.shape[-1]} features, not {self.in_features}")
+    def _decoded(self) -> Tensor:
+        buffers = self.codes, self.scales, self.zeros
+        return decode(*buffers, self.bits, self.group, self.in_features)[: self.out_features]
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.shape[-1] != self.in_features:
+            raise RuntimeError(f"the input has {input.shape[-1]} features, not {self.in_features}")
         bias, spare = self.bias, -self.out_features % WIDTH
         if spare and bias is not None:
             bias = F.pad(bias, (0, spare))
-        tensors = x.contiguous(), self.codes, bias, None, self.scales, self.zeros
+        tensors = input.contiguous(), self.codes, bias, None, self.scales, self.zeros
         options = None, self.bits, self.group, self.quantize_a
         if torch.compiler.is_compiling():
             y: Tensor = OPS.quantized_linear(*tensors, *options)
@@ -66,9 +73,9 @@ class QuantizedLinear(nn.Module):
 
 
 def _check(layers: Mapping[str, nn.Linear], bits: int, group: int | None) -> None:
-    if bits not in (4, 8):
+    if not isinstance(bits, Integral) or bits not in (4, 8):
         raise InvalidArgumentError(f"bits is {bits!r}, but it must be 4 or 8")
-    if group is not None and (type(group) is not int or group <= 0 or group % 16):
+    if group is not None and (not isinstance(group, Integral) or group <= 0 or group % 16):
         raise InvalidArgumentError(f"group is {group!r}; give a positive multiple of 16, or None")
     for name, layer in layers.items():
         weight = layer.weight
@@ -95,8 +102,9 @@ def quantize(
     _check(layers, bits, group)
     for layer in layers.values():
         whole = layer.in_features + -layer.in_features % 16
-        layer.bits, layer.group, layer.quantize_a = bits, min(group or whole, whole), quantize_a
-        encoded = encode(layer.weight, bits, layer.group)
+        layer.bits, layer.group = int(bits), int(min(group or whole, whole))
+        layer.quantize_a = bool(quantize_a)
+        encoded = encode(layer.weight, layer.bits, layer.group)
         del layer.weight
         # The object stays, and with it its hooks and every reference to it.
         layer.__class__ = QuantizedLinear
