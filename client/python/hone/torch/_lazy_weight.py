@@ -16,12 +16,12 @@ class LazyWeight(Tensor):
     PyTorch's fused transformer layers also see that it is no plain tensor, and so call the layer.
     """
 
-    values: Callable[[], Tensor]
+    decode: Callable[[], Tensor]
 
     @staticmethod
-    def __new__(cls, shape: tuple[int, ...], like: Tensor, values: Callable[[], Tensor]) -> Any:
+    def __new__(cls, shape: tuple[int, ...], like: Tensor, decode: Callable[[], Tensor]) -> Any:
         self = Tensor._make_wrapper_subclass(cls, shape, dtype=like.dtype, device=like.device)
-        self.values = values
+        self.decode = decode
         return self
 
     @classmethod
@@ -33,7 +33,7 @@ class LazyWeight(Tensor):
         writes = name in ("__set__", "__setitem__") or (name.endswith("_") and name[0] != "_")
         if writes and args and isinstance(args[0], cls):
             raise RuntimeError("a quantised layer's weight cannot be changed")
-        args, kwargs = tree_map_only(cls, lambda weight: weight.values(), (args, kwargs or {}))
+        args, kwargs = tree_map_only(cls, lambda weight: weight.decode(), (args, kwargs or {}))
         return func(*args, **kwargs)
 
     __torch_dispatch__ = __torch_function__
