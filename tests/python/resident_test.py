@@ -232,6 +232,7 @@ def test_shared_arrays_never_travel(client):
     x, y = client.shared_array((3, 200, 500)), client.shared_array((2, 200, 500), np.float32)
     assert type(x) is np.ndarray and not x.any()
     x[:] = noise(3, 200, 500)
+    client.softmax([1.0])  # a first call also fetches the declarations of the operators
     assert peak_bytes(lambda: client.softmax(x[2], out=y[1])) < 50_000
     assert_close(y[1], softmax(x[2]))
     assert not y[0].any()
