@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from onnx_test import convert, model_of, optimised  # noqa: F401
+from onnx_models import convert, model_of, optimised  # noqa: F401
 from onnxruntime import quantization
 
 # ruff: noqa: F811
