@@ -23,7 +23,7 @@ constexpr double kMaxCalls = 2000;
 // One that is this many times slower than the best rival gets three turns only.
 constexpr double kOutclassed = 1.5;
 
-// Random inputs for the peers, and the float64 results at places all over the output.
+// Random inputs for hone and the peers, and the float64 results at places all over the output.
 class Sample {
  public:
   explicit Sample(const Problem& problem) : dtype_(problem.outputs()[0].dtype) {
@@ -38,7 +38,11 @@ class Sample {
     for (int64_t draw = 0; draw < draws; ++draw) {
       const int64_t index = draw == 0 ? 0 : draw == 1 ? count - 1 : random() % count;
       if (softmax == nullptr) {
-        expected_.emplace_back(index, ReferenceMatmulElement(problem, inputs_, index));
+        Expected element = ReferenceMatmulElement(problem, inputs_, index);
+        // A library may round before its activation, and may take GELU's tanh form for the exact.
+        if (MatmulOf(problem).activation.kind != Activation::kIdentity)
+          element.allowed += 0.02 * std::abs(element.value) + 1e-3;
+        expected_.emplace_back(index, element);
         continue;
       }
       int64_t at =
@@ -143,9 +147,9 @@ absl::StatusOr<std::vector<Timing>> Race(const Problem& problem, Device& device,
                                          absl::Span<const std::unique_ptr<Peer>> peers,
                                          int rounds) {
   HONE_ASSIGN_OR_RETURN(const auto plans, VerifiedPlans(problem, device, entrants));
-  HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Stopwatch> common,
-                        Stopwatch::Create(problem, device));
   const Sample sample(problem);
+  HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Stopwatch> common,
+                        Stopwatch::Create(problem, device, sample.inputs()));
   std::vector<Runner> runners;
   for (size_t i = 0; i < entrants.size(); ++i) {
     const Entrant& entrant = entrants[i];

@@ -83,10 +83,10 @@ std::string ConfigsTable(const Results& results) {
 }
 
 std::string SummaryTable(const Results& results) {
-  std::vector<Line> lines = {{"problems", "hone", "peer", "rows", "geometric mean", "floor"}};
+  std::vector<Line> lines = {{"problems", "hone", "peer", "rows", "geometric mean", "floor", "won"}};
   for (const Summary& s : results.Summaries()) {
     lines.push_back(
-        {s.group, s.hone, s.peer, absl::StrCat(s.rows), Ratio(s.geometric_mean), Ratio(s.floor)});
+        {s.group, s.hone, s.peer, absl::StrCat(s.rows), Ratio(s.geometric_mean), Ratio(s.floor), absl::StrCat(s.won)});
   }
   return Table(lines, 3);
 }
@@ -173,7 +173,8 @@ std::string FormatJson(const Results& results) {
                                  {"peer", s.peer},
                                  {"rows", s.rows},
                                  {"geometric_mean", s.geometric_mean},
-                                 {"floor", s.floor}});
+                                 {"floor", s.floor},
+                                 {"won", s.won}});
   }
   return json.dump(1) + "\n";
 }

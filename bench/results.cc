@@ -29,6 +29,7 @@ Summary Summarise(Summary summary, const std::vector<const Row*>& rows) {
     if (hone == nullptr || peer == nullptr) continue;
     const double ratio = peer->microseconds / hone->microseconds;
     log_sum += std::log(ratio);
+    summary.won += ratio > 1;
     summary.floor = summary.rows++ == 0 ? ratio : std::min(summary.floor, ratio);
     summary.geometric_mean = std::exp(log_sum / summary.rows);
   }

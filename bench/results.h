@@ -60,6 +60,7 @@ struct Summary {
   int rows = 0;
   double geometric_mean = 0;
   double floor = 0;
+  int won = 0;
 };
 
 struct Results {

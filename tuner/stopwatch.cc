@@ -18,17 +18,19 @@ int64_t Stopwatch::SetsFor(const Problem& problem, const DeviceInfo& device) {
 }
 
 absl::StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::Create(const Problem& problem,
-                                                             Device& device) {
+                                                             Device& device,
+                                                             absl::Span<const Bytes> inputs) {
   std::unique_ptr<Stopwatch> self(new Stopwatch(device));
   self->sets_.resize(SetsFor(problem, device.info()));
   std::mt19937_64 random(1);
   for (const TensorSpec& input : problem.inputs()) {
     constexpr int64_t kTileElements = 262139;  // a prime, so that rows differ
-    const Bytes tile = verify::UniformElements(
-        input, std::min(kTileElements, input.bytes() / SizeOf(input.dtype)), /*spread=*/2, random);
+    const size_t index = self->sets_[0].inputs.size();
+    const int64_t count = std::min(kTileElements, input.bytes() / SizeOf(input.dtype));
+    const Bytes tile =
+        inputs.empty() ? verify::UniformElements(input, count, /*spread=*/2, random) : inputs[index];
     HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Buffer> buffer,
                           verify::UploadRepeated(device, tile, input.bytes()));
-    const size_t index = self->sets_[0].inputs.size();
     for (OperandSet& set : self->sets_) set.inputs.push_back(buffer);
     if (input.constant) {
       self->shared_.push_back(index);

@@ -1,4 +1,4 @@
-// Times plans of one problem on random operands.
+// Times plans of one problem, on random operands unless it is given some.
 
 #ifndef HONE_TUNER_STOPWATCH_H_
 #define HONE_TUNER_STOPWATCH_H_
@@ -19,7 +19,8 @@ class Stopwatch {
  public:
   // On a GPU, and for a cold problem, calls rotate through enough copies of the operands that none
   // is still in the cache when its turn comes again. The problem is not empty.
-  static absl::StatusOr<std::unique_ptr<Stopwatch>> Create(const Problem& problem, Device& device);
+  static absl::StatusOr<std::unique_ptr<Stopwatch>> Create(const Problem& problem, Device& device,
+                                                           absl::Span<const Bytes> inputs = {});
 
   // How many copies that is.
   static int64_t SetsFor(const Problem& problem, const DeviceInfo& device);

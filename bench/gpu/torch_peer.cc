@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "bench/cpu/wire.h"
 #include "bench/forms.h"
+#include "bench/gpu/cublaslt.py.inc"
 #include "bench/gpu/torch_peer.py.inc"
 #include "bench/peer.h"
 #include "kernels/softmax/softmax.h"
@@ -25,7 +26,7 @@ class Python {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return;
     socket_ = Descriptor(ends[0]);
     const Descriptor theirs(ends[1]);
-    Spawn({{"python3", "-c", kTorchPeerSource}, {{STDIN_FILENO, theirs.get()}}}, pid_);
+    Spawn({{"python3", "-c", kTorchPeerSource, kCublasltSource}, {{STDIN_FILENO, theirs.get()}}}, pid_);
   }
 
   ~Python() {
@@ -109,6 +110,7 @@ class TorchPeer final : public Peer {
 
   std::string name() const override { return name_; }
   std::string version() const override { return version_; }
+  std::string way() const override { return way_; }
   bool is_yardstick() const override { return name_ == "copy"; }
 
   absl::StatusOr<std::unique_ptr<PeerRun>> Load(const Problem& problem,
@@ -120,13 +122,17 @@ class TorchPeer final : public Peer {
                               {"tf32", problem.form<Matmul>() && MatmulOf(problem).tf32}};
     const Softmax* softmax = problem.form<Softmax>();
     std::vector<Bytes> unpacked;
-    if (way_ == "matmul" && IsPlainMatmul(problem)) {
+    if (way_ == "searched" ? IsLayer(problem)
+                           : way_ == "matmul" && IsLayer(problem) && FusesNothing(MatmulOf(problem))) {
       const Matmul& p = MatmulOf(problem);
       const auto shape = [&](int64_t rows, int64_t columns) {
         return p.batch > 1 ? Shape{p.batch, rows, columns} : Shape{rows, columns};
       };
       request["inputs"] = {Operand(dtype, shape(p.m, p.k), p.transpose_a),
                            Operand(dtype, shape(p.k, p.n), p.transpose_b)};
+      if (p.bias != Matmul::Bias::kNone)
+        request["inputs"].push_back(Operand(dtype, p.bias_row_stride ? Shape{p.m, p.n} : Shape{p.n}));
+      request["activation"] = std::string(p.activation.name());
     } else if (IsPlainQuantized(problem) &&
                (way_ == "decoded" ? IsFloat(problem.dtype()) : way_ == QuantizedWay(problem))) {
       const Matmul& p = MatmulOf(problem);
@@ -136,7 +142,7 @@ class TorchPeer final : public Peer {
                            Operand("f32", {p.n, q.groups})};
       request["group"] = q.group;
       if (q.a) request["a"] = {q.a->scale, q.a->zero_point};
-    } else if ((way_ == "softmax" || is_yardstick()) && softmax && IsFloat(problem.dtype()) &&
+    } else if ((way_ == "softmax" || way_ == "compiled" || is_yardstick()) && softmax && IsFloat(problem.dtype()) &&
                softmax->beta == 1) {
       Shape shape = {softmax->outer, softmax->width};
       if (softmax->inner > 1) shape.push_back(softmax->inner);
@@ -171,7 +177,8 @@ std::vector<std::unique_ptr<Peer>> MakeTorchPeers(const DeviceInfo& device) {
                     cuda = absl::StrCat("CUDA ", about["cuda"].get<std::string>());
   const std::tuple<const char*, std::vector<const char*>, std::string> libraries[] = {
       {"PyTorch", {"softmax", "int4pack", "int_mm"}, torch},
-      {"cuBLAS", {"matmul", "decoded"}, cuda},
+      {"torch.compile", {"compiled"}, torch},
+      {"cuBLAS", {"matmul", "searched", "decoded"}, cuda},
       {"copy", {"memcpy", "elementwise"}, cuda}};
   for (const auto& [name, ways, version] : libraries) {
     for (const char* way : ways)

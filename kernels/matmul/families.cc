@@ -14,7 +14,9 @@ std::unique_ptr<Family> MakeStreamMatmul();
 std::unique_ptr<Family> MakeStreamMmaMatmul();
 std::unique_ptr<Family> MakeMmaMatmul();
 std::unique_ptr<Family> MakeWgmmaMatmul();
+std::unique_ptr<Family> MakeTmaMatmul();
 std::unique_ptr<Family> MakeQTiledMatmul();
+std::unique_ptr<Family> MakeQWgmmaMatmul();
 std::unique_ptr<Family> MakeQMmaMatmul();
 }  // namespace gpu
 
@@ -88,6 +90,7 @@ std::vector<FamilyRule> MatmulFamilies() {
       // Any GPU with local memory.
       {gpu::MakeTiledMatmul()},
       {wgmma},
+      {gpu::MakeTmaMatmul()},
       // Any device.
       {native},
       {gpu::MakeReshapedRhsMatmul()},
@@ -97,6 +100,7 @@ std::vector<FamilyRule> MatmulFamilies() {
       // it.
       {gpu::MakeQTiledMatmul()},
       {gpu::MakeQMmaMatmul()},
+      {gpu::MakeQWgmmaMatmul()},
   };
   rules.insert(rules.end(), std::begin(on_gpu), std::end(on_gpu));
 #endif

@@ -1,6 +1,7 @@
 // Runs a recipe through CUDA, on hone's own stream or on the caller's.
 
 #include <algorithm>
+#include <bit>
 
 #include "base/status.h"
 #include "kernels/backends/cuda/cuda_device.h"
@@ -12,6 +13,7 @@ namespace {
 using gpu::Memory;
 
 constexpr size_t kMostArguments = 64;
+constexpr size_t kMostTensorMaps = 8;
 
 using Kernels = std::vector<Handle>;  // one for each launch
 
@@ -43,6 +45,17 @@ absl::Status CheckArguments(Handle kernel, const gpu::Launch& launch) {
   }
   if (takes == launch.arguments.size()) return absl::OkStatus();
   return Internal("the kernel takes ", takes, " arguments, and is given ", launch.arguments.size());
+}
+
+absl::Status Encode(const gpu::TensorMap& map, void* memory, void* encoded) {
+  constexpr int kOfBytes = 0, kNotInterleaved = 0, kFetches256Bytes = 3, kFillsWithZeros = 0;
+  constexpr unsigned kSteps[] = {1, 1, 1, 1};
+  unsigned box[4];
+  std::ranges::copy(map.box, box);
+  const int swizzle = map.swizzled ? std::countr_zero(box[0] / 16) : 0;
+  return Driver::Get().EncodeTensorMap(
+      encoded, kOfBytes, 4, static_cast<std::byte*>(memory) + map.offset, map.sizes.data(),
+      &map.strides[1], box, kSteps, kNotInterleaved, swizzle, kFetches256Bytes, kFillsWithZeros);
 }
 
 class CudaPlan : public Plan {
@@ -204,6 +217,7 @@ class CudaPlan : public Plan {
       if (call.prepared && launch.constant() != preparing) continue;
       void* addresses[kMostArguments];
       const void* arguments[kMostArguments];
+      alignas(64) std::byte encoded[kMostTensorMaps][gpu::TensorMap::kBytes];
       for (size_t i = 0; i < launch.arguments.size(); ++i) {
         const auto& value = launch.arguments[i].value;
         if (const auto* memory = std::get_if<Memory>(&value)) {
@@ -213,6 +227,10 @@ class CudaPlan : public Plan {
           arguments[i] = fields->data();
         } else if (const auto* bytes = std::get_if<Bytes>(&value)) {
           arguments[i] = bytes->data();
+        } else if (const auto* maps = std::get_if<std::vector<gpu::TensorMap>>(&value)) {
+          for (auto* to = encoded; const gpu::TensorMap& map : *maps)
+            HONE_RETURN_IF_ERROR(Encode(map, Locate(map.memory, call), to++));
+          arguments[i] = encoded;
         } else {
           arguments[i] =
               std::visit([](const auto& number) -> const void* { return &number; }, value);

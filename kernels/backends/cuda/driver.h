@@ -86,6 +86,9 @@ struct Driver {
   Function<Handle, size_t, size_t*, size_t*> ParameterOf{"cuFuncGetParamInfo"};  // from CUDA 12.4
   Function<Handle, int, int> SetKernelAttribute{"cuFuncSetAttribute"};
   Function<const LaunchConfig*, Handle, const void**, void**> Launch{"cuLaunchKernelEx"};
+  Function<void*, int, unsigned, void*, const int64_t*, const int64_t*, const unsigned*,
+           const unsigned*, int, int, int, int>
+      EncodeTensorMap{"cuTensorMapEncodeTiled"};
 };
 
 // Values of CUdevice_attribute.

@@ -42,6 +42,7 @@ struct Memory {
     kPackedB,  // the same, and the one that Plan::Prepare may make
     kPartials,
     kZeroed,  // all zero before a call, and left so by it
+    kTensorMaps,
   };
   using enum Role;
 
@@ -58,11 +59,25 @@ struct Local {
   int64_t bytes = 0;
 };
 
+// A tensor as Hopper's copy engine sees it, innermost dimension first. Its elements are bytes.
+struct TensorMap {
+  static constexpr int64_t kBytes = 128;  // of the engine's own form of it
+
+  Memory memory;
+  std::array<int64_t, 4> sizes;
+  std::array<int64_t, 4> strides;  // 1, and then multiples of 16
+  std::array<int64_t, 4> box;      // what one copy moves; at most 256 each way
+  bool swizzled = true;            // in local memory; a box's rows are then 32, 64 or 128 bytes
+  int64_t offset = 0;
+};
+
 struct Argument {
   std::string name;
   // The array is a struct of longs, passed by value, as Bytes are. Memory that the call lacks is a
-  // null pointer.
-  std::variant<Memory, int32_t, int64_t, float, std::vector<int64_t>, Bytes, Local> value;
+  // null pointer. Only CUDA takes tensor maps, and a launch has one set at most.
+  std::variant<Memory, int32_t, int64_t, float, std::vector<int64_t>, Bytes, Local,
+               std::vector<TensorMap>>
+      value;
 };
 
 // A variable of a CUDA program, which gets a copy of some memory before the first launch.

@@ -7,6 +7,7 @@
 #include "kernels/backends/gpu/recipe_family.h"
 #include "kernels/core/catalog.h"
 #include "kernels/core/verify/verifier.h"
+#include "kernels/matmul/quantized/gpu/decode_ptx.cl.inc"
 #include "kernels/matmul/quantized/gpu/qmma_ptx.cl.inc"
 #include "tests/kernels/gpu/test_device.h"
 #include "tests/kernels/harness.h"
@@ -30,6 +31,8 @@ INLINE uint pick_bytes(const uint low, const uint high, const uint choice) {
     picked |= (upsample(high, low) >> 8 * (choice >> 4 * i & 7) & 255) << 8 * i;
   return picked;
 }
+
+INLINE uint and_or(const uint bits, const uint mask, const uint set) { return bits & mask | set; }
 
 #ifdef LOWEST_CODE
 int dot_words(const uint a, const uint b) {
@@ -72,7 +75,8 @@ void CheckWrittenOut(absl::string_view words, absl::string_view settings) {
       ResolveConfig(absl::StrCat("qmma:sum=kernel,", settings), problem, Hopper()).value();
   Recipe recipe = static_cast<const RecipeFamily&>(testing::FamilyNamed("qmma"))
                       .RecipeFor(problem, config, device.info());
-  ASSERT_EQ(absl::StrReplaceAll({{kQmmaPtxSource, kStandIns}}, &recipe.body), 1);
+  ASSERT_EQ(absl::StrReplaceAll({{kDecodePtxSource, kStandIns}, {kQmmaPtxSource, ""}}, &recipe.body),
+            2);
   const auto launch = std::ranges::find(recipe.launches, "matmul", &Launch::kernel);
   recipe.definitions += "#undef POOL_BYTES\n";
   recipe.Pool("matmul", launch->pool_bytes + kExchangeBytes);

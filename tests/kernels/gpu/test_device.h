@@ -20,8 +20,8 @@ inline Device& TestDevice() {
 }
 
 inline DeviceInfo Hopper() {
-  return {.id = "opencl:0",
-          .backend = Backend::kOpenCl,
+  return {.id = "cuda:0",
+          .backend = Backend::kCuda,
           .is_gpu = true,
           .compute_units = 132,
           .max_work_group = 1024,
@@ -47,6 +47,8 @@ inline const std::map<std::string, std::string>& HomeProblems() {
       {"stream_mma", "matmul --shape 11x77x4104 --dtype f16 --transpose-b"},
       {"qtiled", "matmul --shape 19x70x200 --b-bits 4 --b-group 32 --b-zeros-shape 70"},
       {"qmma", "matmul --shape 139x270x2000 --dtype bf16 --b-bits 4 --b-group 32"},
+      {"qwgmma", "matmul --shape 139x530x2000 --dtype bf16 --b-bits 4 --b-group 32"},
+      {"tma", "matmul --shape 1100x1032x520 --dtype f16"},
       {"mma", "matmul --shape 300x263x1000 --dtype f16"},
       {"wgmma", "matmul --shape 300x264x999 --dtype f16"},
   };

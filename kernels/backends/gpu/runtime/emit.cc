@@ -19,7 +19,7 @@ std::string BufferName(const Problem& problem, const Recipe& recipe, Memory memo
   if (memory.role == Memory::kOutput) {
     return problem.outputs().size() == 1 ? "output" : problem.outputs()[memory.index].name;
   }
-  constexpr const char* kNames[] = {"", "", "packed_a", "packed_b", "partials", "zeroed"};
+  constexpr const char* kNames[] = {"", "", "packed_a", "packed_b", "partials", "zeroed", "maps"};
   return recipe.scratch_bytes.contains(memory) ? kNames[static_cast<int>(memory.role)] : "";
 }
 
@@ -31,7 +31,7 @@ Json ArgumentJson(const Problem& problem, const Recipe& recipe, const Argument& 
         if constexpr (std::is_same_v<T, Memory>) {
           const std::string name = BufferName(problem, recipe, value);
           json["value"] = name.empty() ? Json() : Json(name);
-        } else if constexpr (!std::is_same_v<T, Bytes> && !std::is_same_v<T, Local>) {
+        } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::vector<int64_t>>) {
           json["value"] = value;
         }
       },
@@ -64,7 +64,9 @@ Json BuffersJson(const Problem& problem, const Recipe& recipe) {
 absl::StatusOr<SourceFiles> RecipeFamily::Emit(const Problem& problem, const Config& config,
                                                const DeviceInfo& device) const {
   if (problem.empty()) return absl::InvalidArgumentError("an empty problem runs no kernel");
-  const Recipe recipe = RecipeFor(problem, config, device);
+  DeviceInfo through_opencl = device;
+  through_opencl.backend = Backend::kOpenCl;
+  const Recipe recipe = RecipeFor(problem, config, through_opencl);
   const std::string source = recipe.Source();
   Json json = {{"version", 1},
                {"problem", FormatProblem(problem)},

@@ -1,11 +1,10 @@
 // Matmul by quantised weights on NVIDIA's tensor cores.
 
 #include <algorithm>
-#include <bit>
 
+#include "kernels/matmul/quantized/gpu/decode_recipe.h"
 #include "kernels/matmul/quantized/gpu/qmma.cl.inc"
 #include "kernels/matmul/quantized/gpu/qmma_ptx.cl.inc"
-#include "kernels/matmul/quantized/gpu/weights_recipe.h"
 
 namespace hone::gpu {
 namespace {
@@ -18,13 +17,7 @@ class QMmaMatmul : public RecipeFamily {
 
   absl::Status Supports(const Problem& problem, const DeviceInfo& device) const override {
     if (!device.features.contains(kMma)) return Need(false, "it needs NVIDIA's mma instructions");
-    const Quantized& q = QuantizedOf(problem);
-    const int64_t k = MatmulOf(problem).k;
-    return Need(problem.dtype() != DType::kF32 && k > 0 && k % 16 == 0 &&
-                    (!q.a || k <= kMostExactTerms) &&
-                    (q.groups == 1 || std::has_single_bit<uint64_t>(q.group)),
-                "it needs an A that is not f32, K a multiple of 16 and for integers at most 32768, "
-                "and groups that are a power of two");
+    return NeedDecoding(problem);
   }
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
@@ -81,16 +74,11 @@ class QMmaMatmul : public RecipeFamily {
   Recipe RecipeFor(const Problem& problem, const Config& c,
                    const DeviceInfo& device) const override {
     const DType dtype = problem.dtype();
-    Recipe recipe = QuantizedProduct(problem, device, c, TileOf(c));
-    recipe.Define("BK", c["bk"]).Define("WN", c["wn"]).Define("WARPS_K", c["warps_k"]);
-    recipe.Define("STAGES", c["stages"]).Define("SLICE_GROUPS", GroupsOfSlice(problem, c));
-    recipe.Define("FACTOR_BYTES", SizeOf(dtype));
+    Recipe recipe = DecodingProduct(problem, device, c, TileOf(c));
+    recipe.Define("WN", c["wn"]).Define("WARPS_K", c["warps_k"]);
     if (IsFloat(dtype)) {
       const absl::string_view type = NameOf(dtype);
       recipe.Define("MMA_FORM", absl::StrCat("\"m16n8k16.row.col.f32.", type, ".", type, ".f32\""));
-      recipe.Define("PAIR_TYPE", absl::StrCat("\"", type, "x2\""));
-      recipe.Define("ROUNDERS", dtype == DType::kF16 ? "0x64006400" : "0x43004300");
-      recipe.Define("ONES", dtype == DType::kF16 ? "0x3c003c00" : "0x3f803f80");
     } else {
       const char* type = dtype == DType::kQasymm8 ? "u8" : "s8";
       recipe.Define("MMA_FORM", absl::StrCat("\"m16n8k32.row.col.s32.s8.", type, ".s32\""));
@@ -103,16 +91,10 @@ class QMmaMatmul : public RecipeFamily {
     return {c["bm"], c["wn"] * c["warps_n"], c["bk"], 32 * c["warps_n"] * c["warps_k"]};
   }
 
-  // Whose scales and zeros pass through the ring. Integers need theirs only at the end.
-  static int64_t GroupsOfSlice(const Problem& problem, const Config& c) {
-    const Quantized& q = QuantizedOf(problem);
-    return q.a ? 0 : q.groups == 1 ? 1 : CeilDiv(c["bk"], q.group);
-  }
-
   // The ring, and afterwards eight sums for each item.
   static int64_t PoolBytes(const Problem& problem, const Config& c) {
     const Tiling t = TileOf(c);
-    const int64_t panel = 2 * t.k * QuantizedOf(problem).bits + 48 * GroupsOfSlice(problem, c);
+    const int64_t panel = 2 * t.k * QuantizedOf(problem).bits + 48 * GroupsOfSlice(problem, t.k);
     const int64_t stage = t.m * (t.k * SizeOf(problem.dtype()) + 64) + t.n / kPanelWidth * panel;
     return std::max(c["stages"] * stage, 32 * t.group);
   }

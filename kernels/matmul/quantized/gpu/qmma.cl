@@ -6,12 +6,6 @@
 // codes that they meet in four columns. A warp has all the tile's rows and WN of its columns.
 // WARPS_K warps share each such part, taking its rounds in turn.
 
-#ifdef LOWEST_CODE
-typedef int Sum;
-#else
-typedef float Sum;
-#endif
-
 #define LANE_DEPTH (16 / FACTOR_BYTES)
 #define LANE_WORDS (LANE_DEPTH / CODES_A_WORD)
 #define ROUNDS (BK / LANE_DEPTH / 4)
@@ -80,32 +74,15 @@ INLINE void unpack_round(uint weights[4][4], __local const uchar* panel, const i
     }
   }
 #else
-  __local const uchar* table = panel + WORDS_BYTES + run * SLICE_GROUPS / (4 * ROUNDS) * 48;
-  uint scales[2];
-  vstore2(*(__local const uint2*)(table + four * 8), 0, scales);
-  const uint zeros = HAS_ZEROS ? *(__local const uint*)(table + 32 + four * 4) : 0;
+  __local const uchar* entry = panel + WORDS_BYTES + run * SLICE_GROUPS / (4 * ROUNDS) * 48;
+  const Table table = load_table(entry + four * 8, entry + 32 + four * 4);
   UNROLLED for (int j = 0; j < 4; ++j) {
-#if BITS == 4
-    // A code that is put in the low bits of ROUNDERS is added to 1024 in f16, or to 128 in bf16.
-    const uint less_zero = pick_bytes(zeros + zero_offset * 0x01010101U, ROUNDERS | 0x80008000,
-                                      0x5050 + 0x0101 * j);
-    const uint scale = pick_bytes(scales[j / 2], 0, j % 2 ? 0x3232 : 0x1010);
-    const uint word = pick_bytes(codes[0][j], 0, 0x3120);
     UNROLLED for (int i = 0; i < 4; ++i) {
-      const uint pair = word >> (i % 2 * 8 + i / 2 * 4) & 0x000f000f | ROUNDERS;
-      weights[j][i] = fma_pair(fma_pair(pair, ONES, less_zero), scale, 0x80008000);
+      weights[j][i] = BITS == 4 ? decode_pair(pick_bytes(codes[0][j], 0, 0x3120) >> i / 2 * 4, i % 2,
+                                              2, table, j, zero_offset)
+                                : decode_pair(codes[i / 2 % LANE_WORDS][j], i % 2 * 2, 1, table, j,
+                                              zero_offset);
     }
-#else
-    const float zero = ROUNDER + ((int)(zeros >> 8 * j & 255) + zero_offset);
-    UNROLLED for (int i = 0; i < 4; ++i) {
-      float pair[2];
-      UNROLLED for (int l = 0; l < 2; ++l) {
-        const uint code = pick_bytes(codes[i / 2][j], as_uint(ROUNDER), 0x7650 + i % 2 * 2 + l);
-        pair[l] = (as_float(code) - zero) * unpack(scales, j);
-      }
-      weights[j][i] = pack_word(pair);
-    }
-#endif
   }
 #endif
 }

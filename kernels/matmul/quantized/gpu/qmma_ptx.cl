@@ -1,4 +1,4 @@
-// All the instructions of NVIDIA's that qmma.cl uses. A test puts OpenCL C in their place.
+// The instructions of NVIDIA's that qmma.cl uses. A test puts OpenCL C in their place.
 
 // 16 bytes; zeros, with nothing read, unless `real`.
 INLINE void copy_async(__local uchar* to, __global const void* from, const bool real) {
@@ -8,25 +8,6 @@ INLINE void copy_async(__local uchar* to, __global const void* from, const bool 
 }
 #define COMMIT_COPIES() asm volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
-
-// Each digit of `choice` picks one of the eight bytes.
-INLINE uint pick_bytes(const uint low, const uint high, const uint choice) {
-  uint picked;
-  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(low), "r"(high), "r"(choice));
-  return picked;
-}
-
-#ifdef LOWEST_CODE
-#define SUM_OPERAND "+r"
-#else
-#define SUM_OPERAND "+f"
-
-INLINE uint fma_pair(const uint a, const uint b, const uint c) {
-  uint result;
-  asm("fma.rn." PAIR_TYPE " %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
-  return result;
-}
-#endif
 
 // Each of the last three is two words.
 #define MULTIPLY(sums, upper, lower, x)                                                            \

@@ -40,15 +40,18 @@ Launch Packing(const Matmul& p, const PanelOffsets& at, int64_t group_size) {
 
 }  // namespace
 
+PanelPlaces::PanelPlaces(const Matmul& p)
+    : packs(p.quantized->packing != Quantized::Packing::kPanels && p.k > 0),
+      at(p, packs ? p.quantized->panels : 0),
+      codes(packs ? Memory::kPackedB : InputOf(p.quantized->codes)),
+      scales(packs ? Memory::kPackedB : InputOf(p.quantized->scales)),
+      zeros(packs || !p.quantized->zeros ? scales : InputOf(*p.quantized->zeros)) {}
+
 Recipe QuantizedProduct(const Problem& problem, const DeviceInfo& device, const Config& config,
                         const Tiling& tiling) {
   const Matmul& p = MatmulOf(problem);
   const Quantized& q = *p.quantized;
-  const bool packs = q.packing != Quantized::Packing::kPanels && p.k > 0;
-  const PanelOffsets at(p, packs ? q.panels : 0);
-  const auto place = [&](const Quantized::Table& table) {
-    return packs ? Memory::kPackedB : InputOf(table);
-  };
+  const auto [packs, at, codes, scales, zeros] = PanelPlaces(p);
   const int64_t pack_group = std::min<int64_t>(128, device.max_work_group);
   Recipe recipe = StartProduct(problem, device);
   recipe.Define("BITS", q.bits).Define("HAS_ZEROS", q.zeros.has_value());
@@ -57,13 +60,13 @@ Recipe QuantizedProduct(const Problem& problem, const DeviceInfo& device, const 
     recipe.launches.push_back(Packing(p, at, pack_group));
     recipe.scratch_bytes[Memory::kPackedB] = at.end;
   }
-  const Side b = {.extent = p.n, .along_k = false, .memory = place(q.codes)};
+  const Side b = {.extent = p.n, .along_k = false, .memory = codes};
   AddProduct(problem, device, config, tiling, Side::A(problem), b, recipe);
 
   const Quantization a = q.a.value_or(Quantization());
   std::vector<Argument>& arguments = recipe.launches[packs ? 1 : 0].arguments;
-  arguments.insert(arguments.end(), {{"scale_bytes", place(q.scales)},
-                                     {"zero_bytes", place(q.zeros.value_or(q.scales))},
+  arguments.insert(arguments.end(), {{"scale_bytes", scales},
+                                     {"zero_bytes", zeros},
                                      {"scales_at", at.scales},
                                      {"zeros_at", at.zeros},
                                      {"totals_at", at.totals},

@@ -8,6 +8,15 @@
 
 namespace hone::gpu {
 
+// Where a kernel finds the panels: in the caller's three buffers, or in one that a launch packs.
+struct PanelPlaces {
+  explicit PanelPlaces(const Matmul& p);
+
+  bool packs;
+  PanelOffsets at;
+  Memory codes, scales, zeros;
+};
+
 // A whole recipe but for the source of its kernel, which is
 // matmul(MATMUL_PARAMETERS, WEIGHT_PARAMETERS).
 Recipe QuantizedProduct(const Problem& problem, const DeviceInfo& device, const Config& config,
