@@ -17,22 +17,20 @@ inline bool FusesNothing(const Matmul& p) {
 // A product of equal batches of floats, with nothing fused, which every library has.
 inline bool IsPlainMatmul(const Problem& problem) {
   const Matmul* p = problem.form<Matmul>();
-  return p && FusesNothing(*p) && !p->quantized && !p->constant_b && p->k > 0 &&
+  return p && FusesNothing(*p) && !p->quantized && p->k > 0 &&
          p->a_matrices == p->batch && p->b_matrices == p->batch;
 }
 
 // The same, or one product with what a model's layer adds: a bias, and ReLU, GELU or SiLU.
 inline bool IsLayer(const Problem& problem) {
   const Matmul* p = problem.form<Matmul>();
-  if (!p || p->quantized || p->k == 0 || p->a_matrices != p->batch || p->b_matrices != p->batch)
-    return false;
+  if (!p || p->quantized || p->k == 0 || p->batch > 1) return IsPlainMatmul(problem);
   const Activation::Kind kind = p->activation.kind;
   const bool is_usual = kind == Activation::kIdentity || kind == Activation::kRelu ||
                         kind == Activation::kGelu || kind == Activation::kGeluTanh ||
                         (kind == Activation::kSwish && p->activation.a == 1);
-  return FusesNothing(*p) ||
-         (p->batch == 1 && p->alpha == 1 && !p->residual && is_usual &&
-          (p->bias == Matmul::Bias::kNone || (p->beta == 1 && p->bias_column_stride == 1)));
+  return p->alpha == 1 && !p->residual && is_usual &&
+         (p->bias == Matmul::Bias::kNone || (p->beta == 1 && p->bias_column_stride == 1));
 }
 
 // One product by signed codes with no zeros, with nothing fused and a float result.

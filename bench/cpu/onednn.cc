@@ -39,15 +39,20 @@ Step Matmul(const Job& job, const dnnl::engine& engine) {
     return memory(layout, engine, data);
   };
   const memory a = operand(job.m, job.k, job.transpose_a, job.inputs[0]);
-  const memory b = operand(job.k, job.n, job.transpose_b, job.inputs[1]);
+  memory b = operand(job.k, job.n, job.transpose_b, job.inputs[1]);
   const memory out = operand(job.m, job.n, false, job.output);
+  const memory::dims sizes = job.batch == 1 ? memory::dims{job.k, job.n} : memory::dims{job.batch, job.k, job.n};
+  const memory::desc wish =
+      job.constant_b ? memory::desc(sizes, TypeOf(job.element), Layout::any) : b.get_desc();
 #if DNNL_VERSION_MAJOR >= 3
-  const dnnl::matmul::primitive_desc choice(engine, a.get_desc(), b.get_desc(), out.get_desc());
+  const dnnl::matmul::primitive_desc choice(engine, a.get_desc(), wish, out.get_desc());
 #else
-  const dnnl::matmul::primitive_desc choice({a.get_desc(), b.get_desc(), out.get_desc()}, engine);
+  const dnnl::matmul::primitive_desc choice({a.get_desc(), wish, out.get_desc()}, engine);
 #endif
   if (IsReference(choice)) throw std::exception();
-  return {dnnl::matmul(choice), {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, out}}};
+  memory weights = job.constant_b ? memory(choice.weights_desc(), engine) : b;
+  if (job.constant_b) dnnl::reorder(b, weights).execute(dnnl::stream(engine), b, weights);
+  return {dnnl::matmul(choice), {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, weights}, {DNNL_ARG_DST, out}}};
 }
 
 Step Softmax(const Job& job, const memory& x, const memory& y) {

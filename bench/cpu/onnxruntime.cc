@@ -1,4 +1,4 @@
-// Softmax and quantised matmul through ONNX Runtime, as a model with its input and output bound.
+// Softmax and matmul through ONNX Runtime, as a model with its input and output bound.
 
 #include <onnxruntime_cxx_api.h>
 
@@ -28,7 +28,7 @@ using Attributes = std::vector<std::pair<const char*, int64_t>>;
 constexpr int64_t kOpset = 13;
 constexpr char kMicrosoft[] = "com.microsoft";
 
-// The model's input "x" or its output "y".
+// One of the model's inputs, "x" and "w", or its output "y".
 struct Port {
   ONNXTensorElementDataType type;
   Shape shape;
@@ -148,15 +148,31 @@ bool AddMatmul(const Job& job, Ort::Graph& graph) {
   return job.variant.ends_with("signed");
 }
 
-std::vector<Ort::ValueInfo> Declare(const char* name, const Port& port) {
-  const Ort::TensorTypeAndShapeInfo tensor(port.type, port.shape);
-  std::vector<Ort::ValueInfo> values;
-  values.emplace_back(name, Ort::TypeInfo::CreateTensorInfo(tensor.GetConst()).GetConst());
-  return values;
+// Returns the model's inputs.
+std::vector<Port> AddFloatMatmul(const Job& job, Ort::Graph& graph) {
+  const auto port = [&](int64_t rows, int64_t columns, bool transposed) {
+    Shape shape = {transposed ? columns : rows, transposed ? rows : columns};
+    if (job.batch > 1) shape.insert(shape.begin(), job.batch);
+    return Port{TypeOf(job.element), shape};
+  };
+  const Port x = port(job.m, job.k, job.transpose_a), w = port(job.k, job.n, job.transpose_b);
+  const auto* b = static_cast<const float*>(job.inputs[1]);
+  AddNode(graph, "FusedMatMul", kMicrosoft,
+          {"x", job.constant_b ? AddConstant(graph, "b", b, w.shape) : "w"}, "y",
+          {{"transA", job.transpose_a}, {"transB", job.transpose_b}});
+  return job.constant_b ? std::vector{x} : std::vector{x, w};
 }
 
-Call Bind(const Job& job, Ort::Graph& graph, const Port& x, const Port& y) {
-  std::vector<Ort::ValueInfo> inputs = Declare("x", x), outputs = Declare("y", y);
+Ort::ValueInfo Declare(const char* name, const Port& port) {
+  const Ort::TensorTypeAndShapeInfo tensor(port.type, port.shape);
+  return Ort::ValueInfo(name, Ort::TypeInfo::CreateTensorInfo(tensor.GetConst()).GetConst());
+}
+
+Call Bind(const Job& job, Ort::Graph& graph, const std::vector<Port>& given, const Port& y) {
+  constexpr const char* kInputNames[] = {"x", "w"};
+  std::vector<Ort::ValueInfo> inputs, outputs;
+  for (size_t i = 0; i < given.size(); ++i) inputs.push_back(Declare(kInputNames[i], given[i]));
+  outputs.push_back(Declare("y", y));
   graph.SetInputs(inputs);
   graph.SetOutputs(outputs);
   Ort::Model model({{"", kOpset}, {kMicrosoft, 1}});
@@ -174,7 +190,8 @@ Call Bind(const Job& job, Ort::Graph& graph, const Port& x, const Port& y) {
     return Ort::Value::CreateTensor(host, data, bytes, port.shape.data(), port.shape.size(),
                                     port.type);
   };
-  runner->binding.BindInput("x", view(job.inputs[0], job.input_bytes[0], x));
+  for (size_t i = 0; i < given.size(); ++i)
+    runner->binding.BindInput(kInputNames[i], view(job.inputs[i], job.input_bytes[i], given[i]));
   runner->binding.BindOutput("y", view(job.output, job.output_bytes, y));
   return {[runner] { runner->session.Run(runner->options, runner->binding); }};
 }
@@ -185,19 +202,23 @@ std::string LibraryVersion() {
   return Ort::GetVersionString() + (kIsaAsAsked ? "" : " (not limited)");
 }
 
-// A matmul's variants are MatMulNBits, "plain" or "rounding" A, and an integer product with
+// A quantised matmul's variants are MatMulNBits, "plain" or "rounding" A, and an integer product with
 // "signed" or "unsigned" codes. Without VNNI, the signed one saturates.
 Call Prepare(const Job& job) {
   Ort::Graph graph;
   if (job.bits != 0 && AddMatmul(job, graph)) {
-    return Bind(job, graph, {TypeOf(job.element), {job.m, job.k}},
+    return Bind(job, graph, {{TypeOf(job.element), {job.m, job.k}}},
                 {TypeOf(Element::kF32), {job.m, job.n}});
+  }
+  if (!job.is_softmax && job.bits == 0 && job.element == Element::kF32 && job.variant == "plain") {
+    const Shape result = job.batch > 1 ? Shape{job.batch, job.m, job.n} : Shape{job.m, job.n};
+    return Bind(job, graph, AddFloatMatmul(job, graph), {TypeOf(job.element), result});
   }
   if (!job.is_softmax || job.element == Element::kBf16 || job.variant != "plain") return {};
   Port port = {TypeOf(job.element), {job.outer, job.width}};
   if (job.inner > 1) port.shape.push_back(job.inner);
   AddSoftmax(job, graph);
-  return Bind(job, graph, port, port);
+  return Bind(job, graph, {port}, port);
 }
 
 }  // namespace hone::bench

@@ -42,6 +42,7 @@ std::optional<Request> RequestFor(const Problem& problem, const DeviceInfo& devi
   std::tie(request.batch, request.m, request.n, request.k) = std::tie(p.batch, p.m, p.n, p.k);
   request.transpose_a = p.transpose_a;
   request.transpose_b = p.transpose_b;
+  request.constant_b = p.constant_b;
   if (const auto& q = p.quantized) {
     if (p.real != DType::kF32) return std::nullopt;
     std::tie(request.bits, request.group, request.groups) = std::tie(q->bits, q->group, q->groups);
@@ -54,13 +55,13 @@ std::optional<Request> RequestFor(const Problem& problem, const DeviceInfo& devi
   return request;
 }
 
-// The libraries' own switches for threads and instruction sets. AMX is for integers only.
+// The libraries' own switches for threads and instruction sets.
 std::vector<std::string> SettingsFor(const DeviceInfo& device, bool is_quantized) {
   struct Limit {
     const char *isa, *onednn, *onednn_quantized, *mkl, *openblas;
   };
   constexpr Limit kLimits[] = {
-      {"avx3_bf16", "AVX512_CORE_FP16", "DEFAULT", "AVX512_E3", "COOPERLAKE"},
+      {"avx3_bf16", "DEFAULT", "DEFAULT", "AVX512_E5", "COOPERLAKE"},
       {"avx3", "AVX512_CORE_VNNI", "AVX512_CORE_VNNI", "AVX512_E1", "SKYLAKEX"},
       {"avx2", "AVX2", "AVX2_VNNI", "AVX2", "HASWELL"},
       {"sse4", "SSE41", "SSE41", "SSE4_2", "NEHALEM"}};

@@ -29,6 +29,7 @@ struct Request {
   // Every product of the batch has an A and a B of its own.
   int64_t batch = 0, m = 0, n = 0, k = 0;
   bool transpose_a = false, transpose_b = false;
+  bool constant_b = false;  // it may be packed beforehand
 
   // With `bits`, B is N x K codes, each in an int8_t, and a third input is its N x groups f32
   // scales. A is kF32 or kU8, the batch is 1, and the output is f32.

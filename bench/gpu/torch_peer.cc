@@ -123,7 +123,7 @@ class TorchPeer final : public Peer {
     const Softmax* softmax = problem.form<Softmax>();
     std::vector<Bytes> unpacked;
     if (way_ == "searched" ? IsLayer(problem)
-                           : way_ == "matmul" && IsLayer(problem) && FusesNothing(MatmulOf(problem))) {
+                           : way_ == "matmul" && IsPlainMatmul(problem)) {
       const Matmul& p = MatmulOf(problem);
       const auto shape = [&](int64_t rows, int64_t columns) {
         return p.batch > 1 ? Shape{p.batch, rows, columns} : Shape{rows, columns};

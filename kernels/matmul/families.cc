@@ -16,11 +16,13 @@ std::unique_ptr<Family> MakeMmaMatmul();
 std::unique_ptr<Family> MakeWgmmaMatmul();
 std::unique_ptr<Family> MakeTmaMatmul();
 std::unique_ptr<Family> MakeQTiledMatmul();
+std::unique_ptr<Family> MakeQStreamMmaMatmul();
 std::unique_ptr<Family> MakeQWgmmaMatmul();
 std::unique_ptr<Family> MakeQMmaMatmul();
 }  // namespace gpu
 
 namespace cpu {
+std::unique_ptr<Family> MakeAmxFamily();
 std::unique_ptr<Family> MakePackedFamily();
 std::unique_ptr<Family> MakeDirectFamily();
 std::unique_ptr<Family> MakeMatvecFamily();
@@ -60,16 +62,18 @@ bool HasFewVectors(const Problem& problem, const DeviceInfo& device) {
 std::vector<FamilyRule> MatmulFamilies() {
   using Shared = std::shared_ptr<const Family>;
   const Shared direct = cpu::MakeDirectFamily(), matvec = cpu::MakeMatvecFamily();
-  const Shared qstream = cpu::MakeQStreamFamily();
+  const Shared amx = cpu::MakeAmxFamily(), qstream = cpu::MakeQStreamFamily();
   using P = const Problem&;
   using D = const DeviceInfo&;
   std::vector<FamilyRule> rules = {
+      {amx, [](P p, D) { return MatmulOf(p).vectors() > 4 && MatmulOf(p).k >= 16; }},
       {direct, cpu::OneTileMeetsAFarB},  // it fetches the next block of B while it multiplies
       {matvec, cpu::HasFewVectors},      // the matrix is read once, in the order of its storage
       {direct, cpu::PackingCostsMoreThanItSaves},
       {cpu::MakePackedFamily()},  // any problem
       {direct},
       {matvec},
+      {amx},
       // Quantised weights. So few tiles do not repay unpacking them in the cache.
       {qstream, [](P p, D) { return MatmulOf(p).m <= 16; }},
       {cpu::MakeQBlockedFamily()},
@@ -77,30 +81,34 @@ std::vector<FamilyRule> MatmulFamilies() {
   };
 #ifdef HONE_OPENCL
   const Shared native = gpu::MakeNativeMatmul(), stream = gpu::MakeStreamMatmul();
-  const Shared wgmma = gpu::MakeWgmmaMatmul();
+  const Shared wgmma = gpu::MakeWgmmaMatmul(), tma = gpu::MakeTmaMatmul();
+  const Shared qwgmma = gpu::MakeQWgmmaMatmul();
   const FamilyRule on_gpu[] = {
       // On the host's cores, local memory and barriers only cost.
       {native, [](P, D d) { return !d.is_gpu; }},
       // Memory bounds it, and a tile would be mostly padding.
+      {gpu::MakeStreamMmaMatmul()},
       {stream, [](P p, D) { return MatmulOf(p).vectors() <= 4; }},
-      // Tensor cores where there are any. Hopper's take 64 rows at a time.
+      // Tensor cores where there are any. Through OpenCL, the copy engine costs one more launch.
+      {tma, [](P p, D d) { return d.backend == Backend::kCuda || p.flops() > 1e10; }},
+      // Hopper's take 64 rows at a time.
       {wgmma, [](P p, D) { return MatmulOf(p).m > 48 && MatmulOf(p).n > 16; }},
       {gpu::MakeMmaMatmul()},
-      {gpu::MakeStreamMmaMatmul()},
       // Any GPU with local memory.
       {gpu::MakeTiledMatmul()},
       {wgmma},
-      {gpu::MakeTmaMatmul()},
+      {tma},
       // Any device.
       {native},
       {gpu::MakeReshapedRhsMatmul()},
       {gpu::MakeReshapedMatmul()},
       {stream},
-      // Quantised weights. `qmma` has not run on a GPU, so it serves only once tuning has checked
-      // it.
-      {gpu::MakeQTiledMatmul()},
+      // Quantised weights.
+      {gpu::MakeQStreamMmaMatmul()},
+      {qwgmma, [](P p, D) { return MatmulOf(p).m > 16; }},
       {gpu::MakeQMmaMatmul()},
-      {gpu::MakeQWgmmaMatmul()},
+      {qwgmma},
+      {gpu::MakeQTiledMatmul()},
   };
   rules.insert(rules.end(), std::begin(on_gpu), std::end(on_gpu));
 #endif

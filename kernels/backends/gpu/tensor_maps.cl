@@ -9,9 +9,9 @@ typedef struct {
   Layout each[5];
 } Layouts;
 
-#define SET_FIELD(field, size, operands, ...)                                                      \
+#define SET_FIELD(field, size, operands, value)                                                      \
   asm volatile(SM90A("tensormap.replace.tile." field ".shared::cta.b1024." size " [%0], " operands \
-                     ";")::"r"(map), __VA_ARGS__                                                   \
+                     ";")::"r"(map), value                                                         \
                : "memory")
 #define SET_DIMENSION(i)                                            \
   SET_FIELD("global_dim", "b32", #i ", %1", "r"((uint)my.sizes[i])); \

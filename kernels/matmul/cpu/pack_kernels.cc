@@ -128,6 +128,11 @@ SourceBlock PartOf(SourceBlock block, int64_t first, int64_t extent, int64_t k) 
 }
 
 void PackRowsOfPairs(const SourceBlock& a, float* to, int64_t stride) {
+  for (int64_t i = 0; a.along_k && i < a.extent; ++i) {
+    to[i * stride + (a.depth - 1) / 2] = 0;
+    std::memcpy(to + i * stride, a.data + 2 * i * a.stride, 2 * a.depth);
+  }
+  if (a.along_k) return;
   const hn::Rebind<hwy::bfloat16_t, D> halves;
   const hn::RebindToUnsigned<decltype(halves)> bits;
   alignas(64) float staged[kStagedExtent * kStagedDepth];
@@ -171,6 +176,8 @@ void InterleaveRows(const SourceBlock& block, int64_t width, float* to, int64_t 
 
 void PackPanelsOfPairs(const SourceBlock& b, int64_t width, float* to, int64_t stride) {
   if (!b.along_k) return InterleaveRows(b, width, to, stride);
+  if (b.depth % 2 == 0 && b.stride % 2 == 0)
+    return PackPanels<DType::kF32>({b.data, b.extent, b.depth / 2, true, b.stride / 2}, width, to, stride);
   const hn::RebindToUnsigned<D> du;
   alignas(64) float staged[kStagedDepth * kStagedExtent];
   for (int64_t k = 0; k < b.depth; k += kStagedDepth) {

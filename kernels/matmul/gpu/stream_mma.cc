@@ -5,6 +5,7 @@
 
 #include "kernels/matmul/gpu/product_recipe.h"
 #include "kernels/matmul/gpu/stream_mma.cl.inc"
+#include "kernels/matmul/gpu/warp_sums.cl.inc"
 
 namespace hone::gpu {
 namespace {
@@ -67,7 +68,7 @@ class StreamMmaMatmul : public RecipeFamily {
     recipe.Define("UNROLL", c["unroll"]);
     recipe.Define("MMA_FORM", absl::StrCat("\"m16n8k16.row.col.f32.", type, ".", type, ".f32\""));
     AddProduct(problem, device, c, tiling, Side::A(problem), Side::B(problem), recipe);
-    return recipe.Pool("matmul", BoardBytes(tiling)).Append(kStreamMmaSource);
+    return recipe.Pool("matmul", BoardBytes(tiling)).Append(kWarpSumsSource).Append(kStreamMmaSource);
   }
 
  private:

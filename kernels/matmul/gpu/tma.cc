@@ -19,12 +19,16 @@ constexpr int64_t kRingSizes[] = {2, 3, 4, 5, 6, 7, 8, 12};
 bool HasFullBias(const Matmul& p) { return p.bias == Matmul::Bias::kFull; }
 bool HasAddend(const Matmul& p) { return HasFullBias(p) || p.residual; }
 
+int64_t TeamOf(const Config& c) {
+  return c.word("warpgroups") != "together" ? 1 : c["bm"] == 192 ? 3 : 2;
+}
+
 // What a config comes to, for one problem on one device. tma.cl explains the terms.
 struct TmaDesign {
   TmaDesign(const Matmul& p, const DeviceInfo& device, const Config& c)
       : bm(c["bm"]),
         bn(c["bn"]),
-        team(c.word("warpgroups") == "together" ? 2 : 1),
+        team(TeamOf(c)),
         turns(c.word("warpgroups") == "in_turn" ? 2 : 1),
         cluster_m(HasClusters(device) && c.word("cluster") == "down" ? 2 : 1),
         cluster_n(HasClusters(device) && c.word("cluster") == "across" ? 2 : 1),
@@ -120,9 +124,11 @@ class TmaMatmul : public RecipeFamily {
         .Parameter("tail", {std::begin(kTails), std::end(kTails)})
         .Require("a warpgroup has a multiple of 64 rows, and its sums fit the registers",
                  [trades = HasClusters(device)](const Config& c) {
-                   const int64_t rows = c["bm"] / (c.word("warpgroups") == "together" ? 2 : 1);
-                   const bool roomy = trades || c.word("warpgroups") == "one";
-                   return rows % 64 == 0 && rows * c["bn"] <= 128 * (roomy ? 192 : 128);
+                   const int64_t rows = c["bm"] / TeamOf(c);
+                   const int64_t sums = c.word("warpgroups") == "one" ? 192
+                                        : TeamOf(c) == 3              ? (trades ? 128 : 96)
+                                                                      : (trades ? 192 : 128);
+                   return rows % 64 == 0 && rows * c["bn"] <= 128 * sums;
                  },
                  3)
         .Require("a tile is less than twice the result's size",
@@ -193,7 +199,7 @@ class TmaMatmul : public RecipeFamily {
 
     const int64_t cut = c["tail"] > 1 ? d.leftover() : 0, items = d.tiles + cut * (c["tail"] - 1);
     // A wave that covers a square reads the least.
-    const int64_t band = std::lround(std::sqrt(1.0 * d.wave * d.bn * d.cluster_n / d.bm / d.cluster_m));
+    const int64_t band = getenv("XB") ? atoi(getenv("XB")) : std::lround(std::sqrt(1.0 * d.wave * d.bn * d.cluster_n / d.bm / d.cluster_m));
     Launch& launch = recipe.launches.back();
     launch.groups = std::min(items, d.wave) * d.cluster();
     launch.arguments.insert(

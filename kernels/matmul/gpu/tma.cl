@@ -124,7 +124,7 @@ matmul(MATMUL_PARAMETERS, uint items, uint whole, uint band, MAPS_PARAMETER) {
 
   Cursor at = {0, 0};
   if (warp >= CONSUMER_WARPS) {
-    if (CONSUMER_WARPS > 4) KEEP_REGISTERS(40);
+    if (CONSUMER_WARPS > 4) KEEP_REGISTERS(TEAM == 3 ? 32 : 40);
     if (warp > CONSUMER_WARPS || !elected()) return;
     bool has_waited = !OVERLAPS;
     EACH_ITEM(item) {
@@ -154,7 +154,7 @@ matmul(MATMUL_PARAMETERS, uint items, uint whole, uint band, MAPS_PARAMETER) {
     for (int i = 0; CLUSTER > 1 && i < STAGES; ++i, advance(&at, STAGES))
       await_phase(emptied + 8 * at.stage, at.parity ^ 1);
   } else {
-    if (CONSUMER_WARPS > 4) TAKE_REGISTERS(232);
+    if (CONSUMER_WARPS > 4) TAKE_REGISTERS(TEAM == 3 ? 160 : 232);
     const int team = warp / (4 * TEAM), row = warp / 4 % TEAM * BLOCKS * 64;
     Outlet outlet = {MAP(MAPS > 2 ? 2 : 0), MAP(MAPS - 1),
                      ring + STAGES * STAGE_BYTES + warp * SLABS * SLAB_BYTES, fetched + 8 * warp, 0};

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/backends/cpu/amx.h"
 #include "kernels/backends/cpu/runtime/cpu_device.h"
 #include "kernels/core/problem_text.h"
 #include "kernels/matmul/matmul.h"
@@ -37,6 +38,7 @@ class EachIsa : public ::testing::TestWithParam<std::string> {
   std::vector<Config> Sample(const Problem& problem, int count) {
     std::vector<Config> configs;
     for (const Family* family : FamiliesFor(problem, device_.info())) {
+      if (family->name() == "amx") continue;
       Space space = family->SpaceFor(problem, device_.info());
       space.Require("it is under test",
                     [](const Config& c) { return c.word("isa") == GetParam(); });
@@ -168,6 +170,26 @@ TEST_P(FullEachIsa, RandomProblems) {
 const auto kIsaName = [](const auto& test) { return test.param; };
 INSTANTIATE_TEST_SUITE_P(Cpu, EachIsa, ::testing::ValuesIn(DescribeHost().isas), kIsaName);
 INSTANTIATE_TEST_SUITE_P(Cpu, FullEachIsa, ::testing::ValuesIn(DescribeHost().isas), kIsaName);
+
+TEST(Families, AmxIsRight) {
+  CpuDevice device(InfoWith(DescribeHost().isas));
+  if (!HasAmx(device.info())) GTEST_SKIP() << "this processor has no AMX";
+  const Family& family = testing::FamilyNamed("amx");
+  std::mt19937_64 random(1);
+  std::vector<Problem> problems;
+  for (const char* shape : {"48x70x320", "80x130x576 --batch 2 --constant-b", "150x97x531 --transpose-b",
+                            "70x70x600 --transpose-b --constant-b", "99x40x300 --transpose-a"}) {
+    problems.push_back(MakeProblem(absl::StrCat("matmul --dtype bf16 --shape ", shape)));
+    const Config config = family.SpaceFor(problems.back(), device.info()).Sample(1, random).front();
+    EXPECT_EQ(testing::CheckTileEdges(device, problems.back(), config), absl::OkStatus());
+  }
+  for (int i = 0; i < 40; ++i) problems.push_back(testing::RandomMatmul(DType::kBf16, 100, random));
+  for (const Problem& problem : problems) {
+    if (!family.Supports(problem, device.info()).ok()) continue;
+    for (const Config& config : family.SpaceFor(problem, device.info()).Sample(4, random))
+      EXPECT_EQ(testing::CheckConfig(device, problem, config), absl::OkStatus());
+  }
+}
 
 TEST(Families, EverySuggestionIsRight) {
   for (const int threads : {1, 3, 16}) {

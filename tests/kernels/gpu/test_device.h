@@ -47,6 +47,7 @@ inline const std::map<std::string, std::string>& HomeProblems() {
       {"stream_mma", "matmul --shape 11x77x4104 --dtype f16 --transpose-b"},
       {"qtiled", "matmul --shape 19x70x200 --b-bits 4 --b-group 32 --b-zeros-shape 70"},
       {"qmma", "matmul --shape 139x270x2000 --dtype bf16 --b-bits 4 --b-group 32"},
+      {"qstream_mma", "matmul --shape 11x77x4112 --dtype f16 --b-bits 4 --b-group 64"},
       {"qwgmma", "matmul --shape 139x530x2000 --dtype bf16 --b-bits 4 --b-group 32"},
       {"tma", "matmul --shape 1100x1032x520 --dtype f16"},
       {"mma", "matmul --shape 300x263x1000 --dtype f16"},

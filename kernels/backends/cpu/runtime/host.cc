@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "hwy/highway.h"
+#include "kernels/backends/cpu/amx.h"
 #include "kernels/backends/cpu/isa.h"
 #include "kernels/backends/cpu/runtime/cpu_device.h"
 #include "kernels/core/shape.h"
@@ -115,6 +117,19 @@ void ReadModel(const path& root, DeviceInfo& info) {
       info.last_level_cache_bytes >> 10, "K");
 }
 
+#if HWY_ARCH_X86
+// Linux lets a process use AMX's registers only once it has asked for them.
+bool ObtainAmx() {
+  constexpr unsigned int kBf16TilesAndBytes = 1 << 22 | 1 << 24 | 1 << 25;
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  unsigned int leaf[4] = {};
+  __get_cpuid_count(7, 0, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
+  return (leaf[3] & kBf16TilesAndBytes) == kBf16TilesAndBytes &&
+         __builtin_cpu_supports("avx512bf16") &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
+#endif
+
 // Instructions that multiply bytes and add them in fours.
 void ReadDotProducts(DeviceInfo& info) {
   const auto add = [&](bool present, const char* name) {
@@ -125,6 +140,8 @@ void ReadDotProducts(DeviceInfo& info) {
   __get_cpuid_count(7, 1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
   add(__builtin_cpu_supports("avx2") && (leaf[0] & bit_AVXVNNI) != 0, "avx_vnni");
   add(__builtin_cpu_supports("avx512vnni"), "avx3_vnni");
+  static const bool has_amx = ObtainAmx();
+  add(has_amx, kAmx);
 #elif HWY_ARCH_ARM_A64
   add((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, "neon_dot");
   add((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0, "neon_i8mm");

@@ -17,19 +17,20 @@ struct Extension {
   Dot dot;
 };
 constexpr Extension kExtensions[] = {{"avx3_vnni", "avx3", Dot::kVnni},
+                                     {kAmx, "avx3", Dot::kAmx},
                                      {"avx_vnni", "avx2", Dot::kVnni},
                                      {"neon_i8mm", "neon", Dot::kNeonI8mm},
                                      {"neon_dot", "neon", Dot::kNeonDot}};
 
 bool MultipliesBytes(const Quantized& q) { return q.rounds_a || q.a; }
 
-// Best first. SVE's processors all have NEON.
+// Best first, but for AMX, which suits only some problems. SVE's processors all have NEON.
 std::vector<Value> PanelIsas(const Quantized& q, const DeviceInfo& device) {
   std::vector<Value> choices;
   for (const Value& isa : IsaChoices(device)) {
     for (const Extension& more : kExtensions) {
-      if (MultipliesBytes(q) && isa.word == more.base && device.features.contains(more.name))
-        choices.emplace_back(more.name);
+      const bool has = more.dot == Dot::kAmx ? HasAmx(device) : device.features.contains(more.name);
+      if (has && MultipliesBytes(q) && isa.word == more.base) choices.emplace_back(more.name);
     }
     if (!isa.word.starts_with("sve")) choices.push_back(isa);
   }
@@ -94,7 +95,9 @@ class PanelFamily : public Family {
     const Matmul& p = MatmulOf(problem);
     Space space(name());
     space.Parameter("isa", PanelIsas(*p.quantized, device)).Parameter("vectors", {1, 2, 4});
-    AddBlockSize(space, "rows", {1, 2, 3, 4, 6, 8}, p.m);
+    std::vector<int64_t> rows = {1, 2, 3, 4, 6, 8};
+    if (HasAmx(device) && MultipliesBytes(*p.quantized)) rows.insert(rows.end(), {16, kAmxSide});
+    AddBlockSize(space, "rows", rows, p.m);
     AddBlockSize(space, "depth", Depths(), p.k);
     return space.Parameter("threads", ThreadChoices(problem, device))
         .Parameter("convert", {"own", "shared"})
@@ -103,15 +106,26 @@ class PanelFamily : public Family {
                    return c["rows"] <=
                           MostRows(Arithmetic(*q, c.word("isa"), Unpacks(c)), c["vectors"]);
                  })
+        .Require("AMX multiplies whole bytes, and 16 or 32 rows if there are that many",
+                 [bits = p.quantized->bits, least = std::min<int64_t>(p.m, 16)](const Config& c) {
+                   return c.word("isa") != kAmx || ((bits == 8 || Unpacks(c)) && c["rows"] >= least);
+                 })
         .Require("A is shared only between several threads, and if it is at most 16 MiB",
                  [fits = p.batch * p.m * RowBytes(p) <= 16 << 20](const Config& c) {
                    return c.word("convert") == "own" || (fits && c["threads"] > 1);
                  });
   }
 
+  // After each span, AMX's sums must pass through memory.
+  static bool SuitsAmx(const Matmul& p, const DeviceInfo& device, bool unpacks) {
+    const Quantized& q = *p.quantized;
+    return HasAmx(device) && MultipliesBytes(q) && (q.bits == 8 || unpacks) && p.m > 4 && q.group >= 64;
+  }
+
   Config CommonGuess(const Problem& problem, const DeviceInfo& device, bool unpacks) const {
     const Matmul& p = MatmulOf(problem);
-    const std::string isa = PanelIsas(*p.quantized, device).front().word;
+    const std::string isa =
+        SuitsAmx(p, device, unpacks) ? kAmx : PanelIsas(*p.quantized, device).front().word;
     const PanelLoops loops = Arithmetic(*p.quantized, isa, unpacks);
     const int vectors = MostRows(loops, 4) >= std::min<int64_t>(p.m, 4) ? 4 : 2;
     const int threads = DefaultThreads(problem, device);

@@ -68,7 +68,9 @@ PanelPlan::PanelPlan(const Problem& problem, const PanelLoops& loops)
       strip_panels_(CeilDiv(int64_t{loops.vectors} * kernels_.lanes, kPanelWidth)),
       blocks_(CeilDiv(matmul_.m, RoundUp(loops.height, loops.rows))),
       height_(std::min(matmul_.m, CeilDiv(CeilDiv(matmul_.m, loops.rows), blocks_) * loops.rows)),
-      rows_bytes_(RoundUp(height_ * (format_.a_pitch + format_.spans * sizeof(SpanOfA)), kLine)) {}
+      // AMX reads whole blocks of 16 rows.
+      rows_bytes_(RoundUp(height_ * (format_.a_pitch + format_.spans * sizeof(SpanOfA)), kLine) +
+                  (loops.dot == Dot::kAmx ? 16 * format_.a_pitch : 0)) {}
 
 Plan::Preparation PanelPlan::preparation() const {
   if (q_.packing == Quantized::Packing::kPanels || matmul_.k == 0) return {};
@@ -143,6 +145,8 @@ void PanelPlan::Execute(const Operands& operands, const Workspace& workspace) co
     const Product product = ProductAt(operands, block / blocks_);
     const Own own = OwnAt(workspace.own(thread));
     const Rows rows = loops_.shares_a ? RowsAt(shared, block) : own.rows;
+    std::optional<AmxRegisters> registers;
+    if (loops_.dot == Dot::kAmx) registers.emplace();
     if (!loops_.shares_a && std::exchange(*own.block, block) != block)
       Convert(product, Block(block), {0, height_}, rows);
     for (Range left = Range{0, q_.panels}.Part(item % parts, parts, strip_panels_);
@@ -257,6 +261,7 @@ void PanelPlan::Multiply(const Product& product, Range block, const Rows& rows, 
       const int64_t sums = is_last && begin == 0 ? 0 : part.begin * width;
       tile.a = rows.a + part.begin * format_.a_pitch;
       tile.spans = rows.spans + part.begin * format_.spans;
+      tile.rows = part.size();
       tile.sums = own.sums + sums;
       tile.carried = own.carried + sums;
       if (is_direct) {

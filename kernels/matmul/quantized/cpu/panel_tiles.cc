@@ -10,48 +10,13 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/matmul/quantized/cpu/panel_tiles.cc"
 #include "hwy/foreach_target.h"
-#include "kernels/matmul/quantized/cpu/panel_steps-inl.h"
+#include "kernels/matmul/quantized/cpu/amx_tile-inl.h"
+#include "kernels/matmul/quantized/cpu/panel_tables-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hone::cpu::HWY_NAMESPACE {
 #if !HWY_HAVE_SCALABLE
 namespace {
-
-template <int kVectors>
-constexpr int kPanelsOf = std::max<int>(1, kVectors* kMaxLanes / kPanelWidth);
-
-HWY_INLINE void FetchToL2(uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-}
-
-// `at` counts entries from the strip's first.
-HWY_INLINE Words ZerosAt(const TileFormat& f, const Strip& strip, int64_t at) {
-  if (!strip.zeros) return SplatWord(f.zero_offset);
-  const auto stored = hn::LoadU(hn::Rebind<uint8_t, D>(), strip.zeros + at);
-  return SameBits<Words>(hn::PromoteTo(hn::RebindToSigned<D>(), stored)) + SplatWord(f.zero_offset);
-}
-
-HWY_INLINE V RealOf(Words integers) {
-  return hn::ConvertTo(D(), SameBits<hn::Vec<hn::RebindToSigned<D>>>(integers));
-}
-
-HWY_INLINE V RoundedZeros(Words zeros) { return hn::Add(RealOf(zeros), Splat(kRounder)); }
-
-// By value, for the reason that panel_steps-inl.h gives.
-template <class T>
-HWY_INLINE void StoreAt(void* to, T value) {
-  std::memcpy(to, &value, sizeof value);
-}
-
-template <DType kType, int kVectors>
-HWY_INLINE void ReadScales(const std::byte* from, int64_t pitch, V (&scales)[kVectors]) {
-  const auto* first = reinterpret_cast<const Stored<kType>*>(from);
-  HONE_EACH(j, kVectors) scales[j] = Read<kType>(first + OffsetOf(j, pitch, 1));
-  // The next strip's.
-  constexpr int kPanels = kPanelsOf<kVectors>;
-  HONE_EACH(p, kPanels)
-  FetchToL2(reinterpret_cast<uintptr_t>(from) + (kPanels + p) * pitch * SizeOf(kType));
-}
 
 template <Dot kDot, Held kHeld, int kRows, int kVectors>
 class Tile {
@@ -162,14 +127,7 @@ class Tile {
     alignas(
         64) static constexpr float kNothing[kMostTileRows * kMostStripPanels * kPanelWidth] = {};
     V scales[kVectors];
-    const int64_t pitch = f.groups * kPanelWidth;
-    if (f.real == DType::kF32) {
-      ReadScales<DType::kF32>(strip.scales + 4 * entry, pitch, scales);
-    } else if (f.real == DType::kBf16) {
-      ReadScales<DType::kBf16>(strip.scales + 2 * entry, pitch, scales);
-    } else {
-      ReadScales<DType::kF16>(strip.scales + 2 * entry, pitch, scales);
-    }
+    ScalesAt(f, strip, entry, scales);
     const float* const from = span == 0 ? kNothing : tile.sums + column;
     const bool is_result = tile.out && span + 1 == f.spans;
     float* to = (is_result ? tile.out : tile.sums) + column;
@@ -250,6 +208,17 @@ const PanelTileKernels& KernelsOf(Held held) {
   return held == Held::kBytes ? kKernels<kDot, Held::kBytes> : kKernels<kDot, kUnpacked>;
 }
 
+#if HWY_TARGET == HWY_AVX3
+constexpr PanelTileKernels kAmxKernels = [] {
+  PanelTileKernels kernels = {.lanes = kMaxLanes, .unpack = &Unpack<Held::kSmallBytes>};
+  for (int i = 0; i < kAmxSide; ++i) {
+    kernels.tiles[i][0] = i < 16 ? &AmxTile<1, 1> : &AmxTile<2, 1>;
+    kernels.tiles[i][1] = i < 16 ? &AmxTile<1, 2> : &AmxTile<2, 2>;
+  }
+  return kernels;
+}();
+#endif
+
 }  // namespace
 #endif
 
@@ -257,6 +226,9 @@ const PanelTileKernels& MakePanelTileKernels(Dot dot, Held held) {
 #if HWY_HAVE_SCALABLE
   std::abort();
 #else
+#if HWY_TARGET == HWY_AVX3
+  if (dot == Dot::kAmx) return kAmxKernels;
+#endif
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   if (dot == Dot::kVnni) return KernelsOf<Dot::kVnni, Held::kBytes>(held);
 #elif HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64

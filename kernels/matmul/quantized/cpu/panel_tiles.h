@@ -3,20 +3,21 @@
 #ifndef HONE_KERNELS_MATMUL_QUANTIZED_CPU_PANEL_TILES_H_
 #define HONE_KERNELS_MATMUL_QUANTIZED_CPU_PANEL_TILES_H_
 
+#include "kernels/backends/cpu/amx.h"
 #include "kernels/matmul/quantized/cpu/byte_rows.h"
 #include "kernels/matmul/quantized/quantized.h"
 
 namespace hone::cpu {
 
 // How products are made. With kFloats, A is f32. With the rest it is signed bytes.
-enum class Dot { kFloats, kPlain, kVnni, kNeonDot, kNeonI8mm };
+enum class Dot { kFloats, kPlain, kVnni, kAmx, kNeonDot, kNeonI8mm };
 
 // What a panel's rows of 64 bytes hold. Unpacking 4-bit codes gives kSmallBytes; for Dot::kFloats,
 // unpacking any gives kFloats, which are code - zero.
 enum class Held { kNibbles, kBytes, kSmallBytes, kFloats };
 
 inline constexpr int64_t kStepDepth = 16;
-inline constexpr int kMostTileRows = 8;
+inline constexpr int kMostTileRows = 8;  // but for AMX
 inline constexpr int kMostStripPanels = 4;
 
 // Of one panel, for kStepDepth along K.
@@ -53,6 +54,7 @@ struct TileFormat {
 struct PanelTile {
   const std::byte* a = nullptr;    // from K's start
   const SpanOfA* spans = nullptr;  // [span][row]
+  int64_t rows = 0;
 
   // Both are [row][the strip's width]. The sums are whole once K's end is reached. `carried` keeps
   // a span's partial sums from one call to the next.
@@ -75,7 +77,7 @@ struct PanelTileKernels {
 
   // By rows - 1 and log2(vectors). Null where the registers are too few. A tile that is narrower
   // than a panel crosses it.
-  PanelTileKernel tiles[kMostTileRows][3] = {};
+  PanelTileKernel tiles[kAmxSide][3] = {};
 
   // Writes a panel of `strip`, which holds `bits`, as the tiles want it.
   void (*unpack)(const TileFormat&, const Strip& strip, int bits, int panel,

@@ -39,4 +39,19 @@ INLINE uint decode_pair(const uint codes, const int first, const int step, const
   return pack_word(pair);
 #endif
 }
+
+// For each of four columns, the eight weights that start with its first word of `codes`, in order.
+INLINE void decode_eight(uint weights[4][4], uint codes[BITS / 4][4], const Table table,
+                         const int zero_offset) {
+  UNROLLED for (int j = 0; j < 4; ++j) {
+    UNROLLED for (int i = 0; i < 4; ++i) {
+#if BITS == 4
+      const uint halves = pick_bytes(codes[0][j], 0, 0x3120) >> i / 2 * 4;
+      weights[j][i] = decode_pair(halves, i % 2, 2, table, j, zero_offset);
+#else
+      weights[j][i] = decode_pair(codes[i / 2][j], i % 2 * 2, 1, table, j, zero_offset);
+#endif
+    }
+  }
+}
 #endif

@@ -28,13 +28,17 @@ Recipe DecodingProduct(const Problem& problem, const DeviceInfo& device, const C
                        const Tiling& tiling) {
   const DType dtype = problem.dtype();
   Recipe recipe = QuantizedProduct(problem, device, config, tiling);
-  recipe.Define("BK", tiling.k).Define("STAGES", config["stages"]);
-  recipe.Define("SLICE_GROUPS", GroupsOfSlice(problem, tiling.k));
+  recipe.Define("BK", tiling.k).Define("SLICE_GROUPS", GroupsOfSlice(problem, tiling.k));
   recipe.Define("FACTOR_BYTES", SizeOf(dtype));
   if (IsFloat(dtype)) {
-    recipe.Define("PAIR_TYPE", absl::StrCat("\"", NameOf(dtype), "x2\""));
+    const absl::string_view type = NameOf(dtype);
+    recipe.Define("MMA_FORM", absl::StrCat("\"m16n8k16.row.col.f32.", type, ".", type, ".f32\""));
+    recipe.Define("PAIR_TYPE", absl::StrCat("\"", type, "x2\""));
     recipe.Define("ROUNDERS", dtype == DType::kF16 ? "0x64006400" : "0x43004300");
     recipe.Define("ONES", dtype == DType::kF16 ? "0x3c003c00" : "0x3f803f80");
+  } else {
+    const char* type = dtype == DType::kQasymm8 ? "u8" : "s8";
+    recipe.Define("MMA_FORM", absl::StrCat("\"m16n8k32.row.col.s32.s8.", type, ".s32\""));
   }
   return recipe.Append(kDecodePtxSource).Append(kDecodeSource);
 }

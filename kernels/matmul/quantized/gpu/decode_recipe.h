@@ -13,7 +13,7 @@ absl::Status NeedDecoding(const Problem& problem);
 // The groups whose scales and zeros go with a slice that deep. Integers need theirs only at the end.
 int64_t GroupsOfSlice(const Problem& problem, int64_t depth);
 
-// QuantizedProduct and decode.cl, for a ring of the config's stages, each `tiling.k` deep.
+// QuantizedProduct and decode.cl, for slices that are `tiling.k` deep.
 Recipe DecodingProduct(const Problem& problem, const DeviceInfo& device, const Config& config,
                        const Tiling& tiling);
 

@@ -73,16 +73,8 @@ class QMmaMatmul : public RecipeFamily {
 
   Recipe RecipeFor(const Problem& problem, const Config& c,
                    const DeviceInfo& device) const override {
-    const DType dtype = problem.dtype();
     Recipe recipe = DecodingProduct(problem, device, c, TileOf(c));
-    recipe.Define("WN", c["wn"]).Define("WARPS_K", c["warps_k"]);
-    if (IsFloat(dtype)) {
-      const absl::string_view type = NameOf(dtype);
-      recipe.Define("MMA_FORM", absl::StrCat("\"m16n8k16.row.col.f32.", type, ".", type, ".f32\""));
-    } else {
-      const char* type = dtype == DType::kQasymm8 ? "u8" : "s8";
-      recipe.Define("MMA_FORM", absl::StrCat("\"m16n8k32.row.col.s32.s8.", type, ".s32\""));
-    }
+    recipe.Define("WN", c["wn"]).Define("WARPS_K", c["warps_k"]).Define("STAGES", c["stages"]);
     return recipe.Pool("matmul", PoolBytes(problem, c)).Append(kQmmaPtxSource).Append(kQmmaSource);
   }
 

@@ -75,15 +75,7 @@ INLINE void unpack_round(uint weights[4][4], __local const uchar* panel, const i
   }
 #else
   __local const uchar* entry = panel + WORDS_BYTES + run * SLICE_GROUPS / (4 * ROUNDS) * 48;
-  const Table table = load_table(entry + four * 8, entry + 32 + four * 4);
-  UNROLLED for (int j = 0; j < 4; ++j) {
-    UNROLLED for (int i = 0; i < 4; ++i) {
-      weights[j][i] = BITS == 4 ? decode_pair(pick_bytes(codes[0][j], 0, 0x3120) >> i / 2 * 4, i % 2,
-                                              2, table, j, zero_offset)
-                                : decode_pair(codes[i / 2 % LANE_WORDS][j], i % 2 * 2, 1, table, j,
-                                              zero_offset);
-    }
-  }
+  decode_eight(weights, codes, load_table(entry + four * 8, entry + 32 + four * 4), zero_offset);
 #endif
 }
 

@@ -77,6 +77,7 @@ class QWgmmaMatmul : public RecipeFamily {
     const Tiling t = TileOf(c);
     const DType dtype = problem.dtype();
     Recipe recipe = DecodingProduct(problem, device, c, t);
+    recipe.Define("STAGES", c["stages"]);
     DefineWgmma("MULTIPLY", {t.m, q.a ? DType::kI8 : dtype, dtype, true}, recipe);
 
     const PanelPlaces places(p);

@@ -3,7 +3,8 @@
 //
 // Only a multiply's first operand can come from registers, so the product is turned round: B's
 // columns are the instruction's 64 rows, and A's rows are its width. A warpgroup has two such
-// blocks, and a lane four neighbouring columns. While one warpgroup unpacks, another multiplies.
+// blocks, and a lane four neighbouring columns. It unpacks half a round while the tensor cores
+// multiply the half before.
 
 // A round is 128 bytes of a row of A, and four multiplies a block.
 #define ROUND_DEPTH (128 / FACTOR_BYTES)
@@ -20,12 +21,12 @@
 #define CODES_CORNER(at) CORNER(0, (int)(at) / CODES_A_WORD / 2, (int)p.column / 16, 0)
 #define TABLE_CORNER(at, bytes) CORNER((int)GROUP_OF(at) * bytes, (int)p.column / 16, 0, 0)
 
-// The first operands of a round's multiplies, by step and block.
-INLINE void unpack_round(uint weights[4][2][4], __local const uchar* stage, const int panel,
-                         const int four, const int round, const int zero_offset) {
+// The first operands of half a round's multiplies, by step and block.
+INLINE void unpack_half(uint weights[2][2][4], __local const uchar* stage, const int panel,
+                        const int four, const int part, const int zero_offset) {
   const int quarter = get_local_id(0) % 4;
-  UNROLLED for (int step = 0; step < 4; ++step) {
-    const int l = round * ROUND_DEPTH + step * ROUND_DEPTH / 4;
+  UNROLLED for (int step = 0; step < 2; ++step) {
+    const int l = (2 * part + step) * ROUND_DEPTH / 4;
     uint codes[2][4];
     UNROLLED for (int i = 0; i < 2; ++i) {
 #ifdef LOWEST_CODE
@@ -94,33 +95,34 @@ KERNEL(GROUP) matmul(MATMUL_PARAMETERS, WEIGHT_PARAMETERS, MAPS_PARAMETER) {
   }
 
   Sum sums[2][BM / 2];
+  uint weights[2][2][2][4] = {{{{0}}}};
   Cursor now = {0, 0}, before = now;
 #pragma unroll 1
   for (Index at = p.k_begin; at < p.k_end; at += BK) {
     await_phase(filled + 8 * now.stage, now.parity);
     __local const uchar* stage = ring + now.stage * STAGE_BYTES;
-    UNROLLED for (int round = 0; round < ROUNDS; ++round) {
-      uint weights[4][2][4];
-      unpack_round(weights, stage, panel, four, round, zero_offset);
-      const ulong rows = describe_operand(SHARED_ADDRESS(stage) + round * BM * 128, 16);
-      UNROLLED for (int i = 0; i < 8; ++i) PIN("+r", weights[i / 2][i % 2], 4);
+    UNROLLED for (int part = 0; part < 2 * ROUNDS; ++part) {
+      AWAIT_MULTIPLIES(1);
+      UNROLLED for (int i = 0; i < 4; ++i) PIN("+r", weights[part % 2][i / 2][i % 2], 4);
+      if (part == 1 && at > p.k_begin && get_local_id(0) % 32 == 0) arrive(emptied + 8 * before.stage);
+      unpack_half(weights[part % 2], stage, panel, four, part, zero_offset);
+      const ulong rows = describe_operand(SHARED_ADDRESS(stage) + part / 2 * BM * 128, 16);
+      UNROLLED for (int i = 0; i < 4; ++i) PIN("+r", weights[part % 2][i / 2][i % 2], 4);
       START_MULTIPLIES();
-      UNROLLED for (int i = 0; i < 8; ++i) {
-        MULTIPLY(sums[i % 2], weights[i / 2][i % 2], rows + i / 2 * 2,
-                 at > p.k_begin || round > 0 || i > 1);
+      UNROLLED for (int i = 0; i < 4; ++i) {
+        MULTIPLY(sums[i % 2], weights[part % 2][i / 2][i % 2], rows + part % 2 * 4 + i / 2 * 2,
+                 at > p.k_begin || part > 0 || i > 1);
       }
       COMMIT_MULTIPLIES();
-      // By now the other warpgroup has about finished with the stage before.
-      if (round == 0 && warp == 0 && at > p.k_begin && at + (STAGES - 1) * BK < p.k_end) {
-        await_phase(emptied + 8 * before.stage, before.parity);
-        if (elected()) FILL(before.stage, at + (STAGES - 1) * BK);
-      }
-      AWAIT_MULTIPLIES(0);
     }
-    if (get_local_id(0) % 32 == 0) arrive(emptied + 8 * now.stage);
+    if (warp == 0 && at > p.k_begin && at + (STAGES - 1) * BK < p.k_end) {
+      await_phase(emptied + 8 * before.stage, before.parity);
+      if (elected()) FILL(before.stage, at + (STAGES - 1) * BK);
+    }
     before = now;
     advance(&now, STAGES);
   }
+  AWAIT_MULTIPLIES(0);
   UNROLLED for (int i = 0; i < 2; ++i) PIN(SUM_OPERAND, sums[i], BM / 2);
 
   const Index column = p.column + panel * 16 + four * 4;
