@@ -103,16 +103,16 @@ void BuildPool::Work(const std::stop_token& stop) {
   Builder builder(
       launch_, [stop] { return stop.stop_requested(); }, timeout_seconds_);
   std::unique_lock lock(mutex_);
-  const auto has_work = [&] { return !waiting_.empty() && (builder.started() || !starting_); };
+  const auto has_work = [&] { return !waiting_.empty() && (builder.started() || starting_ < (getenv("XN") ? atoi(getenv("XN")) : 1)); };
   while (ordered_.wait(lock, stop, has_work) && !stop.stop_requested()) {
     // A driver opens contexts one at a time, so builders that start together are all late.
     if (!builder.started()) {
       const Problem problem = waiting_.front().problem;
-      starting_ = true;
+      ++starting_;
       lock.unlock();
       builder.Open(problem).IgnoreError();
       lock.lock();
-      starting_ = false;
+      --starting_;
       ordered_.notify_all();
       if (waiting_.empty()) continue;
     }

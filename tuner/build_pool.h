@@ -62,7 +62,7 @@ class BuildPool {
   std::deque<Config> built_;
   int64_t batch_ = 0;       // counts calls of Clear
   size_t outstanding_ = 0;  // submitted in this batch and not yet taken
-  bool starting_ = false;   // some builder is opening the device
+  int starting_ = 0;   // some builder is opening the device
   std::vector<std::jthread> builders_;
 };
 

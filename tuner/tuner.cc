@@ -115,6 +115,8 @@ class Tuning {
       if (!history_.Find(config)) {
         search_->Claim(config);
         ++proposed_;
+        // The builders have work while the worker opens the device.
+        if (BuildPool* builders = trial_runner_.builders(); builders && !getenv("XLATE")) Feed(*builders);
         HONE_RETURN_IF_ERROR(RunTrial(config));
       }
       if (!history_.Failed(config)) return absl::OkStatus();
@@ -139,7 +141,13 @@ class Tuning {
       if (builders && builders->empty()) return absl::OkStatus();
       const auto next = builders ? builders->Take(std::chrono::milliseconds(20)) : Propose();
       if (!next && !builders) return absl::OkStatus();
-      if (next) HONE_RETURN_IF_ERROR(RunTrial(*next));
+      if (!next) continue;
+      // It may have stood in for the default meanwhile.
+      if (history_.Find(*next)) {
+        --proposed_;
+      } else {
+        HONE_RETURN_IF_ERROR(RunTrial(*next));
+      }
     }
     exhausted_ = exhausted_ && proposed_ == result_.trials;
     return absl::OkStatus();

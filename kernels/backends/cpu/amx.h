@@ -56,12 +56,12 @@ struct AmxRun {
   // Each step has the L2 cache fetch `fetch_step` more bytes from here, and from `fetch_apart` on.
   uintptr_t fetch = 0;
   int64_t fetch_step = 0, fetch_apart = 0;
+  bool passing = true;
 };
 
-inline const bool kXT1 = getenv("XT1");
 template <int kRegister>
-inline void LoadAmx([[maybe_unused]] const void* from, [[maybe_unused]] int64_t pitch) {
-  if (kRegister / 2 == 2 && kXT1) HONE_AMX("tileloaddt1 (%0,%1), %%tmm%c2" ::"r"(from), "r"(pitch), "i"(kRegister) : "memory");
+inline void LoadAmx([[maybe_unused]] const void* from, [[maybe_unused]] int64_t pitch, bool passing = false) {
+  if (passing) HONE_AMX("tileloaddt1 (%0,%1), %%tmm%c2" ::"r"(from), "r"(pitch), "i"(kRegister) : "memory");
   else
   HONE_AMX("tileloadd (%0,%1), %%tmm%c2" ::"r"(from), "r"(pitch), "i"(kRegister) : "memory");
 }
@@ -104,16 +104,17 @@ inline void StoreAmxSums(Sum* sums) {
   if (kBlocks > 1 && kPanels > 1) StoreAmx<3>(sums + 16 * kAmxSide + 16, 4 * kAmxSide);
 }
 
-// The registers are not renamed, so each is loaded as soon as its last reader has been issued.
-template <AmxElements kElements, int kBlocks, int kPanels>
-inline void AddAmxProducts(AmxRun run) {
+// The registers are not renamed, so each is loaded as soon as its last reader has been issued. The
+// vector units are free meanwhile, so each step ends with a call of `beside`.
+template <AmxElements kElements, int kBlocks, int kPanels, class Work>
+[[gnu::always_inline]] inline void AddAmxProducts(AmxRun run, Work beside) {
   for (; run.steps > 0; --run.steps, run.a += 64, run.b += 16 * run.b_pitch) {
-    LoadAmx<4>(run.a, run.a_pitch);
+    LoadAmx<4>(run.a, run.a_pitch, run.passing);
     LoadAmx<6>(run.b, run.b_pitch);
     MultiplyAmx<kElements, 0, 0>();
     if (kPanels > 1) LoadAmx<7>(run.b + run.b_apart, run.b_pitch);
     if (kPanels > 1) MultiplyAmx<kElements, 0, 1>();
-    if (kBlocks > 1) LoadAmx<5>(run.a + 16 * run.a_pitch, run.a_pitch);
+    if (kBlocks > 1) LoadAmx<5>(run.a + 16 * run.a_pitch, run.a_pitch, run.passing);
     if (kBlocks > 1) MultiplyAmx<kElements, 1, 0>();
     if (kBlocks > 1 && kPanels > 1) MultiplyAmx<kElements, 1, 1>();
     for (int64_t at = 0; at < run.fetch_step; at += 64) {
@@ -121,6 +122,7 @@ inline void AddAmxProducts(AmxRun run) {
         __builtin_prefetch(reinterpret_cast<void*>(run.fetch + i * run.fetch_apart + at), 0, 2);
     }
     run.fetch += run.fetch_step;
+    beside();
   }
 }
 

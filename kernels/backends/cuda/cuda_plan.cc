@@ -48,21 +48,14 @@ absl::Status CheckArguments(Handle kernel, const gpu::Launch& launch) {
 }
 
 absl::Status Encode(const gpu::TensorMap& map, void* memory, void* encoded) {
-  constexpr int kOfBytes = 0, kNotInterleaved = 0, kFetches256Bytes = 3, kFillsWithZeros = 0;
+  constexpr int kOfBytes = 0, kNotInterleaved = 0, kFetches128Bytes = 2, kFillsWithZeros = 0;
   constexpr unsigned kSteps[] = {1, 1, 1, 1};
   unsigned box[4];
   std::ranges::copy(map.box, box);
   const int swizzle = map.swizzled ? std::countr_zero(box[0] / 16) : 0;
-  if (getenv("XP")) {
-    auto sizes = map.sizes;
-    if (getenv("XE")) sizes[0] /= 2, box[0] /= 2;
-    return Driver::Get().EncodeTensorMap(
-      encoded, getenv("XE") ? 6 : 0, 4, static_cast<std::byte*>(memory) + map.offset, sizes.data(),
-      &map.strides[1], box, kSteps, kNotInterleaved, swizzle, atoi(getenv("XP")), kFillsWithZeros);
-  }
   return Driver::Get().EncodeTensorMap(
       encoded, kOfBytes, 4, static_cast<std::byte*>(memory) + map.offset, map.sizes.data(),
-      &map.strides[1], box, kSteps, kNotInterleaved, swizzle, kFetches256Bytes, kFillsWithZeros);
+      &map.strides[1], box, kSteps, kNotInterleaved, swizzle, kFetches128Bytes, kFillsWithZeros);
 }
 
 class CudaPlan : public Plan {

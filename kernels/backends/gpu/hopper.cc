@@ -59,7 +59,6 @@ void DefineWgmma(absl::string_view name, const Wgmma& w, Recipe& recipe) {
 
 void AddTensorMaps(std::vector<TensorMap> maps, absl::string_view kernel, const DeviceInfo& device,
                    Recipe& recipe) {
-  recipe.Define("XE", getenv("XE") ? 2 : 1);
   recipe.Define("MAPS", maps.size()).Append(kHopperSource);
   const auto user = std::ranges::find(recipe.launches, kernel, &Launch::kernel);
   if (device.backend == Backend::kCuda) {

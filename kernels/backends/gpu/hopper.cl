@@ -103,7 +103,7 @@ typedef struct {
   int byte, row, matrix, batch;
 } Corner;
 #define CORNER(byte, row, matrix, batch) (LITERAL(Corner){byte, row, matrix, batch})
-#define CORNER_OPERANDS(at) "r"(at.byte / XE), "r"(at.row), "r"(at.matrix), "r"(at.batch)
+#define CORNER_OPERANDS(at) "r"(at.byte), "r"(at.row), "r"(at.matrix), "r"(at.batch)
 
 // What lies outside the tensor arrives as zeros, and counts among the bytes.
 INLINE void load_box(const uint to, const ulong map, const Corner at, const uint gate) {

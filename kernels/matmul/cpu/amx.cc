@@ -23,7 +23,7 @@ class AmxPlan final : public MatmulPlan {
   AmxPlan(const Problem& problem, const Config& c)
       : MatmulPlan(problem, Isa::kAvx3Bf16),
         threads_(static_cast<int>(c["threads"])),
-        packs_a_(c.word("pack") == "ab"),
+        packs_a_(c.word("pack") == "ab"), x_(c["x"]),
         steps_(CeilDiv(matmul_.k, 2 * kStepWords)),
         slices_(CeilDiv(matmul_.k, c["kc"])),
         blocks_(CeilDiv(matmul_.m, c["mc"])),
@@ -47,8 +47,9 @@ class AmxPlan final : public MatmulPlan {
  private:
   int64_t strips() const { return CeilDiv(matmul_.n, kAmxSide); }
 
-  // A thread's scratch is the index of the block that it has packed, the sums, that block, and B.
-  int64_t a_at() const { return 16 + height_ * kAmxSide; }
+  // A thread's scratch is the index of the block that it has packed, a square of whole sums, the
+  // partial sums, that block, and B.
+  int64_t a_at() const { return 16 + kSquare + height_ * kAmxSide; }
   int64_t b_at() const { return a_at() + (packs_a_ ? height_ * a_words_ : 0); }
   Needs needs() const override {
     return {threads_, b_at() + CeilDiv(strips(), parts_) * strip_words_};
@@ -98,14 +99,32 @@ class AmxPlan final : public MatmulPlan {
         PackStrips(product.b, columns, own + b_at());
       }
       const AmxRegisters registers;
-      for (int64_t j = columns.begin; j < columns.end; j += kAmxSide, strip += strip_words_)
-        Multiply(product, rows, columns.From(j, kAmxSide), a, strip, own + 16, operands.prepared);
+      ResultBlock unfinished;
+      for (int64_t j = columns.begin; j < columns.end; j += kAmxSide, strip += strip_words_) {
+        Multiply(product, rows, columns.From(j, kAmxSide), a, strip, own + 16, operands.prepared,
+                 unfinished);
+      }
+      FinishRows(unfinished, kAmxSide);
     });
   }
 
-  // With `fetches`, the squares of a slice share the fetching of the next.
+  // Finishes up to `count` of the block's rows, and leaves the rest in it.
+  void FinishRows(ResultBlock& block, int64_t count) const {
+    const int64_t left = block.rows;
+    if (left == 0) return;
+    count = block.rows = std::min(left, count);
+    Finish(block);
+    block.rows = left - count;
+    block.sums += count * kAmxSide;
+    block.out += 2 * count * block.out_stride;
+    if (block.residual) block.residual += 2 * count * block.out_stride;
+    if (block.bias) block.bias += 2 * count * block.bias_row_stride;
+  }
+
+  // With `fetches`, the squares of a slice share the fetching of the next. A square is finished while
+  // the next is multiplied.
   void Multiply(const Product& product, Range rows, Range columns, const float* a,
-                const float* strip, float* sums, bool fetches) const {
+                const float* strip, float* sums, bool fetches, ResultBlock& unfinished) const {
     constexpr int64_t kStepBytes = kStepWords * kAmxSide * 4;
     const int64_t share = fetches ? CeilDiv(kStepBytes / 2, CeilDiv(rows.size(), kAmxSide)) : 0;
     for (int64_t slice = 0; slice < slices_; ++slice) {
@@ -120,30 +139,42 @@ class AmxPlan final : public MatmulPlan {
                     .fetch = reinterpret_cast<uintptr_t>(b) + steps.size() * kStepBytes,
                     .fetch_step = share,
                     .fetch_apart = steps.size() * kStepBytes / 2};
+      run.passing = x_ & 1;
+      const int64_t rows_a_step = std::max<int64_t>(4, CeilDiv(kAmxSide, run.steps));
+      const auto beside = [&] { FinishRows(unfinished, rows_a_step); };
       for (int64_t i = rows.begin; i < rows.end; i += kAmxSide) {
-        float* const square = sums + (slices_ > 1 ? (i - rows.begin) * kAmxSide : 0);
         const Range some = rows.From(i, kAmxSide);
-        const ResultBlock results = ResultsOf(product, some, columns, square, kAmxSide);
-        const bool is_last = slice + 1 == slices_;
-        for (int64_t row = 0; is_last && row < some.size(); ++row)
-          __builtin_prefetch(results.out + row * 2 * matmul_.n, 1);
-        (some.size() > 16 ? AddSquare<2> : AddSquare<1>)(run, slice > 0, square);
-        if (is_last) Finish(results);
+        float* const partial = sums + kSquare + (i - rows.begin) * kAmxSide;
+        float* to = partial;
+        ResultBlock results;
+        if (slice + 1 == slices_) {
+          to = sums;
+          results = ResultsOf(product, some, columns, to, kAmxSide);
+          for (int64_t row = 0; row < some.size(); ++row)
+            __builtin_prefetch(results.out + row * 2 * matmul_.n, 1);
+        }
+        if (some.size() > 16) {
+          AddSquare<2>(run, slice > 0 ? partial : nullptr, to, beside);
+        } else {
+          AddSquare<1>(run, slice > 0 ? partial : nullptr, to, beside);
+        }
+        unfinished = results;
+        if (!(x_ & 2)) FinishRows(unfinished, 32);
         run.a += kAmxSide * run.a_pitch;
         run.fetch += share * run.steps;
       }
     }
   }
 
-  template <int kBlocks>
-  static void AddSquare(const AmxRun& run, bool resumes, float* sums) {
-    resumes ? LoadAmxSums<kBlocks, 2>(sums) : ZeroAmxSums();
-    AddAmxProducts<AmxElements::kBf16, kBlocks, 2>(run);
-    StoreAmxSums<kBlocks, 2>(sums);
+  template <int kBlocks, class Work>
+  static void AddSquare(const AmxRun& run, const float* from, float* to, Work beside) {
+    from ? LoadAmxSums<kBlocks, 2>(from) : ZeroAmxSums();
+    AddAmxProducts<AmxElements::kBf16, kBlocks, 2>(run, beside);
+    StoreAmxSums<kBlocks, 2>(to);
   }
 
   const int threads_;
-  const bool packs_a_;
+  const bool packs_a_; const int x_;
   const int64_t steps_, slices_;
   const int64_t blocks_, parts_;  // of rows, and of columns
   const int64_t height_;
@@ -170,7 +201,7 @@ class AmxFamily final : public Family {
     AddBlockSize(space, "mc", AmxHeights(), p.m);
     AddBlockSize(space, "nc", AmxWidths(), p.n);
     AddBlockSize(space, "kc", {256, 512, 1024, 2048, 4096}, p.k);
-    return space.Parameter("pack", {"b", "ab"})
+    return space.Parameter("pack", {"b", "ab"}).Parameter("x", {0, 1, 2, 3})
         .Parameter("threads", ThreadChoices(problem, device))
         .Require("A is packed unless it is untransposed, with M a multiple of 16 and K of 32",
                  [can = !p.transpose_a && p.m % 16 == 0 && p.k % 32 == 0](const Config& c) {
@@ -189,7 +220,7 @@ class AmxFamily final : public Family {
     const int64_t mc = SizeUpTo(AmxHeights(), std::min(fitting, even));
     const int64_t nc = SizeUpTo(
         AmxWidths(), std::min(fitting / 4, p.batch * CeilDiv(p.m, mc) * p.n / (4 * threads)));
-    const Config first(name(), {{"mc", mc}, {"nc", nc}, {"kc", 512}, {"pack", "ab"}, {"threads", threads}});
+    const Config first(name(), {{"mc", mc}, {"nc", nc}, {"kc", 512}, {"pack", "ab"}, {"x", 3}, {"threads", threads}});
     return {first, Config(first).Set("kc", 4096), Config(first).Set("pack", "b"),
             Config(first).Set("mc", mc / 2), Config(first).Set("mc", 2 * mc)};
   }

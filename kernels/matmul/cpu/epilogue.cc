@@ -89,23 +89,39 @@ HWY_INLINE V Activate(const Epilogue& e, V x) {
   return x;
 }
 
-template <DType kType>
+// kNative is AVX-512's own rounding to bf16, which takes subnormal numbers for zero, as its dot
+// products do.
+template <DType kType, bool kNative>
+HWY_INLINE void Put(V value, Stored<kType>* to, int64_t count) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kNative) {
+    const StoredTag<kType, D> ds;
+    hn::Vec<decltype(ds)> rounded;
+    asm("vcvtneps2bf16 %1, %0" : "=v"(rounded.raw) : "v"(value.raw));
+    if (HWY_LIKELY(count >= Lanes())) return hn::StoreU(rounded, ds, to);
+    return hn::BlendedStore(rounded, hn::FirstN(ds, count), ds, to);
+  }
+#endif
+  WriteUpTo<kType>(value, to, count);
+}
+
+template <DType kType, bool kNative>
 HWY_INLINE void Scale(float alpha, const ResultBlock& r) {
   for (int64_t i = 0; i < r.rows; ++i) {
     const float* sums = r.sums + i * r.sums_stride;
     auto* out = reinterpret_cast<Stored<kType>*>(r.out) + i * r.out_stride;
     for (int64_t j = 0; j < r.columns; j += Lanes()) {
-      WriteUpTo<kType>(hn::Mul(hn::LoadU(D(), sums + j), Splat(alpha)), out + j, r.columns - j);
+      Put<kType, kNative>(hn::Mul(hn::LoadU(D(), sums + j), Splat(alpha)), out + j, r.columns - j);
     }
   }
 }
 
-template <DType kType>
+template <DType kType, bool kNative = false>
 void Finish(const Epilogue& epilogue, const ResultBlock& block) {
   const Epilogue e = epilogue;
   const ResultBlock r = block;
   if (!r.bias && !r.residual && e.activation == Activation::kIdentity)
-    return Scale<kType>(e.alpha, r);
+    return Scale<kType, kNative>(e.alpha, r);
   for (int64_t j = 0; j < r.columns; j += Lanes()) {
     const int64_t left = r.columns - j;
     for (int64_t i = 0; i < r.rows; ++i) {
@@ -123,7 +139,7 @@ void Finish(const Epilogue& epilogue, const ResultBlock& block) {
         x = hn::Add(x,
                     ReadUpTo<kType>(reinterpret_cast<const Stored<kType>*>(r.residual) + at, left));
       }
-      WriteUpTo<kType>(x, reinterpret_cast<Stored<kType>*>(r.out) + at, left);
+      Put<kType, kNative>(x, reinterpret_cast<Stored<kType>*>(r.out) + at, left);
     }
   }
 }
@@ -140,7 +156,10 @@ void Merge(float* sums, int64_t count, int64_t parts, int64_t stride) {
 
 }  // namespace
 
-EpilogueKernels MakeEpilogueKernels(DType dtype) {
+EpilogueKernels MakeEpilogueKernels([[maybe_unused]] Isa isa, DType dtype) {
+#if HWY_TARGET == HWY_AVX3
+  if (isa == Isa::kAvx3Bf16) return {&Finish<DType::kBf16, true>, &Merge};
+#endif
   if (dtype == DType::kF32) return {&Finish<DType::kF32>, &Merge};
   return {dtype == DType::kF16 ? &Finish<DType::kF16> : &Finish<DType::kBf16>, &Merge};
 }
@@ -152,7 +171,7 @@ HWY_AFTER_NAMESPACE();
 namespace hone::cpu {
 
 EpilogueKernels EpilogueKernelsFor(Isa isa, DType dtype) {
-  return HONE_CPU_FOR_ISA(isa, MakeEpilogueKernels)(dtype);
+  return HONE_CPU_FOR_ISA(isa, MakeEpilogueKernels)(isa, dtype);
 }
 
 }  // namespace hone::cpu

@@ -151,7 +151,18 @@ void PackRowsOfPairs(const SourceBlock& a, float* to, int64_t stride) {
   }
 }
 
-// Two stored rows, which run along n, make one row of words.
+// Two stored rows, which run along n, make one row of words. This takes 32 columns of them.
+HWY_INLINE void InterleaveLines(const uint16_t* even, const uint16_t* odd, float* to) {
+  using Line = uint16_t __attribute__((vector_size(64)));
+  Line x, y;
+  std::memcpy(&x, even, sizeof x);
+  std::memcpy(&y, odd, sizeof y);
+  const Line low = __builtin_shufflevector(x, y, 0, 32, 1, 33, 2, 34, 3, 35, 4, 36, 5, 37, 6, 38, 7, 39, 8, 40, 9, 41, 10, 42, 11, 43, 12, 44, 13, 45, 14, 46, 15, 47);
+  const Line high = __builtin_shufflevector(x, y, 16, 48, 17, 49, 18, 50, 19, 51, 20, 52, 21, 53, 22, 54, 23, 55, 24, 56, 25, 57, 26, 58, 27, 59, 28, 60, 29, 61, 30, 62, 31, 63);
+  std::memcpy(to, &low, sizeof low);
+  std::memcpy(to + 16, &high, sizeof high);
+}
+
 void InterleaveRows(const SourceBlock& block, int64_t width, float* to, int64_t stride) {
   const SourceBlock b = block;
   const hn::RebindToUnsigned<D> du;
@@ -159,7 +170,14 @@ void InterleaveRows(const SourceBlock& block, int64_t width, float* to, int64_t 
   const int64_t ahead = 2 * kRowsAhead * b.stride * sizeof(*from);
   for (int64_t k = 0; k < b.depth; k += 2) {
     float* panel = to + k / 2 * width;
-    for (int64_t j = 0, column = 0; j < b.extent; j += Lanes(), column += Lanes()) {
+    int64_t j = 0;
+    for (; width == 32 && k + 1 < b.depth && j + width <= b.extent; j += width, panel += stride) {
+      const uint16_t* const even = from + k * b.stride + j;
+      PrefetchAt(even, ahead);
+      PrefetchAt(even + b.stride, ahead);
+      InterleaveLines(even, even + b.stride, panel);
+    }
+    for (int64_t column = 0; j < b.extent; j += Lanes(), column += Lanes()) {
       if (column == width) {
         column = 0;
         panel += stride;

@@ -24,7 +24,8 @@ typedef struct {
   int part, cut;  // which part of which tile of those that are cut; `cut` is negative for others
 } Work;
 
-// Tiles walk down a band before they move right, so that a wave shares its operands in the cache.
+// Tiles cross a band before they move along it, so that a wave shares its operands in the cache.
+// They cross it at right angles to a cluster, since neighbours' loads of the same lines are merged.
 INLINE Work work_of(const uint item, const Schedule schedule, const int m, const int n, const int k) {
   const bool is_cut = TAIL > 1 && item >= schedule.whole;
   const uint rank = (uint)get_group_id(0) % CLUSTER, slices = CEIL_DIV(k, 64);
@@ -33,12 +34,14 @@ INLINE Work work_of(const uint item, const Schedule schedule, const int m, const
   const uint index = is_cut ? schedule.whole + cut : item;
   const uint product = BATCH_DIMS ? index / (down * across) : 0;
   const uint tile = index - product * down * across;
-  const uint top = tile / (schedule.band * across) * schedule.band, inside = tile - top * across;
-  const uint height = min(schedule.band, down - top);
+  const uint length = CLUSTER_M > 1 ? down : across, breadth = CLUSTER_M > 1 ? across : down;
+  const uint edge = tile / (schedule.band * length) * schedule.band, inside = tile - edge * length;
+  const uint width = min(schedule.band, breadth - edge);
+  const uint over = edge + inside % width, along = inside / width;
   const int first = is_cut ? slices * part / TAIL : 0;
   const Work work = {(int)product,
-                     (int)((top + inside % height) * CLUSTER_M + rank % CLUSTER_M) * BM,
-                     (int)(inside / height * CLUSTER_N + rank % CLUSTER_N) * BN,
+                     (int)(CLUSTER_M > 1 ? along * 2 + rank : over) * BM,
+                     (int)(CLUSTER_M > 1 ? over : along * CLUSTER_N + rank) * BN,
                      first,
                      (int)(is_cut ? slices * (part + 1) / TAIL : slices) - first,
                      (int)part,
@@ -135,7 +138,7 @@ matmul(MATMUL_PARAMETERS, uint items, uint whole, uint band, MAPS_PARAMETER) {
       const int a_matrix = p.a - a, b_matrix = p.b - b;
       if (!has_waited) {
 #pragma unroll 1
-        for (int i = 0; i < min(w.slices, EARLY_SLICES); ++i)
+        for (int i = 0; i < min(w.slices, STAGES); ++i)
           load_slice(0, MAP(1), B_ALONG_K, B_LINES, CLUSTER_M, w.column, w.first + i, b_matrix, 0, true);
         AWAIT_EARLIER();
         has_waited = true;

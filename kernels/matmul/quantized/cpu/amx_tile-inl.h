@@ -1,5 +1,5 @@
-// A tile of up to 32 rows by two panels on AMX, whose operands are laid out as a panel is. AMX adds
-// the products of a span, and vectors do the rest as in panel_tiles.cc.
+// A tile of any height by one or two panels on AMX, whose B is laid out as a panel is. AMX adds the
+// products of a span for 32 rows, while vectors settle those of the 32 before, as in panel_tiles.cc.
 
 #if defined(HONE_KERNELS_MATMUL_QUANTIZED_CPU_AMX_TILE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef HONE_KERNELS_MATMUL_QUANTIZED_CPU_AMX_TILE_INL_H_
@@ -15,23 +15,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace hone::cpu::HWY_NAMESPACE {
 
-// Writes [row][32] sums of the products over `depth` from `l` on. It reads whole blocks of 16 rows
+// Writes a square of the products of `run`, which is `depth` deep. It reads whole blocks of 16 rows
 // of A, and up to 48 bytes past their end.
-template <int kBlocks, int kPanels>
-HWY_INLINE void AmxProducts(const TileFormat& f, const Strip& strip, const PanelTile& tile, int64_t l,
-                            int64_t depth, int32_t* sums) {
-  const int64_t done = (l - strip.begin) / kStepDepth;
-  AmxRun run = {.a = tile.a + l,
-                .a_pitch = f.a_pitch,
-                .b = strip.codes + done * StepBytes(Held::kBytes),
-                .b_pitch = kWordRowBytes,
-                .b_apart = strip.codes_pitch,
-                .steps = depth / 64,
-                .fetch = tile.fetch + done * tile.fetch_step,
-                .fetch_step = 4 * tile.fetch_step,
-                .fetch_apart = tile.fetch_pitch};
+template <int kBlocks, int kPanels, class Work>
+HWY_INLINE void AmxSquare(const AmxRun& run, int64_t depth, int32_t* products, Work beside) {
   ZeroAmxSums();
-  AddAmxProducts<AmxElements::kBytes, kBlocks, kPanels>(run);
+  AddAmxProducts<AmxElements::kBytes, kBlocks, kPanels>(run, beside);
   if (depth % 64 != 0) {
     alignas(64) std::byte padded[kPanels][16 * kWordRowBytes] = {};
     HONE_EACH(p, kPanels) {
@@ -39,57 +28,108 @@ HWY_INLINE void AmxProducts(const TileFormat& f, const Strip& strip, const Panel
                   depth % 64 * kPanelWidth);
     }
     AddAmxProducts<AmxElements::kBytes, kBlocks, kPanels>(
-        {run.a + run.steps * 64, f.a_pitch, padded[0], kWordRowBytes, sizeof padded[0], 1});
+        {run.a + run.steps * 64, run.a_pitch, padded[0], kWordRowBytes, sizeof padded[0], 1}, beside);
   }
-  StoreAmxSums<kBlocks, kPanels>(sums);
+  StoreAmxSums<kBlocks, kPanels>(products);
 }
 
-template <int kBlocks, int kPanels>
-void AmxTile(const TileFormat& format, const Strip& given_strip, const PanelTile& given_tile) {
-  // Copies, which no store can change.
-  const TileFormat f = format;
-  const Strip strip = given_strip;
-  const PanelTile tile = given_tile;
-  constexpr int64_t kWidth = kPanels * kPanelWidth;
-  int64_t span = strip.span, group = strip.group;
-  for (int64_t l = strip.begin, stop = 0; l < strip.end; l = stop, ++span) {
-    const int64_t span_end = std::min(f.depth, (span + 1) * f.span);
-    const bool starts = l == span * f.span, is_result = tile.out && span + 1 == f.spans;
-    stop = std::min(strip.end, span_end);
-    if (is_result && stop == span_end) {
-      for (int64_t i = 0; i < tile.rows; ++i)
-        HONE_EACH(j, kPanels) __builtin_prefetch(tile.out + i * f.out_pitch + j * kPanelWidth, 1);
-    }
-    alignas(64) int32_t products[kAmxSide * kAmxSide];
-    AmxProducts<kBlocks, kPanels>(f, strip, tile, l, stop - l, products);
-
-    group += l == (group + 1) * f.group;
-    V scales[kPanels];
-    Words zeros[kPanels], taken[kPanels] = {};
-    ScalesAt(f, strip, group * kPanelWidth, scales);
+// Adds the products of one span, or of the part of it that is in this slice, to the tile's sums.
+template <int kPanels>
+class AmxSettler {
+ public:
+  HWY_INLINE AmxSettler(const TileFormat& f, const Strip& strip, const PanelTile& tile, int64_t span,
+                        int64_t group, bool starts, bool ends)
+      : starts_(starts),
+        ends_(ends),
+        has_zeros_(strip.zeros != nullptr),
+        spans_(tile.spans + span * tile.rows),
+        carried_(tile.carried),
+        before_(span > 0 ? tile.sums : nullptr),
+        to_(tile.out && span + 1 == f.spans ? tile.out : tile.sums),
+        to_pitch_(to_ == tile.out ? f.out_pitch : kWidth) {
+    ScalesAt(f, strip, group * kPanelWidth, scales_);
     HONE_EACH(j, kPanels) {
-      zeros[j] = ZerosAt(f, strip, (j * f.groups + group) * kPanelWidth);
-      if (strip.totals)
-        taken[j] = LoadAs<Words>(strip.totals + (j * f.spans + span) * kPanelWidth) * SplatWord(f.zero_of_a);
+      zeros_[j] = ZerosAt(f, strip, (j * f.groups + group) * kPanelWidth);
+      taken_[j] = !strip.totals ? Words{}
+                                : LoadAs<Words>(strip.totals + (j * f.spans + span) * kPanelWidth) *
+                                      SplatWord(f.zero_of_a);
     }
-    for (int64_t i = 0; i < tile.rows; ++i) {
-      const SpanOfA& of_a = tile.spans[span * tile.rows + i];
-      float* const to = is_result ? tile.out + i * f.out_pitch : tile.sums + i * kWidth;
-      HONE_EACH(j, kPanels) {
-        const int64_t at = i * kWidth + j * kPanelWidth;
-        Words sum = LoadAs<Words>(products + i * kAmxSide + j * kPanelWidth);
-        sum += !starts       ? LoadAs<Words>(tile.carried + at)
-               : strip.zeros ? zeros[j] * SplatWord(of_a.negated_sum) - taken[j]
-                             : SplatWord(of_a.start) - taken[j];
-        if (stop < span_end) {
-          StoreAt(tile.carried + at, sum);
-          continue;
-        }
-        const V before = span == 0 ? hn::Zero(D()) : hn::LoadU(D(), tile.sums + at);
-        hn::StoreU(hn::MulAdd(hn::Mul(RealOf(sum), Splat(of_a.scale)), scales[j], before), D(),
-                   to + j * kPanelWidth);
+  }
+
+  HWY_INLINE void Fetch(int64_t row) const {
+    HONE_EACH(j, kPanels) __builtin_prefetch(to_ + row * to_pitch_ + j * kPanelWidth, 1);
+  }
+
+  HWY_INLINE void Settle(int64_t row, const int32_t* products) const {
+    const SpanOfA of_a = spans_[row];
+    HONE_EACH(j, kPanels) {
+      const int64_t at = row * kWidth + j * kPanelWidth;
+      const Words sum = LoadAs<Words>(products + j * kPanelWidth) +
+                        (!starts_     ? LoadAs<Words>(carried_ + at)
+                         : has_zeros_ ? zeros_[j] * SplatWord(of_a.negated_sum) - taken_[j]
+                                      : SplatWord(of_a.start) - taken_[j]);
+      if (ends_) {
+        const V before = before_ ? hn::LoadU(D(), before_ + at) : hn::Zero(D());
+        hn::StoreU(hn::MulAdd(hn::Mul(RealOf(sum), Splat(of_a.scale)), scales_[j], before), D(),
+                   to_ + row * to_pitch_ + j * kPanelWidth);
+      } else {
+        StoreAt(carried_ + at, sum);
       }
     }
+  }
+
+ private:
+  static constexpr int64_t kWidth = kPanels * kPanelWidth;
+
+  const bool starts_, ends_, has_zeros_;
+  const SpanOfA* const spans_;
+  float* const carried_;
+  const float* const before_;
+  float* const to_;
+  const int64_t to_pitch_;
+  V scales_[kPanels];
+  Words zeros_[kPanels], taken_[kPanels];
+};
+
+template <int kPanels>
+HWY_FLATTEN void AmxTile(const TileFormat& f, const Strip& strip, const PanelTile& tile) {
+  const int64_t rows = tile.rows, fetch_step = CeilDiv(4 * tile.fetch_step, CeilDiv(rows, kAmxSide));
+  int64_t span = strip.span, group = strip.group;
+  uintptr_t fetch = tile.fetch;
+  for (int64_t l = strip.begin, stop = 0; l < strip.end; l = stop, ++span) {
+    const int64_t span_end = std::min(f.depth, (span + 1) * f.span);
+    stop = std::min(strip.end, span_end);
+    group += l == (group + 1) * f.group;
+    const AmxSettler<kPanels> settler(f, strip, tile, span, group, l == span * f.span, stop == span_end);
+    const int64_t rows_a_step = CeilDiv(kAmxSide, CeilDiv(stop - l, 64));
+    alignas(64) int32_t products[kAmxSide * kAmxSide];
+    int64_t settled = 0, first = 0;
+    const auto settle_up_to = [&](int64_t end) HWY_ATTR {
+      for (; settled < end; ++settled) {
+        settler.Fetch(std::min(settled + kAmxSide, rows - 1));
+        settler.Settle(settled, products + settled % kAmxSide * kAmxSide);
+      }
+    };
+    const auto beside = [&]() HWY_ATTR { settle_up_to(std::min(first, settled + rows_a_step)); };
+    for (int64_t row = 0; row < std::min(rows, kAmxSide); ++row) settler.Fetch(row);
+    for (; first < rows; first += kAmxSide) {
+      const AmxRun run = {.a = tile.a + first * f.a_pitch + l,
+                          .a_pitch = f.a_pitch,
+                          .b = strip.codes + (l - strip.begin) * kPanelWidth,
+                          .b_pitch = kWordRowBytes,
+                          .b_apart = strip.codes_pitch,
+                          .steps = (stop - l) / 64,
+                          .fetch = fetch,
+                          .fetch_step = fetch_step,
+                          .fetch_apart = tile.fetch_pitch, .passing = f.x};
+      fetch += run.steps * fetch_step;
+      if (rows - first > 16) {
+        AmxSquare<2, kPanels>(run, stop - l, products, beside);
+      } else {
+        AmxSquare<1, kPanels>(run, stop - l, products, beside);
+      }
+    }
+    settle_up_to(rows);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/backends/cpu/amx.h"
 #include "kernels/backends/cpu/cpu_family.h"
 #include "kernels/matmul/quantized/cpu/panel_plan.h"
 
@@ -21,6 +22,8 @@ constexpr Extension kExtensions[] = {{"avx3_vnni", "avx3", Dot::kVnni},
                                      {"avx_vnni", "avx2", Dot::kVnni},
                                      {"neon_i8mm", "neon", Dot::kNeonI8mm},
                                      {"neon_dot", "neon", Dot::kNeonDot}};
+
+constexpr int kAmxTileRows = 128;
 
 bool MultipliesBytes(const Quantized& q) { return q.rounds_a || q.a; }
 
@@ -60,6 +63,7 @@ bool Unpacks(const Config& c) { return c.Find("unpack") && c["unpack"] != 0; }
 
 // The most rows that a tile of this many vectors can have, or 0.
 int MostRows(const PanelLoops& loops, int64_t vectors) {
+  if (loops.dot == Dot::kAmx) return vectors <= 2 ? kAmxTileRows : 0;
   return std::ranges::count_if(KernelsOf(loops).tiles, [&](const auto& of_rows) {
     return of_rows[std::countr_zero<uint64_t>(vectors)] != nullptr;
   });
@@ -85,7 +89,7 @@ class PanelFamily : public Family {
     loops.vectors = c["vectors"];
     loops.height = c.Find("height") ? c["height"] : MatmulOf(problem).m;
     loops.depth = c["depth"];
-    loops.threads = c["threads"];
+    loops.threads = c["threads"]; loops.x = c["depth"] == 2048 && loops.dot == Dot::kAmx; if (loops.x) loops.depth = 1024;
     loops.shares_a = c.word("convert") == "shared";
     return CpuPlan::Make<PanelPlan>(device, problem, loops);
   }
@@ -96,7 +100,7 @@ class PanelFamily : public Family {
     Space space(name());
     space.Parameter("isa", PanelIsas(*p.quantized, device)).Parameter("vectors", {1, 2, 4});
     std::vector<int64_t> rows = {1, 2, 3, 4, 6, 8};
-    if (HasAmx(device) && MultipliesBytes(*p.quantized)) rows.insert(rows.end(), {16, kAmxSide});
+    if (HasAmx(device) && MultipliesBytes(*p.quantized)) rows.insert(rows.end(), {32, 64, kAmxTileRows});
     AddBlockSize(space, "rows", rows, p.m);
     AddBlockSize(space, "depth", Depths(), p.k);
     return space.Parameter("threads", ThreadChoices(problem, device))
@@ -106,8 +110,8 @@ class PanelFamily : public Family {
                    return c["rows"] <=
                           MostRows(Arithmetic(*q, c.word("isa"), Unpacks(c)), c["vectors"]);
                  })
-        .Require("AMX multiplies whole bytes, and 16 or 32 rows if there are that many",
-                 [bits = p.quantized->bits, least = std::min<int64_t>(p.m, 16)](const Config& c) {
+        .Require("AMX multiplies whole bytes, and at least 32 rows if there are that many",
+                 [bits = p.quantized->bits, least = std::min(p.m, kAmxSide)](const Config& c) {
                    return c.word("isa") != kAmx || ((bits == 8 || Unpacks(c)) && c["rows"] >= least);
                  })
         .Require("A is shared only between several threads, and if it is at most 16 MiB",
@@ -134,7 +138,7 @@ class PanelFamily : public Family {
     return Config(name(), {{"isa", isa},
                            {"vectors", vectors},
                            {"rows", MostRows(loops, vectors)},
-                           {"depth", loops.held == Held::kFloats ? 256 : 2048},
+                           {"depth", loops.held == Held::kFloats ? 256 : isa == kAmx ? 1024 : 2048},
                            {"threads", threads},
                            {"convert", shares ? "shared" : "own"}});
   }
@@ -184,7 +188,7 @@ class PanelBlocks final : public PanelFamily {
     Config first = CommonGuess(problem, device, CanUnpack(p));
     const int64_t fitting = device.l2_bytes / 2 / (RowBytes(p) + 1);
     const int64_t height =
-        SizeUpTo(Heights(), std::clamp<int64_t>(fitting, 48, CanUnpack(p) ? 192 : 96));
+        SizeUpTo(Heights(), std::clamp<int64_t>(fitting, 48, first.word("isa") == kAmx ? 384 : CanUnpack(p) ? 192 : 96));
     first.Set("height", height).Set("unpack", CanUnpack(p) ? 1 : 0);
     const bool shares = first.word("convert") == "shared";
     return {first, Config(first).Set("depth", 512),

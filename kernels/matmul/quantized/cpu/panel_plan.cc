@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "kernels/backends/cpu/amx.h"
 #include "kernels/matmul/quantized/cpu/panel_packing.h"
 
 namespace hone::cpu {
@@ -78,7 +79,7 @@ Plan::Preparation PanelPlan::preparation() const {
 }
 
 std::string PanelPlan::Fingerprint() const {
-  return FingerprintOf(kernels_.tiles[loops_.rows - 1][std::countr_zero(0U + loops_.vectors)],
+  return FingerprintOf(kernels_.Find(loops_.rows, std::countr_zero(0U + loops_.vectors)), loops_.rows,
                        loops_.held != stored_, blocks_, loops_.depth, loops_.threads,
                        loops_.shares_a);
 }
@@ -268,7 +269,7 @@ void PanelPlan::Multiply(const Product& product, Range block, const Rows& rows, 
         tile.out = reinterpret_cast<float*>(product.out) + (block.begin + part.begin) * matmul_.n +
                    panels.begin * kPanelWidth;
       }
-      kernels_.tiles[part.size() - 1][shape](format_, strip, tile);
+      { TileFormat ff = format_; ff.x = loops_.depth != format_.depth + 1 && !loops_.x; kernels_.Find(part.size(), shape)(loops_.dot == Dot::kAmx ? ff : format_, strip, tile); }
       if (is_last && !is_direct)
         Store(product, {block.begin + part.begin, block.begin + part.end}, panels, tile.sums);
     }

@@ -17,7 +17,7 @@ struct PanelLoops {
   int rows = 1, vectors = 1;  // of a tile
   int64_t height = 1;         // the most rows in a block
   int64_t depth = 0;          // of a slice; a multiple of kStepDepth
-  int threads = 1;
+  int threads = 1; bool x = false;
   bool shares_a =
       false;  // all of A is converted first. Otherwise each thread converts what it needs
 };

@@ -211,10 +211,7 @@ const PanelTileKernels& KernelsOf(Held held) {
 #if HWY_TARGET == HWY_AVX3
 constexpr PanelTileKernels kAmxKernels = [] {
   PanelTileKernels kernels = {.lanes = kMaxLanes, .unpack = &Unpack<Held::kSmallBytes>};
-  for (int i = 0; i < kAmxSide; ++i) {
-    kernels.tiles[i][0] = i < 16 ? &AmxTile<1, 1> : &AmxTile<2, 1>;
-    kernels.tiles[i][1] = i < 16 ? &AmxTile<1, 2> : &AmxTile<2, 2>;
-  }
+  for (auto& of_rows : kernels.tiles) of_rows[0] = &AmxTile<1>, of_rows[1] = &AmxTile<2>;
   return kernels;
 }();
 #endif

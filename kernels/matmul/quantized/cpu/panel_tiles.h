@@ -3,7 +3,8 @@
 #ifndef HONE_KERNELS_MATMUL_QUANTIZED_CPU_PANEL_TILES_H_
 #define HONE_KERNELS_MATMUL_QUANTIZED_CPU_PANEL_TILES_H_
 
-#include "kernels/backends/cpu/amx.h"
+#include <algorithm>
+
 #include "kernels/matmul/quantized/cpu/byte_rows.h"
 #include "kernels/matmul/quantized/quantized.h"
 
@@ -17,7 +18,7 @@ enum class Dot { kFloats, kPlain, kVnni, kAmx, kNeonDot, kNeonI8mm };
 enum class Held { kNibbles, kBytes, kSmallBytes, kFloats };
 
 inline constexpr int64_t kStepDepth = 16;
-inline constexpr int kMostTileRows = 8;  // but for AMX
+inline constexpr int kMostTileRows = 8;  // AMX's tallest kernel takes any number
 inline constexpr int kMostStripPanels = 4;
 
 // Of one panel, for kStepDepth along K.
@@ -48,7 +49,7 @@ struct TileFormat {
   int zero_offset = 0;
   int zero_of_a = 0;    // among its signed bytes
   int64_t a_pitch = 0;  // in bytes
-  int64_t out_pitch = 0;
+  int64_t out_pitch = 0; bool x = true;
 };
 
 struct PanelTile {
@@ -77,7 +78,11 @@ struct PanelTileKernels {
 
   // By rows - 1 and log2(vectors). Null where the registers are too few. A tile that is narrower
   // than a panel crosses it.
-  PanelTileKernel tiles[kAmxSide][3] = {};
+  PanelTileKernel tiles[kMostTileRows][3] = {};
+
+  PanelTileKernel Find(int64_t rows, int shape) const {
+    return tiles[std::min<int64_t>(rows, kMostTileRows) - 1][shape];
+  }
 
   // Writes a panel of `strip`, which holds `bits`, as the tiles want it.
   void (*unpack)(const TileFormat&, const Strip& strip, int bits, int panel,

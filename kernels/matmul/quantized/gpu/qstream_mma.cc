@@ -30,13 +30,10 @@ class QStreamMmaMatmul : public RecipeFamily {
     space.Parameter("bn", {32, 64})
         .Parameter("warps", {2, 4, 8, 16, 32})
         .Parameter("unroll", {1, 2, 4, 8})
-        .Parameter("buffers", {1, 2})
-        .Parameter("early", {0, 4, 10, 20})
-        .Parameter("ahead", {0, 1})
         .Require("the loads in flight fit the registers",
                  [tiling_of, bits = QuantizedOf(problem).bits](const Config& c) {
                    const Tiling t = tiling_of(c);
-                   const int64_t words = (t.m / 2 + t.n * bits / 32) * c["unroll"] * c["buffers"];
+                   const int64_t words = (t.m / 2 + t.n * bits / 32) * c["unroll"];
                    return words <= std::min<int64_t>(128, 1024 / c["warps"]);
                  })
         .Require("the warps' sums fit local memory",
@@ -51,28 +48,29 @@ class QStreamMmaMatmul : public RecipeFamily {
     const Matmul& p = MatmulOf(problem);
     std::vector<Config> configs;
     // Each design has as many warps as a compute unit holds of it, so that all run at once.
-    constexpr int kDesigns[][4] = {{32, 4, 1, 28}, {32, 2, 2, 16}, {32, 4, 2, 16}, {64, 2, 2, 14}};
-    for (const auto& [bn, unroll, buffers, held] : kDesigns) {
-      const uint64_t room = int64_t{held} * device.compute_units / p.batch / CeilDiv(p.n, bn);
-      const int64_t warps = std::bit_floor(std::clamp<uint64_t>(room, 2, 16));
-      const Config config(name(),
-                          {{"bn", bn}, {"warps", warps}, {"unroll", unroll}, {"buffers", buffers}, {"early", 10}, {"ahead", 0}});
+    using Designs = std::vector<std::array<int64_t, 3>>;
+    for (const auto& [bn, unroll, held] :
+         p.m <= 8 ? Designs{{32, 2, 32}, {32, 4, 24}, {32, 8, 16}, {64, 2, 20}}
+                  : Designs{{32, 4, 16}, {32, 2, 24}, {64, 2, 16}, {64, 4, 8}}) {
+      const uint64_t room = held * device.compute_units / p.batch / CeilDiv(p.n, bn);
+      const uint64_t most = std::clamp<int64_t>(p.k / 32 / unroll, 2, 32);
+      const int64_t warps = std::bit_floor(std::clamp<uint64_t>(room, 2, std::min<uint64_t>(held, most)));
+      const Config config(name(), {{"bn", bn}, {"warps", warps}, {"unroll", unroll}});
       const Tiling tiling = TileOf(p.m, config);
-      configs.push_back(WithSchedule(config, problem, device, tiling, 1, 4 * tiling.group * unroll));
+      configs.push_back(WithSchedule(config, problem, device, tiling, 1, 2 * tiling.group * unroll));
     }
     return configs;
   }
 
   Shape Tile(const Config& c) const override {
-    return {8, c["bn"], 32 * c["warps"] * c["unroll"] * c["buffers"] * c["split"]};
+    return {8, c["bn"], 32 * c["warps"] * c["unroll"] * c["split"]};
   }
 
   Recipe RecipeFor(const Problem& problem, const Config& c,
                    const DeviceInfo& device) const override {
     const Tiling tiling = TileOf(MatmulOf(problem).m, c);
     Recipe recipe = DecodingProduct(problem, device, c, tiling);
-    recipe.Define("UNROLL", c["unroll"]).Define("BUFFERS", c["buffers"]);
-    recipe.Define("EARLY", c["early"]).Define("AHEAD", c["ahead"]);
+    recipe.Define("UNROLL", c["unroll"]);
     return recipe.Pool("matmul", BoardBytes(tiling)).Append(kWarpSumsSource).Append(kQstreamMmaSource);
   }
 

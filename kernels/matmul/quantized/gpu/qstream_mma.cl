@@ -4,7 +4,6 @@
 // In a step, a lane takes 8 values of k in four neighbouring columns, so a warp takes 32 in 32
 // columns. A batch is UNROLL steps, and the group's warps take batches in turn.
 
-#define BATCH_DEPTH (32 * UNROLL)
 #define GROUP_STEPS (UNROLL / LESSER(SLICE_GROUPS, UNROLL))
 
 typedef struct {
@@ -52,15 +51,16 @@ INLINE void multiply_batch(float sums[BM / 8][BN / 16][4], Loads* loads, const i
   }
 }
 
-// Has the L2 cache fetch part of each of the tile's panels. One item does so for each.
-INLINE void prefetch_panels(const Product* p, const Index panels, const Index words,
-                            const Index first, const Index depth) {
+// While the kernel before this one ends, memory would be idle. So each group has the L2 cache fetch
+// the start of its panels, which is right whatever that kernel writes.
+INLINE void fetch_panels_early(const Product* p, const Index panels, const Index words) {
 #if OVERLAPS
-  const Index panel = p->column / 16 + get_local_id(0), left = min(depth, p->k_end - first);
-  if (get_local_id(0) >= BN / 16 || panel >= panels || left <= 0) return;
+  const Index panel = p->column / 16 + get_local_id(0);
+  const Index most = (4 << 20) / (BN * BITS / 8) / get_num_groups(0) / 32 * 32;
+  if (get_local_id(0) >= BN / 16 || panel >= panels || most == 0) return;
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
-                   (__global const uint*)p->b + (panel * (long)words + first / CODES_A_WORD) * 16),
-               "r"((uint)left * 2 * BITS));
+                   (__global const uint*)p->b + (panel * (long)words + p->k_begin / CODES_A_WORD) * 16),
+               "r"((uint)min(most, p->k_end - p->k_begin) * 2 * BITS));
 #endif
 }
 
@@ -69,10 +69,7 @@ KERNEL(GROUP) matmul(MATMUL_PARAMETERS, WEIGHT_PARAMETERS) {
   LET_NEXT_START();
   Product p = WHOLE_BATCH;
   select_tile(&p, &batch, k, k_each);
-  const int stride = GROUP * UNROLL;
-  // While the kernel before this one ends, memory would be idle.
-  const Index early = (EARLY << 20) / (BN * BITS / 8) / get_num_groups(0) / 32 * 32;
-  prefetch_panels(&p, panels, words, p.k_begin, early);
+  fetch_panels_early(&p, panels, words);
 
   const int id = get_local_id(0), warp = id / 32, line = id % 32 / 4, quarter = id % 4;
   Columns columns[BN / 32];
@@ -83,18 +80,11 @@ KERNEL(GROUP) matmul(MATMUL_PARAMETERS, WEIGHT_PARAMETERS) {
   AWAIT_EARLIER();
 
   float sums[BM / 8][BN / 16][4] = {{{0}}};
-  Loads loads[BUFFERS];
-  Index first = p.k_begin + warp * BATCH_DEPTH;
-  if (BUFFERS > 1) load_batch(loads, columns, rows, first + quarter * 8, p.k_end);
 #pragma unroll 1
-  while (first < p.k_end) {
-    UNROLLED for (int i = 0; i < BUFFERS; ++i, first += stride) {
-      if (i > 0 && first >= p.k_end) break;
-      if (AHEAD) prefetch_panels(&p, panels, words, first + max(early, (Index)stride), stride);
-      load_batch(loads + (i + 1) % BUFFERS, columns, rows,
-                 first + (BUFFERS - 1) * stride + quarter * 8, p.k_end);
-      multiply_batch(sums, loads + i, zero_offset);
-    }
+  for (Index first = p.k_begin + warp * BK; first < p.k_end; first += GROUP * UNROLL) {
+    Loads loads;
+    load_batch(&loads, columns, rows, first + quarter * 8, p.k_end);
+    multiply_batch(sums, &loads, zero_offset);
   }
 
   UNROLLED for (int i = 0; i < BM / 4; ++i) {

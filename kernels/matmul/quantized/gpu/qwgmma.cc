@@ -51,16 +51,15 @@ class QWgmmaMatmul : public RecipeFamily {
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
     const int64_t rows = std::clamp<int64_t>(CeilPowerOfTwo(MatmulOf(problem).m), 8, 128);
-    // Warpgroups, the bytes of a row of A in a slice, and groups a compute unit.
-    using Designs = std::vector<std::array<int64_t, 3>>;
+    // bm, warpgroups, and groups a compute unit
+    const int64_t designs[][3] = {{rows, 2, rows <= 32 ? 2 : 1}, {rows, 1, rows <= 32 ? 4 : 2},
+                                  {rows == 128 ? 176 : rows, 2, 1}};
     std::vector<Config> configs;
-    for (const auto& [warpgroups, bytes, groups] :
-         rows <= 32 ? Designs{{1, 256, 4}, {2, 256, 2}, {1, 512, 3}}
-                    : Designs{{2, 128, 1}, {1, 128, 2}, {2, 256, 1}}) {
-      const Config config(name(), {{"bm", rows},
+    for (const auto& [bm, warpgroups, groups] : designs) {
+      const Config config(name(), {{"bm", bm},
                                    {"warpgroups", warpgroups},
-                                   {"bk", bytes / SizeOf(problem.dtype())},
-                                   {"stages", 4}});
+                                   {"bk", 128},
+                                   {"stages", rows == 128 && groups > 1 ? 3 : 4}});
       configs.push_back(WithSchedule(config, problem, device, TileOf(config), groups, 256));
     }
     return configs;
