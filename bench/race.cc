@@ -150,6 +150,7 @@ absl::StatusOr<std::vector<Timing>> Race(const Problem& problem, Device& device,
   const Sample sample(problem);
   HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Stopwatch> common,
                         Stopwatch::Create(problem, device, sample.inputs()));
+  const int64_t copies = device.info().is_gpu ? 1 : Stopwatch::SetsFor(problem, device.info());
   std::vector<Runner> runners;
   for (size_t i = 0; i < entrants.size(); ++i) {
     const Entrant& entrant = entrants[i];
@@ -162,7 +163,8 @@ absl::StatusOr<std::vector<Timing>> Race(const Problem& problem, Device& device,
                        [&, i, stopwatch](int64_t calls) -> absl::StatusOr<double> {
                          HONE_RETURN_IF_ERROR(stopwatch->Use(*plans[i]));
                          // A peer always gets an untimed call, and the stopwatch gives none to one.
-                         if (calls == 1) HONE_RETURN_IF_ERROR(stopwatch->Time(1).status());
+                         // If the weights rotate, it gets one on each copy.
+                         if (calls == 1 || copies > 1) HONE_RETURN_IF_ERROR(stopwatch->Time(copies).status());
                          return stopwatch->Time(calls);
                        }});
   }

@@ -28,7 +28,7 @@ class BuildPool {
   static int SizeFor(const DeviceInfo& device);
 
   // Each build takes a shared turn on `host`, which must outlive the pool.
-  BuildPool(worker::Launch launch, int size, Lease& host, double timeout_seconds);
+  BuildPool(worker::Launch launch, const DeviceInfo& device, Lease& host, double timeout_seconds);
 
   // Forgets every config that was submitted and not yet taken.
   void Clear();
@@ -54,6 +54,7 @@ class BuildPool {
   const worker::Launch launch_;
   Lease& host_;
   const double timeout_seconds_;
+  const int most_starting_;
 
   mutable std::mutex mutex_;
   std::condition_variable_any ordered_;
@@ -62,7 +63,7 @@ class BuildPool {
   std::deque<Config> built_;
   int64_t batch_ = 0;       // counts calls of Clear
   size_t outstanding_ = 0;  // submitted in this batch and not yet taken
-  int starting_ = 0;   // some builder is opening the device
+  int starting_ = 0;   // builders that are opening the device
   std::vector<std::jthread> builders_;
 };
 

@@ -116,7 +116,7 @@ class Tuning {
         search_->Claim(config);
         ++proposed_;
         // The builders have work while the worker opens the device.
-        if (BuildPool* builders = trial_runner_.builders(); builders && !getenv("XLATE")) Feed(*builders);
+        if (BuildPool* builders = trial_runner_.builders()) Feed(*builders);
         HONE_RETURN_IF_ERROR(RunTrial(config));
       }
       if (!history_.Failed(config)) return absl::OkStatus();

@@ -43,8 +43,7 @@ class AmxRegisters {
   ~AmxRegisters() { HONE_AMX("tilerelease" ::); }
 };
 
-// kBytes are signed in A, and unsigned in B.
-enum class AmxElements { kBf16, kBytes };
+enum class AmxElements { kBf16, kInt8ByUint8, kInt8ByInt8, kUint8ByInt8 };
 
 struct AmxRun {
   const std::byte* a;
@@ -56,14 +55,17 @@ struct AmxRun {
   // Each step has the L2 cache fetch `fetch_step` more bytes from here, and from `fetch_apart` on.
   uintptr_t fetch = 0;
   int64_t fetch_step = 0, fetch_apart = 0;
-  bool passing = true;
 };
 
 template <int kRegister>
-inline void LoadAmx([[maybe_unused]] const void* from, [[maybe_unused]] int64_t pitch, bool passing = false) {
-  if (passing) HONE_AMX("tileloaddt1 (%0,%1), %%tmm%c2" ::"r"(from), "r"(pitch), "i"(kRegister) : "memory");
-  else
+inline void LoadAmx([[maybe_unused]] const void* from, [[maybe_unused]] int64_t pitch) {
   HONE_AMX("tileloadd (%0,%1), %%tmm%c2" ::"r"(from), "r"(pitch), "i"(kRegister) : "memory");
+}
+
+// What it reads does not push other data out of the L1 cache.
+template <int kRegister>
+inline void StreamAmx([[maybe_unused]] const void* from, [[maybe_unused]] int64_t pitch) {
+  HONE_AMX("tileloaddt1 (%0,%1), %%tmm%c2" ::"r"(from), "r"(pitch), "i"(kRegister) : "memory");
 }
 
 template <int kRegister>
@@ -73,13 +75,15 @@ inline void StoreAmx([[maybe_unused]] void* to, [[maybe_unused]] int64_t pitch) 
 
 template <AmxElements kElements, int kBlock, int kPanel>
 inline void MultiplyAmx() {
-  if constexpr (kElements == AmxElements::kBf16) {
-    HONE_AMX("tdpbf16ps %%tmm%c0, %%tmm%c1, %%tmm%c2" ::"i"(6 + kPanel), "i"(4 + kBlock),
-             "i"(2 * kBlock + kPanel));
-  } else {
-    HONE_AMX("tdpbsud %%tmm%c0, %%tmm%c1, %%tmm%c2" ::"i"(6 + kPanel), "i"(4 + kBlock),
-             "i"(2 * kBlock + kPanel));
-  }
+#define HONE_AMX_MULTIPLY(elements, instruction)                                       \
+  if constexpr (kElements == AmxElements::elements)                                    \
+  HONE_AMX(instruction " %%tmm%c0, %%tmm%c1, %%tmm%c2" ::"i"(6 + kPanel), "i"(4 + kBlock), \
+           "i"(2 * kBlock + kPanel))
+  HONE_AMX_MULTIPLY(kBf16, "tdpbf16ps");
+  HONE_AMX_MULTIPLY(kInt8ByUint8, "tdpbsud");
+  HONE_AMX_MULTIPLY(kInt8ByInt8, "tdpbssd");
+  HONE_AMX_MULTIPLY(kUint8ByInt8, "tdpbusd");
+#undef HONE_AMX_MULTIPLY
 }
 
 inline void ZeroAmxSums() {
@@ -109,12 +113,12 @@ inline void StoreAmxSums(Sum* sums) {
 template <AmxElements kElements, int kBlocks, int kPanels, class Work>
 [[gnu::always_inline]] inline void AddAmxProducts(AmxRun run, Work beside) {
   for (; run.steps > 0; --run.steps, run.a += 64, run.b += 16 * run.b_pitch) {
-    LoadAmx<4>(run.a, run.a_pitch, run.passing);
+    StreamAmx<4>(run.a, run.a_pitch);
     LoadAmx<6>(run.b, run.b_pitch);
     MultiplyAmx<kElements, 0, 0>();
     if (kPanels > 1) LoadAmx<7>(run.b + run.b_apart, run.b_pitch);
     if (kPanels > 1) MultiplyAmx<kElements, 0, 1>();
-    if (kBlocks > 1) LoadAmx<5>(run.a + 16 * run.a_pitch, run.a_pitch, run.passing);
+    if (kBlocks > 1) StreamAmx<5>(run.a + 16 * run.a_pitch, run.a_pitch);
     if (kBlocks > 1) MultiplyAmx<kElements, 1, 0>();
     if (kBlocks > 1 && kPanels > 1) MultiplyAmx<kElements, 1, 1>();
     for (int64_t at = 0; at < run.fetch_step; at += 64) {

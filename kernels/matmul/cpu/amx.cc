@@ -23,7 +23,7 @@ class AmxPlan final : public MatmulPlan {
   AmxPlan(const Problem& problem, const Config& c)
       : MatmulPlan(problem, Isa::kAvx3Bf16),
         threads_(static_cast<int>(c["threads"])),
-        packs_a_(c.word("pack") == "ab"), x_(c["x"]),
+        packs_a_(c.word("pack") == "ab"),
         steps_(CeilDiv(matmul_.k, 2 * kStepWords)),
         slices_(CeilDiv(matmul_.k, c["kc"])),
         blocks_(CeilDiv(matmul_.m, c["mc"])),
@@ -139,7 +139,6 @@ class AmxPlan final : public MatmulPlan {
                     .fetch = reinterpret_cast<uintptr_t>(b) + steps.size() * kStepBytes,
                     .fetch_step = share,
                     .fetch_apart = steps.size() * kStepBytes / 2};
-      run.passing = x_ & 1;
       const int64_t rows_a_step = std::max<int64_t>(4, CeilDiv(kAmxSide, run.steps));
       const auto beside = [&] { FinishRows(unfinished, rows_a_step); };
       for (int64_t i = rows.begin; i < rows.end; i += kAmxSide) {
@@ -159,7 +158,6 @@ class AmxPlan final : public MatmulPlan {
           AddSquare<1>(run, slice > 0 ? partial : nullptr, to, beside);
         }
         unfinished = results;
-        if (!(x_ & 2)) FinishRows(unfinished, 32);
         run.a += kAmxSide * run.a_pitch;
         run.fetch += share * run.steps;
       }
@@ -174,7 +172,7 @@ class AmxPlan final : public MatmulPlan {
   }
 
   const int threads_;
-  const bool packs_a_; const int x_;
+  const bool packs_a_;
   const int64_t steps_, slices_;
   const int64_t blocks_, parts_;  // of rows, and of columns
   const int64_t height_;
@@ -201,7 +199,7 @@ class AmxFamily final : public Family {
     AddBlockSize(space, "mc", AmxHeights(), p.m);
     AddBlockSize(space, "nc", AmxWidths(), p.n);
     AddBlockSize(space, "kc", {256, 512, 1024, 2048, 4096}, p.k);
-    return space.Parameter("pack", {"b", "ab"}).Parameter("x", {0, 1, 2, 3})
+    return space.Parameter("pack", {"b", "ab"})
         .Parameter("threads", ThreadChoices(problem, device))
         .Require("A is packed unless it is untransposed, with M a multiple of 16 and K of 32",
                  [can = !p.transpose_a && p.m % 16 == 0 && p.k % 32 == 0](const Config& c) {
@@ -220,7 +218,7 @@ class AmxFamily final : public Family {
     const int64_t mc = SizeUpTo(AmxHeights(), std::min(fitting, even));
     const int64_t nc = SizeUpTo(
         AmxWidths(), std::min(fitting / 4, p.batch * CeilDiv(p.m, mc) * p.n / (4 * threads)));
-    const Config first(name(), {{"mc", mc}, {"nc", nc}, {"kc", 512}, {"pack", "ab"}, {"x", 3}, {"threads", threads}});
+    const Config first(name(), {{"mc", mc}, {"nc", nc}, {"kc", 512}, {"pack", "ab"}, {"threads", threads}});
     return {first, Config(first).Set("kc", 4096), Config(first).Set("pack", "b"),
             Config(first).Set("mc", mc / 2), Config(first).Set("mc", 2 * mc)};
   }

@@ -7,6 +7,7 @@
 KERNEL(GROUP) matmul(MATMUL_PARAMETERS) {
   LOCAL_POOL(float, board, 4);
   DECLARE_PRODUCT(p);
+  fetch_addends(&p);
   const int id = get_local_id(0), warp = id / 32, line = id % 32 / 4, quarter = id % 4;
   __global const Element* columns[BN / 8];
   __global const Element* rows[BM / 8];

@@ -136,7 +136,7 @@ double TmaDesign::EstimatedCycles() const {
   const auto lines = [](int64_t count, int64_t length) { return count * (length % 64 ? 4.1 : 1.8); };
   const double loading = lines(a_lines / cluster_n, p.transpose_a ? p.m : p.k) +
                          lines(b_lines / cluster_m, p.transpose_b ? p.k : p.n);
-  const double multiplying = results / 32 * (1 + 5.0 / bm + 8.5 / bn) + (team == 1 ? 20 : 0);
+  const double multiplying = results / 32 * (1 + 5.0 / bm + 8.5 / bn) + (team == 2 ? 0 : 25);
   const double tile = CeilDiv(p.k, kTmaDepth) * Overlapped({multiplying, loading, 1400.0 / (stages - 1)});
   const double adding = tail > 1 ? 200 + 0.13 * std::min(p.m, bm) * bn * (tail + 1) : 0;
   const int64_t whole_waves = tiles / wave, waves = CeilDiv(tiles, wave);
@@ -145,7 +145,7 @@ double TmaDesign::EstimatedCycles() const {
   const double busy = turns > 1 ? std::max(computing, storing * waves / 2) + storing
                                 : computing + storing * waves;
   const double reading = 2.0 * p.batch * ((p.m + p.n) * p.k + p.m * p.n) / 1750;
-  return Overlapped({busy, reading}) + (cluster() > 1 ? 500 : 0);
+  return Overlapped({busy, reading}) + (cluster() > 1 ? 900 : 0);
 }
 
 }  // namespace hone::gpu

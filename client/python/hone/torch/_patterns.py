@@ -124,7 +124,7 @@ def _activation(start: Node) -> tuple[str, list[Node]] | None:
             or {"out", "rounding_mode"} & {*step.kwargs}
         ):
             break
-        if value_of(step).dtype != value_of(start).dtype:
+        if not is_tensor(step) or value_of(step).dtype != value_of(start).dtype:
             break
         args, kwargs = map_arg((step.args, step.kwargs), values.__getitem__)
         if step.op == "call_method":

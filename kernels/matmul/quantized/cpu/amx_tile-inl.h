@@ -17,17 +17,17 @@ namespace hone::cpu::HWY_NAMESPACE {
 
 // Writes a square of the products of `run`, which is `depth` deep. It reads whole blocks of 16 rows
 // of A, and up to 48 bytes past their end.
-template <int kBlocks, int kPanels, class Work>
+template <AmxElements kElements, int kBlocks, int kPanels, class Work>
 HWY_INLINE void AmxSquare(const AmxRun& run, int64_t depth, int32_t* products, Work beside) {
   ZeroAmxSums();
-  AddAmxProducts<AmxElements::kBytes, kBlocks, kPanels>(run, beside);
+  AddAmxProducts<kElements, kBlocks, kPanels>(run, beside);
   if (depth % 64 != 0) {
     alignas(64) std::byte padded[kPanels][16 * kWordRowBytes] = {};
     HONE_EACH(p, kPanels) {
       std::memcpy(padded[p], run.b + p * run.b_apart + run.steps * sizeof padded[0],
                   depth % 64 * kPanelWidth);
     }
-    AddAmxProducts<AmxElements::kBytes, kBlocks, kPanels>(
+    AddAmxProducts<kElements, kBlocks, kPanels>(
         {run.a + run.steps * 64, run.a_pitch, padded[0], kWordRowBytes, sizeof padded[0], 1}, beside);
   }
   StoreAmxSums<kBlocks, kPanels>(products);
@@ -91,7 +91,7 @@ class AmxSettler {
   Words zeros_[kPanels], taken_[kPanels];
 };
 
-template <int kPanels>
+template <AmxElements kElements, int kPanels>
 HWY_FLATTEN void AmxTile(const TileFormat& f, const Strip& strip, const PanelTile& tile) {
   const int64_t rows = tile.rows, fetch_step = CeilDiv(4 * tile.fetch_step, CeilDiv(rows, kAmxSide));
   int64_t span = strip.span, group = strip.group;
@@ -121,12 +121,12 @@ HWY_FLATTEN void AmxTile(const TileFormat& f, const Strip& strip, const PanelTil
                           .steps = (stop - l) / 64,
                           .fetch = fetch,
                           .fetch_step = fetch_step,
-                          .fetch_apart = tile.fetch_pitch, .passing = f.x};
+                          .fetch_apart = tile.fetch_pitch};
       fetch += run.steps * fetch_step;
       if (rows - first > 16) {
-        AmxSquare<2, kPanels>(run, stop - l, products, beside);
+        AmxSquare<kElements, 2, kPanels>(run, stop - l, products, beside);
       } else {
-        AmxSquare<1, kPanels>(run, stop - l, products, beside);
+        AmxSquare<kElements, 1, kPanels>(run, stop - l, products, beside);
       }
     }
     settle_up_to(rows);

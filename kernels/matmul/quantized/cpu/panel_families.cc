@@ -69,6 +69,12 @@ int MostRows(const PanelLoops& loops, int64_t vectors) {
   });
 }
 
+// With signed codes and no zeros, no row of A needs its sum. AMX reads 16 rows of 64 bytes at once.
+bool CanLeaveBytes(const Matmul& p) {
+  const Quantized& q = *p.quantized;
+  return q.a && q.bits == 8 && q.is_signed && !q.zeros && p.m % 16 == 0 && p.k % 64 == 0;
+}
+
 int64_t RowBytes(const Matmul& p) { return p.k * (MultipliesBytes(*p.quantized) ? 1 : 4); }
 
 std::vector<int64_t> Depths() { return {128, 256, 512, 1024, 2048, 4096}; }
@@ -85,11 +91,13 @@ class PanelFamily : public Family {
   absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem& problem, const Config& c,
                                                  Device& device) const final {
     PanelLoops loops = Arithmetic(QuantizedOf(problem), c.word("isa"), Unpacks(c));
+    if (c.word("convert") == "none")
+      loops.dot = problem.dtype() == DType::kQasymm8 ? Dot::kAmxOfUint8 : Dot::kAmxOfInt8;
     loops.rows = c["rows"];
     loops.vectors = c["vectors"];
     loops.height = c.Find("height") ? c["height"] : MatmulOf(problem).m;
     loops.depth = c["depth"];
-    loops.threads = c["threads"]; loops.x = c["depth"] == 2048 && loops.dot == Dot::kAmx; if (loops.x) loops.depth = 1024;
+    loops.threads = c["threads"];
     loops.shares_a = c.word("convert") == "shared";
     return CpuPlan::Make<PanelPlan>(device, problem, loops);
   }
@@ -103,8 +111,11 @@ class PanelFamily : public Family {
     if (HasAmx(device) && MultipliesBytes(*p.quantized)) rows.insert(rows.end(), {32, 64, kAmxTileRows});
     AddBlockSize(space, "rows", rows, p.m);
     AddBlockSize(space, "depth", Depths(), p.k);
+    std::vector<Value> conversions = {"own", "shared"};
+    if (HasAmx(device) && CanLeaveBytes(p)) conversions.emplace_back("none");
     return space.Parameter("threads", ThreadChoices(problem, device))
-        .Parameter("convert", {"own", "shared"})
+        .Parameter("convert", conversions)
+        .Require("only AMX reads A in place", [](const Config& c) { return c.word("convert") != "none" || c.word("isa") == kAmx; })
         .Require("the tile fits the registers",
                  [q = p.quantized](const Config& c) {
                    return c["rows"] <=
@@ -116,7 +127,7 @@ class PanelFamily : public Family {
                  })
         .Require("A is shared only between several threads, and if it is at most 16 MiB",
                  [fits = p.batch * p.m * RowBytes(p) <= 16 << 20](const Config& c) {
-                   return c.word("convert") == "own" || (fits && c["threads"] > 1);
+                   return c.word("convert") != "shared" || (fits && c["threads"] > 1);
                  });
   }
 
@@ -134,13 +145,16 @@ class PanelFamily : public Family {
     const int vectors = MostRows(loops, 4) >= std::min<int64_t>(p.m, 4) ? 4 : 2;
     const int threads = DefaultThreads(problem, device);
     // Converting a row takes about as long as multiplying it by a hundred columns.
-    const bool shares = threads > 1 && p.m > 2 && p.m < 48 * threads && p.n < 2000 * threads;
+    const bool shares = threads > 1 && p.m > 2 &&
+                        (isa == kAmx ? p.m < 128 * threads && p.n < 512 * threads
+                                     : p.m < 48 * threads && p.n < 2000 * threads);
+    const bool leaves = isa == kAmx && CanLeaveBytes(p);
     return Config(name(), {{"isa", isa},
                            {"vectors", vectors},
-                           {"rows", MostRows(loops, vectors)},
+                           {"rows", std::min(MostRows(loops, vectors), shares && !leaves ? 64 : kAmxTileRows)},
                            {"depth", loops.held == Held::kFloats ? 256 : isa == kAmx ? 1024 : 2048},
                            {"threads", threads},
-                           {"convert", shares ? "shared" : "own"}});
+                           {"convert", leaves ? "none" : shares ? "shared" : "own"}});
   }
 };
 

@@ -13,7 +13,7 @@ constexpr int64_t kLine = 64;
 // So that a thread that is held up delays little.
 constexpr int64_t kItemsAThread = 32;
 
-TileFormat FormatOf(const Problem& problem, const PanelTileKernels& kernels) {
+TileFormat FormatOf(const Problem& problem, const PanelTileKernels& kernels, bool in_place) {
   const Matmul& p = MatmulOf(problem);
   const Quantized& q = *p.quantized;
   int64_t span = std::min(q.group, kMostExactTerms);
@@ -21,15 +21,14 @@ TileFormat FormatOf(const Problem& problem, const PanelTileKernels& kernels) {
   const int64_t depth = RoundUp(p.k, kStepDepth);
   // An odd number of lines keeps the rows in different sets of the cache.
   const int64_t lines = CeilDiv(depth * kernels.size_of_a, kLine) | 1;
-  return {.real = p.real,
-          .depth = depth,
+  return {.depth = depth,
           .span = span,
           .spans = CeilDiv(p.k, span),
           .group = q.group,
           .groups = q.groups,
           .zero_offset = q.zero_offset() - kernels.code_shift,
-          .zero_of_a = q.a ? q.a->zero_point - LowestOf(problem.dtype()) - 128 : 0,
-          .a_pitch = lines * kLine,
+          .zero_of_a = q.a ? q.a->zero_point - (in_place ? 0 : LowestOf(problem.dtype()) + 128) : 0,
+          .a_pitch = in_place ? p.k : lines * kLine,
           .out_pitch = p.n};
 }
 
@@ -40,20 +39,37 @@ PanelLoops WithEvenSlices(PanelLoops loops, const Matmul& p) {
   return loops;
 }
 
-// A block's tiles, which differ by at most one row.
+// A block's tiles, which differ by at most one row, or for AMX by one block of 16.
 struct Tiles {
-  Tiles(Range block, int most_rows)
-      : count(static_cast<int>(CeilDiv(block.size(), most_rows))),
-        rows(static_cast<int>(block.size()) / count),
-        taller(static_cast<int>(block.size()) % count) {}
+  Tiles(Range block, const PanelLoops& loops)
+      : height(block.size()),
+        unit(IsAmx(loops.dot) ? 16 : 1),
+        count(static_cast<int>(CeilDiv(height, loops.rows))),
+        units(static_cast<int>(IsAmx(loops.dot) ? CeilDiv(height, 16) : height) / count),
+        taller(static_cast<int>(IsAmx(loops.dot) ? CeilDiv(height, 16) : height) % count) {}
 
   // From the block's first row.
   Range operator[](int i) const {
-    return {i * rows + std::min(i, taller), (i + 1) * rows + std::min(i + 1, taller)};
+    return {(i * units + std::min(i, taller)) * unit,
+            std::min(height, ((i + 1) * units + std::min(i + 1, taller)) * unit)};
   }
 
-  int count, rows, taller;
+  int64_t height, unit;
+  int count, units, taller;
 };
+
+// Halves the f32 scales if f16 holds them all exactly, as it does those of most quantised models.
+bool NarrowScales(std::byte* scales, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    std::byte half[2];
+    const double scale = LoadElement(DType::kF32, scales, i);
+    StoreElement(DType::kF16, scale, half, 0);
+    if (LoadElement(DType::kF16, half, 0) != scale) return false;
+  }
+  for (int64_t i = 0; i < count; ++i)
+    StoreElement(DType::kF16, LoadElement(DType::kF32, scales, i), scales, i);
+  return true;
+}
 
 }  // namespace
 
@@ -65,17 +81,18 @@ PanelPlan::PanelPlan(const Problem& problem, const PanelLoops& loops)
       bytes_(ByteRowKernelsFor(loops.isa, problem.dtype())),
       stored_(q_.bits == 4 ? Held::kNibbles : Held::kBytes),
       whole_(matmul_, q_.panels),
-      format_(FormatOf(problem, kernels_)),
+      format_(FormatOf(problem, kernels_, ReadsAInPlace(loops.dot))),
       strip_panels_(CeilDiv(int64_t{loops.vectors} * kernels_.lanes, kPanelWidth)),
       blocks_(CeilDiv(matmul_.m, RoundUp(loops.height, loops.rows))),
       height_(std::min(matmul_.m, CeilDiv(CeilDiv(matmul_.m, loops.rows), blocks_) * loops.rows)),
       // AMX reads whole blocks of 16 rows.
       rows_bytes_(RoundUp(height_ * (format_.a_pitch + format_.spans * sizeof(SpanOfA)), kLine) +
-                  (loops.dot == Dot::kAmx ? 16 * format_.a_pitch : 0)) {}
+                  (IsAmx(loops.dot) ? 16 * format_.a_pitch : 0)) {}
 
 Plan::Preparation PanelPlan::preparation() const {
   if (q_.packing == Quantized::Packing::kPanels || matmul_.k == 0) return {};
-  return {PanelLayout(matmul_), whole_.end};
+  // The last byte is the scales' type.
+  return {PanelLayout(matmul_) + (ReadsAInPlace(loops_.dot) ? " signed" : ""), whole_.end + 1};
 }
 
 std::string PanelPlan::Fingerprint() const {
@@ -119,9 +136,19 @@ Range PanelPlan::Block(int64_t index) const {
 }
 
 void PanelPlan::Pack(const Operands& operands, float* to, const Workspace& workspace) const {
-  workspace.For(q_.panels, [&](int64_t panel, int) {
-    PackPanel(matmul_, operands, panel, panel, whole_, reinterpret_cast<std::byte*>(to));
-  });
+  auto* const packed = reinterpret_cast<std::byte*>(to);
+  workspace.For(q_.panels, [&](int64_t panel, int) { PackOne(operands, panel, panel, whole_, packed); });
+  const bool narrows = matmul_.real == DType::kF32 &&
+                       NarrowScales(packed + whole_.scales, q_.panels * kPanelWidth * q_.groups);
+  packed[whole_.end] = static_cast<std::byte>(narrows ? DType::kF16 : matmul_.real);
+}
+
+void PanelPlan::PackOne(const Operands& operands, int64_t from, int64_t to, const PanelOffsets& at,
+                        std::byte* packed) const {
+  PackPanel(matmul_, operands, from, to, at, packed);
+  if (!ReadsAInPlace(loops_.dot)) return;
+  for (std::byte& code : absl::MakeSpan(packed + to * q_.panel_bytes(), q_.panel_bytes()))
+    code ^= std::byte{0x80};
 }
 
 void PanelPlan::Execute(const Operands& operands, const Workspace& workspace) const {
@@ -147,7 +174,7 @@ void PanelPlan::Execute(const Operands& operands, const Workspace& workspace) co
     const Own own = OwnAt(workspace.own(thread));
     const Rows rows = loops_.shares_a ? RowsAt(shared, block) : own.rows;
     std::optional<AmxRegisters> registers;
-    if (loops_.dot == Dot::kAmx) registers.emplace();
+    if (IsAmx(loops_.dot)) registers.emplace();
     if (!loops_.shares_a && std::exchange(*own.block, block) != block)
       Convert(product, Block(block), {0, height_}, rows);
     for (Range left = Range{0, q_.panels}.Part(item % parts, parts, strip_panels_);
@@ -163,21 +190,23 @@ void PanelPlan::Execute(const Operands& operands, const Workspace& workspace) co
 void PanelPlan::Convert(const Product& product, Range block, Range tiles, const Rows& to) const {
   const RowFormat format = {matmul_.k, format_.span, format_.zero_offset,
                             q_.a ? static_cast<float>(q_.a->scale) : 1};
-  const Tiles all(block, loops_.rows);
+  const Tiles all(block, loops_);
   for (int index = tiles.begin; index < std::min<int64_t>(tiles.end, all.count); ++index) {
     const Range tile = all[index];
     for (int64_t row = tile.begin; row < tile.end; ++row) {
       const std::byte* from = product.a + (block.begin + row) * matmul_.k * a_bytes_;
       std::byte* const converted = to.a + row * format_.a_pitch;
-      if (loops_.dot == Dot::kFloats) {
+      SpanOfA* const spans = to.spans + tile.begin * format_.spans + row - tile.begin;
+      if (ReadsAInPlace(loops_.dot)) {
+        for (int64_t span = 0; span < format_.spans; ++span) spans[span * tile.size()] = {format.scale};
+      } else if (loops_.dot == Dot::kFloats) {
         auto* const floats = reinterpret_cast<float*>(converted);
         pack_.rows({from, 1, matmul_.k, true, matmul_.k}, floats, format_.a_pitch / 4);
         std::fill(floats + matmul_.k, floats + format_.depth, 0.0f);
       } else {
         const bool widens = kernels_.size_of_a == 2;
         auto* const bytes = reinterpret_cast<int8_t*>(converted) + (widens ? format_.depth : 0);
-        bytes_.row(format, from, bytes, to.spans + tile.begin * format_.spans + row - tile.begin,
-                   tile.size());
+        bytes_.row(format, from, bytes, spans, tile.size());
         if (widens) bytes_.widen(bytes, format_.depth, converted);
       }
     }
@@ -188,6 +217,7 @@ void PanelPlan::Convert(const Product& product, Range block, Range tiles, const 
 Strip PanelPlan::StripAt(const Operands& operands, Range panels, const Own& own) const {
   const std::byte *codes, *scales, *zeros, *totals = nullptr;
   int64_t first = panels.begin;
+  DType scale_type = matmul_.real;
   if (q_.packing == Quantized::Packing::kPanels) {
     codes = operands.inputs[1]->host_data();
     scales = operands.inputs[q_.scales.input]->host_data();
@@ -196,10 +226,11 @@ Strip PanelPlan::StripAt(const Operands& operands, Range panels, const Own& own)
     const PanelOffsets at = operands.prepared ? whole_ : PanelOffsets(matmul_, strip_panels_);
     if (!operands.prepared) {
       for (int64_t panel = panels.begin; panel < panels.end; ++panel)
-        PackPanel(matmul_, operands, panel, panel - panels.begin, at, own.packed);
+        PackOne(operands, panel, panel - panels.begin, at, own.packed);
       first = 0;
     }
     codes = operands.prepared ? operands.prepared->host_data() : own.packed;
+    if (operands.prepared) scale_type = static_cast<DType>(codes[at.end]);
     scales = codes + at.scales;
     zeros = codes + at.zeros;
     totals = codes + at.totals + first * format_.spans * kPanelWidth * (q_.a ? 4 : 0);
@@ -207,7 +238,8 @@ Strip PanelPlan::StripAt(const Operands& operands, Range panels, const Own& own)
   const int64_t entry = first * q_.groups * kPanelWidth;
   return {.codes = codes + first * q_.panel_bytes(),
           .codes_pitch = q_.panel_bytes(),
-          .scales = scales + entry * element_bytes_,
+          .scales = scales + entry * SizeOf(scale_type),
+          .scale_type = scale_type,
           .zeros = q_.zeros ? reinterpret_cast<const uint8_t*>(zeros + entry) : nullptr,
           .totals = q_.a ? reinterpret_cast<const int32_t*>(totals) : nullptr};
 }
@@ -222,8 +254,9 @@ void PanelPlan::Multiply(const Product& product, Range block, const Rows& rows, 
   const int shape =
       std::min(std::countr_zero(0U + loops_.vectors),
                std::countr_zero<uint64_t>(width) - std::countr_zero(0U + kernels_.lanes));
-  const Tiles tiles(block, loops_.rows);
+  const Tiles tiles(block, loops_);
   const bool is_direct = sums_are_results_ && panels.end * kPanelWidth <= matmul_.n;
+  const std::byte* const a = ReadsAInPlace(loops_.dot) ? product.a + block.begin * matmul_.k : rows.a;
   const std::byte* const codes = strip.codes;
   const int64_t step_bytes = StepBytes(stored_), fetch_step = CeilDiv(step_bytes, tiles.count);
   for (int64_t begin = 0; begin < format_.depth; begin += loops_.depth) {
@@ -260,7 +293,7 @@ void PanelPlan::Multiply(const Product& product, Range block, const Rows& rows, 
       const Range part = tiles[index];
       // With one slice, no tile's sums outlast its turn.
       const int64_t sums = is_last && begin == 0 ? 0 : part.begin * width;
-      tile.a = rows.a + part.begin * format_.a_pitch;
+      tile.a = a + part.begin * format_.a_pitch;
       tile.spans = rows.spans + part.begin * format_.spans;
       tile.rows = part.size();
       tile.sums = own.sums + sums;
@@ -269,7 +302,7 @@ void PanelPlan::Multiply(const Product& product, Range block, const Rows& rows, 
         tile.out = reinterpret_cast<float*>(product.out) + (block.begin + part.begin) * matmul_.n +
                    panels.begin * kPanelWidth;
       }
-      { TileFormat ff = format_; ff.x = loops_.depth != format_.depth + 1 && !loops_.x; kernels_.Find(part.size(), shape)(loops_.dot == Dot::kAmx ? ff : format_, strip, tile); }
+      kernels_.Find(part.size(), shape)(format_, strip, tile);
       if (is_last && !is_direct)
         Store(product, {block.begin + part.begin, block.begin + part.end}, panels, tile.sums);
     }

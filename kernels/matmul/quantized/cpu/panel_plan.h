@@ -17,7 +17,7 @@ struct PanelLoops {
   int rows = 1, vectors = 1;  // of a tile
   int64_t height = 1;         // the most rows in a block
   int64_t depth = 0;          // of a slice; a multiple of kStepDepth
-  int threads = 1; bool x = false;
+  int threads = 1;
   bool shares_a =
       false;  // all of A is converted first. Otherwise each thread converts what it needs
 };
@@ -48,6 +48,8 @@ class PanelPlan final : public MatmulPlan {
   void Pack(const Operands& operands, float* to, const Workspace& workspace) const override;
   void Execute(const Operands& operands, const Workspace& workspace) const override;
 
+  void PackOne(const Operands& operands, int64_t from, int64_t to, const PanelOffsets& at,
+               std::byte* packed) const;
   Own OwnAt(float* scratch) const;
   Rows RowsAt(std::byte* first, int64_t block) const;
   Range Block(int64_t index) const;

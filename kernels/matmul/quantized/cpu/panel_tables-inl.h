@@ -53,9 +53,9 @@ template <int kVectors>
 HWY_INLINE void ScalesAt(const TileFormat& f, const Strip& strip, int64_t entry,
                          V (&scales)[kVectors]) {
     const int64_t pitch = f.groups * kPanelWidth;
-    if (f.real == DType::kF32) {
+    if (strip.scale_type == DType::kF32) {
       ReadScales<DType::kF32>(strip.scales + 4 * entry, pitch, scales);
-    } else if (f.real == DType::kBf16) {
+    } else if (strip.scale_type == DType::kBf16) {
       ReadScales<DType::kBf16>(strip.scales + 2 * entry, pitch, scales);
     } else {
       ReadScales<DType::kF16>(strip.scales + 2 * entry, pitch, scales);

@@ -209,9 +209,10 @@ const PanelTileKernels& KernelsOf(Held held) {
 }
 
 #if HWY_TARGET == HWY_AVX3
+template <AmxElements kElements>
 constexpr PanelTileKernels kAmxKernels = [] {
-  PanelTileKernels kernels = {.lanes = kMaxLanes, .unpack = &Unpack<Held::kSmallBytes>};
-  for (auto& of_rows : kernels.tiles) of_rows[0] = &AmxTile<1>, of_rows[1] = &AmxTile<2>;
+  PanelTileKernels kernels = {.lanes = kMaxLanes, .code_shift = kElements == AmxElements::kInt8ByUint8 ? 0 : 128, .unpack = &Unpack<Held::kSmallBytes>};
+  for (auto& of_rows : kernels.tiles) { of_rows[0] = &AmxTile<kElements, 1>; of_rows[1] = &AmxTile<kElements, 2>; }
   return kernels;
 }();
 #endif
@@ -224,7 +225,9 @@ const PanelTileKernels& MakePanelTileKernels(Dot dot, Held held) {
   std::abort();
 #else
 #if HWY_TARGET == HWY_AVX3
-  if (dot == Dot::kAmx) return kAmxKernels;
+  if (dot == Dot::kAmx) return kAmxKernels<AmxElements::kInt8ByUint8>;
+  if (dot == Dot::kAmxOfInt8) return kAmxKernels<AmxElements::kInt8ByInt8>;
+  if (dot == Dot::kAmxOfUint8) return kAmxKernels<AmxElements::kUint8ByInt8>;
 #endif
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   if (dot == Dot::kVnni) return KernelsOf<Dot::kVnni, Held::kBytes>(held);

@@ -10,8 +10,12 @@
 
 namespace hone::cpu {
 
-// How products are made. With kFloats, A is f32. With the rest it is signed bytes.
-enum class Dot { kFloats, kPlain, kVnni, kAmx, kNeonDot, kNeonI8mm };
+// How products are made. With kFloats, A is f32. The last two read an A of integers as it is stored,
+// and codes that are signed. With the rest, A is signed bytes.
+enum class Dot { kFloats, kPlain, kVnni, kNeonDot, kNeonI8mm, kAmx, kAmxOfInt8, kAmxOfUint8 };
+
+constexpr bool IsAmx(Dot dot) { return dot >= Dot::kAmx; }
+constexpr bool ReadsAInPlace(Dot dot) { return dot > Dot::kAmx; }
 
 // What a panel's rows of 64 bytes hold. Unpacking 4-bit codes gives kSmallBytes; for Dot::kFloats,
 // unpacking any gives kFloats, which are code - zero.
@@ -34,6 +38,7 @@ struct Strip {
 
   // From K's start.
   const std::byte* scales = nullptr;
+  DType scale_type = DType::kF32;
   const uint8_t* zeros = nullptr;
   const int32_t* totals = nullptr;
 
@@ -42,14 +47,13 @@ struct Strip {
 
 // What is the same for every tile of a plan.
 struct TileFormat {
-  DType real = DType::kF32;
   int64_t depth = 0;  // K, rounded up to a multiple of kStepDepth
   int64_t span = 0, spans = 0;
   int64_t group = 0, groups = 0;
   int zero_offset = 0;
   int zero_of_a = 0;    // among its signed bytes
   int64_t a_pitch = 0;  // in bytes
-  int64_t out_pitch = 0; bool x = true;
+  int64_t out_pitch = 0;
 };
 
 struct PanelTile {

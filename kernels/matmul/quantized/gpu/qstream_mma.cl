@@ -78,6 +78,7 @@ KERNEL(GROUP) matmul(MATMUL_PARAMETERS, WEIGHT_PARAMETERS) {
   UNROLLED for (int i = 0; i < BM / 8; ++i)
     rows[i] = (__global const Element*)p.a + min((Index)(i * 8 + line), m - 1) * k;
   AWAIT_EARLIER();
+  fetch_addends(&p);
 
   float sums[BM / 8][BN / 16][4] = {{{0}}};
 #pragma unroll 1
