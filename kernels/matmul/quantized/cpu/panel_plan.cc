@@ -34,7 +34,8 @@ TileFormat FormatOf(const Problem& problem, const PanelTileKernels& kernels, boo
 
 // A slice fetches only as much of the next as its own size, so all should be alike.
 PanelLoops WithEvenSlices(PanelLoops loops, const Matmul& p) {
-  const int64_t unit = p.quantized->group <= loops.depth ? p.quantized->group : kStepDepth;
+  const int64_t step = IsAmx(loops.dot) ? kLine : kStepDepth;
+  const int64_t unit = p.quantized->group <= loops.depth ? p.quantized->group : step;
   if (p.k > 0) loops.depth = RoundUp(CeilDiv(p.k, CeilDiv(p.k, loops.depth)), unit);
   return loops;
 }
