@@ -13,6 +13,7 @@ std::vector<Operator> BuiltInOperators() {
   std::vector<Operator> all;
   HONE_OPERATOR(DeclareSoftmax);
   HONE_OPERATOR(DeclareMatmul);
+  HONE_OPERATOR(DeclareAttention);
 #ifdef HONE_OPENCL
   HONE_OPERATOR(DeclareKernel);
 #endif

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "kernels/attention/attention.h"
 #include "kernels/core/problem_text.h"
 #include "kernels/core/verify/verifier.h"
 #include "kernels/matmul/matmul.h"
@@ -100,11 +101,11 @@ absl::Status CheckOnHardData(Device& device, const Problem& problem, const Confi
     return CheckPlan(device, problem, *plan, inputs);
   }
 
-  const Matmul& p = MatmulOf(problem);
-  if (p.quantized) {
+  if (problem.form<Attention>() || MatmulOf(problem).quantized) {
     HONE_ASSIGN_OR_RETURN(const auto verifier, Verifier::Create(problem, device, 1));
     return verifier->Check(*plan).status();
   }
+  const Matmul& p = MatmulOf(problem);
   const DType dtype = problem.dtype();
   for (Bytes& input : inputs) RoundToIntegers(dtype, input);
   for (int operand = 0; operand < 2 && p.k > 0 && p.m > 1 && p.n > 1; ++operand) {
@@ -127,6 +128,11 @@ Problem Resized(const Problem& like, const Shape& sizes) {
   if (const Softmax* softmax = like.form<Softmax>()) {
     spec.Set("shape", softmax->inner > 1 ? Shape{2, sizes[1], sizes[0]} : sizes).Set("axis", 1);
     return *Problem::Create(spec);
+  }
+  if (const Attention* a = like.form<Attention>()) {
+    spec.Set("q-shape", Shape{a->batch, a->heads, CeilDiv(sizes[0], a->group()), a->depth});
+    spec.Set("k-shape", Shape{a->batch, a->key_heads, sizes[1], a->depth});
+    return *Problem::Create(spec.Set("v-shape", Shape{a->batch, a->key_heads, sizes[1], a->value_depth}));
   }
   const Matmul& p = MatmulOf(like);
   const int64_t m = sizes[0], n = sizes[1], k = sizes[2];

@@ -50,6 +50,7 @@ absl::Status CheckRepeated(Device& device, const Problem& small, const Problem& 
 Problem RandomSoftmax(DType dtype, int64_t largest, std::mt19937_64& random);
 Problem RandomMatmul(DType dtype, int64_t largest, std::mt19937_64& random);
 Problem RandomQuantized(DType dtype, int64_t largest, std::mt19937_64& random);
+Problem RandomAttention(DType dtype, int64_t largest, std::mt19937_64& random);
 
 }  // namespace hone::testing
 

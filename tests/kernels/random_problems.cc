@@ -121,4 +121,33 @@ Problem RandomQuantized(DType dtype, int64_t largest, std::mt19937_64& random) {
   return Problem::Create(spec).value();
 }
 
+Problem RandomAttention(DType dtype, int64_t largest, std::mt19937_64& random) {
+  const int64_t batch = Pick({1, 1, 2, 3}, random), key_heads = Pick({1, 2}, random);
+  const int64_t heads = key_heads * Pick({1, 1, 3, 4}, random);
+  const int64_t queries = OneIn(3, random) ? 1 : RandomSize(largest, random);
+  const int64_t keys = OneIn(30, random) ? 0 : RandomSize(2 * largest, random);
+  const auto some_depth = [&] { return Pick({1, 13, 8, 40, 64, 64, 128, 200, 256}, random); };
+  const int64_t depth = some_depth(), value_depth = OneIn(3, random) ? some_depth() : depth;
+  ProblemSpec spec(**FindOperator("attention"));
+  spec.Set("dtype", dtype).Set("heads-last", OneIn(3, random));
+  const auto describe = [&](const std::string& name, const Shape& shape) {
+    spec.Set(name + "-shape", shape);
+    // As a projection of several operands at once leaves them.
+    const int64_t row = 3 * shape[1] * shape[3];
+    if (OneIn(3, random)) spec.Set(name + "-strides", Shape{OneIn(6, random) ? 0 : shape[2] * row, shape[3], row, 1});
+  };
+  describe("q", {batch, heads, queries, depth});
+  describe("k", {batch, key_heads, keys, depth});
+  describe("v", {batch, key_heads, keys, value_depth});
+  if (OneIn(3, random)) spec.Set("scale", Pick({0.03, 2.0, -0.2, 0.0}, random));
+  spec.Set("causal", OneIn(2, random));
+  if (spec.Get<bool>("causal") && OneIn(2, random)) spec.Set("causal-offset", Pick<int64_t>({0, 0, -3, 70}, random));
+  if (OneIn(3, random)) {
+    spec.Set("mask-shape", RandomBroadcastSource({batch, heads, queries, keys}, random));
+    spec.Set("mask-dtype", OneIn(2, random) ? DType::kBool : dtype);
+  }
+  if (OneIn(3, random)) spec.Set("key-lengths-shape", Shape{batch});
+  return Problem::Create(spec).value();
+}
+
 }  // namespace hone::testing

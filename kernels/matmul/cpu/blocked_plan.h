@@ -9,7 +9,7 @@
 #include "kernels/matmul/cpu/blocking.h"
 #include "kernels/matmul/cpu/lookahead.h"
 #include "kernels/matmul/cpu/matmul_plan.h"
-#include "kernels/matmul/cpu/tile_kernels.h"
+#include "kernels/backends/cpu/tile_kernels.h"
 
 namespace hone::cpu {
 

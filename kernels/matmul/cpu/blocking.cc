@@ -6,7 +6,7 @@
 
 #include "kernels/backends/cpu/cpu_family.h"
 #include "kernels/matmul/cpu/matmul_plan.h"
-#include "kernels/matmul/cpu/tile_kernels.h"
+#include "kernels/backends/cpu/tile_kernels.h"
 
 namespace hone::cpu {
 namespace {

@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "kernels/core/shape.h"
-#include "kernels/matmul/cpu/pack_kernels.h"
-#include "kernels/matmul/cpu/tile_kernels.h"
+#include "kernels/backends/cpu/pack_kernels.h"
+#include "kernels/backends/cpu/tile_kernels.h"
 
 namespace hone::cpu {
 

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "kernels/matmul/cpu/pack_kernels.h"
+#include "kernels/backends/cpu/pack_kernels.h"
 
 namespace hone::cpu {
 

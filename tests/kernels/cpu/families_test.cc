@@ -158,6 +158,12 @@ TEST_P(EachIsa, MatmulThatPacksLate) {
   }
 }
 
+TEST_P(EachIsa, Attention) {
+  CheckEdges("attention --shape 1x2x9x40x24 --kv-heads 1 --causal --key-lengths-shape 1", 1);
+  Check(MakeProblem("attention --shape 1x2x1x700x16 --kv-heads 1 --mask-shape 700 --mask-dtype bool"), 6);
+  for (int i = 0; i < 24; ++i) Check(testing::RandomAttention(testing::kSoftmaxDTypes[i % 3], 60, random_), 2);
+}
+
 TEST_P(EachIsa, RandomProblems) { CheckRandomProblems(10); }
 
 class FullEachIsa : public EachIsa {};
@@ -237,7 +243,8 @@ TEST(Families, EveryParameterChangesTheCodeOrTheLaunch) {
   for (const char* words : {"softmax --shape 64x100", "softmax --shape 4x20000 --dtype qasymm8",
                             "softmax --shape 4x20000", "softmax --shape 2x100x2000 --axis 1",
                             "softmax --shape 4x9000x3 --axis 1", "matmul --shape 8x8192x4096",
-                            "matmul --shape 200x300x3000 --batch 2"}) {
+                            "matmul --shape 200x300x3000 --batch 2",
+                            "attention --shape 1x2x1024x1024x64", "attention --shape 1x4x1x9000x128 --kv-heads 1"}) {
     const Problem problem = MakeProblem(words);
     const auto fingerprint = [&](const Config& config) {
       const auto plan =

@@ -43,13 +43,15 @@ class EachFamily : public ::testing::TestWithParam<std::string> {
   // Returns false if the family takes no problem of this dtype.
   bool CheckRandomProblem(DType dtype) {
     const bool is_quantized = !home_.variant().empty();
-    if (home_.form<Matmul>() && dtype > (is_quantized ? DType::kQasymm8Signed : DType::kBf16))
+    if (!home_.form<Softmax>() && dtype > (is_quantized ? DType::kQasymm8Signed : DType::kBf16))
       return false;
-    const auto matmul = is_quantized ? testing::RandomQuantized : testing::RandomMatmul;
+    const auto make = is_quantized           ? testing::RandomQuantized
+                      : home_.form<Matmul>() ? testing::RandomMatmul
+                                             : testing::RandomAttention;
     for (int draw = 0; draw < 3000; ++draw) {
       const Problem problem =
           home_.form<Softmax>() ? testing::RandomSoftmax(dtype, 4 * SoftmaxOf(home_).width, random_)
-                                : matmul(dtype, info_.is_gpu ? 400 : 100, random_);
+                                : make(dtype, info_.is_gpu ? 400 : 100, random_);
       if (!family_.Supports(problem, info_).ok()) continue;
       EXPECT_EQ(testing::CheckConfig(device_, problem, SampleConfig(problem)), absl::OkStatus());
       return true;

@@ -1,7 +1,7 @@
 // The sums of a tile are a pack of function parameters, since SVE's vectors cannot be in an array.
 // Sum i belongs to row i / kVectors and vector i % kVectors; the compiler merges repeated loads.
 
-#include "kernels/matmul/cpu/tile_kernels.h"
+#include "kernels/backends/cpu/tile_kernels.h"
 
 #include <cstring>
 #include <type_traits>
@@ -10,7 +10,7 @@
 #include "kernels/core/shape.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/matmul/cpu/tile_kernels.cc"
+#define HWY_TARGET_INCLUDE "kernels/backends/cpu/tile_kernels.cc"
 #include "hwy/foreach_target.h"
 #include "kernels/backends/cpu/products-inl.h"
 

@@ -1,7 +1,7 @@
-// The register microkernels of matmul: one for each number of rows and of vectors that fits.
+// The register microkernels of a product: one for each number of rows and of vectors that fits.
 
-#ifndef HONE_KERNELS_MATMUL_CPU_TILE_KERNELS_H_
-#define HONE_KERNELS_MATMUL_CPU_TILE_KERNELS_H_
+#ifndef HONE_KERNELS_BACKENDS_CPU_TILE_KERNELS_H_
+#define HONE_KERNELS_BACKENDS_CPU_TILE_KERNELS_H_
 
 #include <array>
 #include <cstdint>
@@ -53,4 +53,4 @@ TileKernels TileKernelsFor(Isa isa);
 
 }  // namespace hone::cpu
 
-#endif  // HONE_KERNELS_MATMUL_CPU_TILE_KERNELS_H_
+#endif  // HONE_KERNELS_BACKENDS_CPU_TILE_KERNELS_H_

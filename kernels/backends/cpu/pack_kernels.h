@@ -1,7 +1,7 @@
 // Copies blocks of A and B into the layouts that the microkernels read, converting as they go.
 
-#ifndef HONE_KERNELS_MATMUL_CPU_PACK_KERNELS_H_
-#define HONE_KERNELS_MATMUL_CPU_PACK_KERNELS_H_
+#ifndef HONE_KERNELS_BACKENDS_CPU_PACK_KERNELS_H_
+#define HONE_KERNELS_BACKENDS_CPU_PACK_KERNELS_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -36,4 +36,4 @@ PackKernels PackKernelsFor(Isa isa, DType dtype);
 
 }  // namespace hone::cpu
 
-#endif  // HONE_KERNELS_MATMUL_CPU_PACK_KERNELS_H_
+#endif  // HONE_KERNELS_BACKENDS_CPU_PACK_KERNELS_H_

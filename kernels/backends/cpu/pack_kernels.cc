@@ -1,9 +1,9 @@
-#include "kernels/matmul/cpu/pack_kernels.h"
+#include "kernels/backends/cpu/pack_kernels.h"
 
 #include <algorithm>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/matmul/cpu/pack_kernels.cc"
+#define HWY_TARGET_INCLUDE "kernels/backends/cpu/pack_kernels.cc"
 #include "hwy/foreach_target.h"
 #include "kernels/backends/cpu/transpose-inl.h"
 
