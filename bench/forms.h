@@ -1,10 +1,12 @@
-// The forms of matmul that other libraries share with hone.
+// The forms of matmul and attention that other libraries share with hone.
 
 #ifndef HONE_BENCH_FORMS_H_
 #define HONE_BENCH_FORMS_H_
 
+#include <algorithm>
 #include <vector>
 
+#include "kernels/attention/attention.h"
 #include "kernels/matmul/quantized/quantized.h"
 
 namespace hone::bench {
@@ -17,8 +19,8 @@ inline bool FusesNothing(const Matmul& p) {
 // A product of equal batches of floats, with nothing fused, which every library has.
 inline bool IsPlainMatmul(const Problem& problem) {
   const Matmul* p = problem.form<Matmul>();
-  return p && FusesNothing(*p) && !p->quantized && p->k > 0 &&
-         p->a_matrices == p->batch && p->b_matrices == p->batch;
+  return p && FusesNothing(*p) && !p->quantized && p->k > 0 && p->a_matrices == p->batch &&
+         p->b_matrices == p->batch;
 }
 
 // The same, or one product with what a model's layer adds: a bias, and ReLU, GELU or SiLU.
@@ -31,6 +33,15 @@ inline bool IsLayer(const Problem& problem) {
                         (kind == Activation::kSwish && p->activation.a == 1);
   return p->alpha == 1 && !p->residual && is_usual &&
          (p->bias == Matmul::Bias::kNone || (p->beta == 1 && p->bias_column_stride == 1));
+}
+
+// Dense, with no mask but perhaps the causal rule on a square.
+inline bool IsPlainAttention(const Problem& problem) {
+  const Attention* a = problem.form<Attention>();
+  return a && !a->mask && !a->lengths && !a->offset && (!a->causal || a->queries == a->keys) &&
+         !problem.spec().Get<bool>("heads-last") &&
+         std::ranges::all_of(problem.inputs(),
+                             [](const TensorSpec& x) { return x.strides.empty(); });
 }
 
 // One product by signed codes with no zeros, with nothing fused and a float result.

@@ -72,7 +72,10 @@ absl::StatusOr<std::unique_ptr<Device>> ChooseDevice(const Options& options,
 absl::StatusOr<std::vector<std::unique_ptr<Peer>>> ChoosePeers(const Options& options,
                                                                Device& device) {
   const DeviceInfo& info = device.info();
-  auto peers = info.is_gpu ? MakeTorchPeers(info) : MakeCpuPeers(info);
+  // Python's libraries cannot be held to an instruction set.
+  std::vector<std::unique_ptr<Peer>> peers;
+  if (options.isa.empty()) peers = MakePythonPeers(info);
+  if (!info.is_gpu) std::ranges::move(MakeCpuPeers(info), std::back_inserter(peers));
 #ifdef HONE_CLBLAST
   if (info.is_gpu) peers.push_back(MakeClBlastPeer(device));
 #endif
@@ -153,7 +156,9 @@ absl::Status Run(Options options) {
   for (const SweepRow& row : rows) {
     std::cerr << "[" << results.rows.size() + 1 << "/" << rows.size() << "] " << Label(row.problem)
               << "\n";
-    const DType dtype = row.problem.form<Matmul>() ? MatmulOf(row.problem).real : DType::kF32;
+    const DType dtype = row.problem.form<Matmul>() ? MatmulOf(row.problem).real
+                        : row.problem.flops() > 0  ? row.problem.dtype()
+                                                   : DType::kF32;
     if (!limits.contains(dtype)) {
       HONE_ASSIGN_OR_RETURN(limits[dtype], device->MeasureLimits(dtype));
     }
@@ -169,7 +174,7 @@ absl::Status Run(Options options) {
     results.rows.push_back({row.name, row.problem, limits[dtype], std::move(timings)});
     for (const auto& peer : peers) {
       if (results.rows.back().Find(peer->name())) {
-        results.peer_versions[peer->name()] = peer->version();
+        results.peer_versions.emplace(peer->name(), peer->version());
       }
     }
   }

@@ -53,9 +53,10 @@ class Peer {
 // instruction set.
 std::vector<std::unique_ptr<Peer>> MakeCpuPeers(const DeviceInfo& device);
 
-// The peers on a GPU are timed as hone is: in bursts, on operands that rotate past the L2 cache.
-// PyTorch's kernels, cuBLAS and a device copy. None if `python3` has no PyTorch for this GPU.
-std::vector<std::unique_ptr<Peer>> MakeTorchPeers(const DeviceInfo& device);
+// PyTorch, and what it or Python gives of other libraries. None if `python3` has no PyTorch for the
+// device. On a GPU, peers are timed as hone is: in bursts, on operands that rotate past the L2
+// cache.
+std::vector<std::unique_ptr<Peer>> MakePythonPeers(const DeviceInfo& device);
 std::unique_ptr<Peer> MakeClBlastPeer(Device& device);
 
 }  // namespace hone::bench

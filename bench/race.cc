@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/status.h"
+#include "kernels/attention/reference.h"
 #include "kernels/core/catalog.h"
 #include "kernels/core/verify/elements.h"
 #include "kernels/core/verify/verifier.h"
@@ -29,26 +30,30 @@ class Sample {
   explicit Sample(const Problem& problem) : dtype_(problem.outputs()[0].dtype) {
     std::mt19937_64 random(1);
     for (const TensorSpec& input : problem.inputs()) {
-      inputs_.push_back(verify::UniformElements(input, ElementCount(input.shape), 4, random));
+      inputs_.push_back(verify::UniformElements(input, input.bytes() / SizeOf(input.dtype),
+                                                problem.form<Attention>() ? 2 : 4, random));
     }
     if (problem.variant() == kQuantizedVariant) RoundScalesToF16(problem);
     const Softmax* softmax = problem.form<Softmax>();
-    const int64_t count = softmax ? softmax->rows() : ElementCount(problem.outputs()[0].shape);
-    const int64_t draws = softmax ? std::clamp<int64_t>(200000 / softmax->width, 3, 1000) : 1000;
+    const Attention* a = problem.form<Attention>();
+    const int64_t length = softmax ? softmax->width : a ? a->value_depth : 1;
+    const int64_t count = ElementCount(problem.outputs()[0].shape) / length;
+    const int64_t draws = a ? 50 : std::clamp<int64_t>(200000 / length, 3, 1000);
     for (int64_t draw = 0; draw < draws; ++draw) {
       const int64_t index = draw == 0 ? 0 : draw == 1 ? count - 1 : random() % count;
-      if (softmax == nullptr) {
+      if (softmax) {
+        Expect(index / softmax->inner * length * softmax->inner + index % softmax->inner,
+               softmax->inner, ReferenceSoftmaxRow(problem, inputs_, index));
+      } else if (a) {
+        const int64_t i = index % a->queries, h = index / a->queries % a->heads,
+                      b = index / a->queries / a->heads;
+        Expect(a->y.At(b, h, i), 1, ReferenceAttentionRow(problem, inputs_, b, h, i));
+      } else {
         Expected element = ReferenceMatmulElement(problem, inputs_, index);
         // A library may round before its activation, and may take GELU's tanh form for the exact.
         if (MatmulOf(problem).activation.kind != Activation::kIdentity)
           element.allowed += 0.02 * std::abs(element.value) + 1e-3;
-        expected_.emplace_back(index, element);
-        continue;
-      }
-      int64_t at =
-          index / softmax->inner * softmax->width * softmax->inner + index % softmax->inner;
-      for (const Expected& element : ReferenceSoftmaxRow(problem, inputs_, index)) {
-        expected_.emplace_back(std::exchange(at, at + softmax->inner), element);
+        Expect(index, 1, {element});
       }
     }
   }
@@ -66,6 +71,11 @@ class Sample {
   }
 
  private:
+  void Expect(int64_t at, int64_t step, const std::vector<Expected>& elements) {
+    for (const Expected& element : elements)
+      expected_.emplace_back(std::exchange(at, at + step), element);
+  }
+
   // ggml stores them so.
   void RoundScalesToF16(const Problem& problem) {
     const size_t input = QuantizedOf(problem).scales.input;
@@ -164,7 +174,8 @@ absl::StatusOr<std::vector<Timing>> Race(const Problem& problem, Device& device,
                          HONE_RETURN_IF_ERROR(stopwatch->Use(*plans[i]));
                          // A peer always gets an untimed call, and the stopwatch gives none to one.
                          // If the weights rotate, it gets one on each copy.
-                         if (calls == 1 || copies > 1) HONE_RETURN_IF_ERROR(stopwatch->Time(copies).status());
+                         if (calls == 1 || copies > 1)
+                           HONE_RETURN_IF_ERROR(stopwatch->Time(copies).status());
                          return stopwatch->Time(calls);
                        }});
   }

@@ -83,10 +83,11 @@ std::string ConfigsTable(const Results& results) {
 }
 
 std::string SummaryTable(const Results& results) {
-  std::vector<Line> lines = {{"problems", "hone", "peer", "rows", "geometric mean", "floor", "won"}};
+  std::vector<Line> lines = {
+      {"problems", "hone", "peer", "rows", "geometric mean", "floor", "won"}};
   for (const Summary& s : results.Summaries()) {
-    lines.push_back(
-        {s.group, s.hone, s.peer, absl::StrCat(s.rows), Ratio(s.geometric_mean), Ratio(s.floor), absl::StrCat(s.won)});
+    lines.push_back({s.group, s.hone, s.peer, absl::StrCat(s.rows), Ratio(s.geometric_mean),
+                     Ratio(s.floor), absl::StrCat(s.won)});
   }
   return Table(lines, 3);
 }
@@ -115,7 +116,7 @@ std::string FormatTables(const Results& results) {
   std::map<DType, DeviceLimits> limits;
   for (const Row& row : results.rows) {
     const Matmul* matmul = row.problem.form<Matmul>();
-    if (matmul || limits.empty())
+    if (row.problem.flops() > 0 || limits.empty())
       limits.emplace(matmul ? matmul->real : row.problem.dtype(), row.limits);
   }
   for (const auto& [dtype, limit] : limits) {

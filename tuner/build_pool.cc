@@ -58,12 +58,16 @@ int BuildPool::SizeFor(const DeviceInfo& device) {
   return std::clamp<int>(std::min(spare_cores, device.memory_bytes / kMemoryPerBuilder), 1, 14);
 }
 
-BuildPool::BuildPool(worker::Launch launch, const DeviceInfo& device, Lease& host, double timeout_seconds)
-    : launch_(std::move(launch)), host_(host), timeout_seconds_(timeout_seconds),
+BuildPool::BuildPool(worker::Launch launch, const DeviceInfo& device, Lease& host,
+                     double timeout_seconds)
+    : launch_(std::move(launch)),
+      host_(host),
+      timeout_seconds_(timeout_seconds),
       // OpenCL's builders each need a context. A driver opens those one at a time, so builders that
       // start together are all late.
       most_starting_(device.backend == Backend::kCuda ? 4 : 1) {
-  for (int i = 0; i < SizeFor(device); ++i) builders_.emplace_back(std::bind_front(&BuildPool::Work, this));
+  for (int i = 0; i < SizeFor(device); ++i)
+    builders_.emplace_back(std::bind_front(&BuildPool::Work, this));
 }
 
 void BuildPool::Clear() {
@@ -106,7 +110,9 @@ void BuildPool::Work(const std::stop_token& stop) {
   Builder builder(
       launch_, [stop] { return stop.stop_requested(); }, timeout_seconds_);
   std::unique_lock lock(mutex_);
-  const auto has_work = [&] { return !waiting_.empty() && (builder.started() || starting_ < most_starting_); };
+  const auto has_work = [&] {
+    return !waiting_.empty() && (builder.started() || starting_ < most_starting_);
+  };
   while (ordered_.wait(lock, stop, has_work) && !stop.stop_requested()) {
     if (!builder.started()) {
       const Problem problem = waiting_.front().problem;

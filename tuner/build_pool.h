@@ -63,7 +63,7 @@ class BuildPool {
   std::deque<Config> built_;
   int64_t batch_ = 0;       // counts calls of Clear
   size_t outstanding_ = 0;  // submitted in this batch and not yet taken
-  int starting_ = 0;   // builders that are opening the device
+  int starting_ = 0;        // builders that are opening the device
   std::vector<std::jthread> builders_;
 };
 

@@ -17,8 +17,7 @@ int64_t Stopwatch::SetsFor(const Problem& problem, const DeviceInfo& device) {
   return std::min(kMostSets, CeilDiv(3 * device.last_level_cache_bytes + 1, bytes));
 }
 
-absl::StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::Create(const Problem& problem,
-                                                             Device& device,
+absl::StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::Create(const Problem& problem, Device& device,
                                                              absl::Span<const Bytes> inputs) {
   std::unique_ptr<Stopwatch> self(new Stopwatch(device));
   self->sets_.resize(SetsFor(problem, device.info()));
@@ -27,8 +26,8 @@ absl::StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::Create(const Problem& prob
     constexpr int64_t kTileElements = 262139;  // a prime, so that rows differ
     const size_t index = self->sets_[0].inputs.size();
     const int64_t count = std::min(kTileElements, input.bytes() / SizeOf(input.dtype));
-    const Bytes tile =
-        inputs.empty() ? verify::UniformElements(input, count, /*spread=*/2, random) : inputs[index];
+    const Bytes tile = inputs.empty() ? verify::UniformElements(input, count, /*spread=*/2, random)
+                                      : inputs[index];
     HONE_ASSIGN_OR_RETURN(const std::shared_ptr<Buffer> buffer,
                           verify::UploadRepeated(device, tile, input.bytes()));
     for (OperandSet& set : self->sets_) set.inputs.push_back(buffer);

@@ -114,8 +114,8 @@ absl::Status TrialRunner::Begin(const Problem& problem, Purpose purpose, Cancell
     const worker::Launch launch{
         options_.worker_program, device_.id, options_.device.program_cache,
         options_.background ? worker::Priority::kIdle : worker::Priority::kLow};
-    builders_ = std::make_unique<BuildPool>(launch, device_, *host_lease_,
-                                            options_.build_timeout_seconds);
+    builders_ =
+        std::make_unique<BuildPool>(launch, device_, *host_lease_, options_.build_timeout_seconds);
   }
   return absl::OkStatus();
 }

@@ -41,7 +41,8 @@ Step Matmul(const Job& job, const dnnl::engine& engine) {
   const memory a = operand(job.m, job.k, job.transpose_a, job.inputs[0]);
   memory b = operand(job.k, job.n, job.transpose_b, job.inputs[1]);
   const memory out = operand(job.m, job.n, false, job.output);
-  const memory::dims sizes = job.batch == 1 ? memory::dims{job.k, job.n} : memory::dims{job.batch, job.k, job.n};
+  const memory::dims sizes =
+      job.batch == 1 ? memory::dims{job.k, job.n} : memory::dims{job.batch, job.k, job.n};
   const memory::desc wish =
       job.constant_b ? memory::desc(sizes, TypeOf(job.element), Layout::any) : b.get_desc();
 #if DNNL_VERSION_MAJOR >= 3
@@ -52,7 +53,8 @@ Step Matmul(const Job& job, const dnnl::engine& engine) {
   if (IsReference(choice)) throw std::exception();
   memory weights = job.constant_b ? memory(choice.weights_desc(), engine) : b;
   if (job.constant_b) dnnl::reorder(b, weights).execute(dnnl::stream(engine), b, weights);
-  return {dnnl::matmul(choice), {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, weights}, {DNNL_ARG_DST, out}}};
+  return {dnnl::matmul(choice),
+          {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, weights}, {DNNL_ARG_DST, out}}};
 }
 
 Step Softmax(const Job& job, const memory& x, const memory& y) {

@@ -202,8 +202,8 @@ std::string LibraryVersion() {
   return Ort::GetVersionString() + (kIsaAsAsked ? "" : " (not limited)");
 }
 
-// A quantised matmul's variants are MatMulNBits, "plain" or "rounding" A, and an integer product with
-// "signed" or "unsigned" codes. Without VNNI, the signed one saturates.
+// A quantised matmul's variants are MatMulNBits, "plain" or "rounding" A, and an integer product
+// with "signed" or "unsigned" codes. Without VNNI, the signed one saturates.
 Call Prepare(const Job& job) {
   Ort::Graph graph;
   if (job.bits != 0 && AddMatmul(job, graph)) {

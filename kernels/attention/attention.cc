@@ -18,15 +18,18 @@ absl::Status ExpandSizes(ProblemSpec& spec) {
   const auto* sizes = spec.Find<Shape>("shape");
   const auto* key_heads = spec.Find<int64_t>("kv-heads");
   if (spec.IsSet("q-shape") + spec.IsSet("k-shape") + spec.IsSet("v-shape") != (sizes ? 0 : 3))
-    return Blame("shape", "attention needs either a shape BxHxQxKxD, or q-shape, k-shape and v-shape");
+    return Blame("shape",
+                 "attention needs either a shape BxHxQxKxD, or q-shape, k-shape and v-shape");
   if (!sizes) {
     if (!key_heads) return absl::OkStatus();
     return Blame("kv-heads", "kv-heads goes with shape; otherwise K's own shape gives its heads");
   }
   if (sizes->size() != 5)
-    return Blame("shape", absl::StrCat("attention's shape is BxHxQxKxD, not ", FormatShape(*sizes)));
+    return Blame("shape",
+                 absl::StrCat("attention's shape is BxHxQxKxD, not ", FormatShape(*sizes)));
   if (key_heads && *key_heads < 1)
-    return Blame("kv-heads", absl::StrCat("kv-heads is ", *key_heads, ", but it must be at least 1"));
+    return Blame("kv-heads",
+                 absl::StrCat("kv-heads is ", *key_heads, ", but it must be at least 1"));
   const Shape s = *sizes, keys = {s[0], key_heads ? *key_heads : s[1], s[3], s[4]};
   spec.Set("q-shape", Shape{s[0], s[1], s[2], s[4]}).Set("k-shape", keys).Set("v-shape", keys);
   return absl::OkStatus();
@@ -78,7 +81,8 @@ absl::StatusOr<Attention> FromOperands(absl::Span<const TensorSpec> inputs) {
     return AttentionError("K has ", k[1], " heads, which do not divide Q's ", q[1]);
   std::tie(a.batch, a.heads, a.queries, a.depth) = std::tie(q[0], q[1], q[2], q[3]);
   std::tie(a.key_heads, a.keys, a.value_depth) = std::tuple(std::max<int64_t>(k[1], 1), k[2], v[3]);
-  std::tie(a.q, a.k, a.v) = std::tuple(StridesOf(inputs[0]), StridesOf(inputs[1]), StridesOf(inputs[2]));
+  std::tie(a.q, a.k, a.v) =
+      std::tuple(StridesOf(inputs[0]), StridesOf(inputs[1]), StridesOf(inputs[2]));
   return a;
 }
 
@@ -134,12 +138,13 @@ absl::StatusOr<Definition> DefineAttention(ProblemSpec& spec, absl::Span<TensorS
       .key_sizes = {a.batch, a.heads, a.key_heads, a.queries, a.keys, a.depth, a.value_depth},
       .flops = 2 * scores * (a.depth + a.value_depth),
       .exponentials = scores};
-  const std::pair<bool, const char*> words[] = {{a.causal, "causal"},
-                                                {a.mask.has_value(), a.mask_strides.row ? "mask" : "key-mask"},
-                                                {a.lengths.has_value(), "key-lengths"},
-                                                {heads_last, "heads-last"},
-                                                {!a.aligned, "unaligned"},
-                                                {a.repeats, "repeats"}};
+  const std::pair<bool, const char*> words[] = {
+      {a.causal, "causal"},
+      {a.mask.has_value(), a.mask_strides.row ? "mask" : "key-mask"},
+      {a.lengths.has_value(), "key-lengths"},
+      {heads_last, "heads-last"},
+      {!a.aligned, "unaligned"},
+      {a.repeats, "repeats"}};
   for (const auto& [applies, word] : words) {
     if (applies) definition.key_words.emplace_back(word);
   }
@@ -161,7 +166,8 @@ Operator DeclareAttention() {
               {.name = "K", .help = "Batch x key heads x keys x depth", .may_be_strided = true},
               {.name = "V", .help = "As K, with a depth of its own", .may_be_strided = true},
               {.name = "mask",
-               .help = "True where a query sees a key, or floats added to the scores; it broadcasts",
+               .help =
+                   "True where a query sees a key, or floats added to the scores; it broadcasts",
                .optional = true,
                .dtypes = {kProblemDType, DType::kBool},
                .may_be_strided = true},
@@ -174,7 +180,8 @@ Operator DeclareAttention() {
       .shorthands =
           {
               {"shape", Attribute::kShape, "BxHxQxKxD, in place of the operands' own shapes"},
-              {"kv-heads", Attribute::kInteger, "With BxHxQxKxD: the heads of K and V; H by default"},
+              {"kv-heads", Attribute::kInteger,
+               "With BxHxQxKxD: the heads of K and V; H by default"},
           },
       .expand = ExpandSizes,
       .abbreviate = AbbreviateSizes,

@@ -27,14 +27,15 @@ struct Attention {
 
   // Query `i` sees no key from this one on. `length` is its batch's, or `keys` if there is none.
   int64_t EndOfKeys(int64_t i, int64_t length) const {
-    const int64_t end = causal ? std::min(length, i + 1 + offset.value_or(length - queries)) : length;
+    const int64_t end =
+        causal ? std::min(length, i + 1 + offset.value_or(length - queries)) : length;
     return std::clamp<int64_t>(end, 0, keys);
   }
 
   int64_t batch = 0, heads = 0, key_heads = 1, queries = 0, keys = 0;
   int64_t depth = 0, value_depth = 0;
   Strides q, k, v, y;
-  bool aligned = true;  // every row of those starts at a multiple of 16 bytes, and is that long
+  bool aligned = true;   // every row of those starts at a multiple of 16 bytes, and is that long
   bool repeats = false;  // an axis of Q, K or V has a stride of 0
 
   double scale = 1;

@@ -29,8 +29,11 @@ std::vector<Query> SampleQueries(const Attention& a, std::mt19937_64& random) {
   const int64_t edges[] = {0, a.queries - 1, 1, 15, 16, 63, 64, 127, 128, 191, 192, a.queries - 2};
   std::map<int64_t, Query> chosen;
   for (int64_t draw = 0; draw < count; ++draw) {
-    const auto some = [&](int64_t size) -> int64_t { return draw == 1 ? size - 1 : random() % size; };
-    const int64_t i = draw < std::ssize(edges) ? (edges[draw] + a.queries) % a.queries : some(a.queries);
+    const auto some = [&](int64_t size) -> int64_t {
+      return draw == 1 ? size - 1 : random() % size;
+    };
+    const int64_t i =
+        draw < std::ssize(edges) ? (edges[draw] + a.queries) % a.queries : some(a.queries);
     const Query query = {some(a.batch), some(a.heads), i};
     chosen.emplace(a.y.At(query.b, query.h, query.i), query);
   }
@@ -40,7 +43,8 @@ std::vector<Query> SampleQueries(const Attention& a, std::mt19937_64& random) {
 }
 
 // What lies past a batch's length becomes NaN, unless the batches share their keys.
-void SetLengths(const Problem& problem, int run, std::mt19937_64& random, std::vector<Bytes>& inputs) {
+void SetLengths(const Problem& problem, int run, std::mt19937_64& random,
+                std::vector<Bytes>& inputs) {
   const Attention& a = AttentionOf(problem);
   const auto most = static_cast<int64_t>(problem.inputs()[*a.lengths].Range(0).second);
   for (int64_t b = 0; b < a.batch; ++b) {
@@ -73,8 +77,10 @@ void AimQuery(const Problem& problem, const Query& query, size_t turn, std::vect
   const int64_t end = a.EndOfKeys(query.i, length), keys[] = {end - 1, end, 0, -1};
   const int64_t key = keys[turn % std::size(keys)];
   for (int64_t l = 0; l < a.depth && key >= 0 && key < length; ++l) {
-    const double x = LoadElement(dtype, inputs[1].data(), a.k.At(query.b, query.h / a.group(), key) + l);
-    StoreElement(dtype, a.scale < 0 ? -x : x, inputs[0].data(), a.q.At(query.b, query.h, query.i) + l);
+    const double x =
+        LoadElement(dtype, inputs[1].data(), a.k.At(query.b, query.h / a.group(), key) + l);
+    StoreElement(dtype, a.scale < 0 ? -x : x, inputs[0].data(),
+                 a.q.At(query.b, query.h, query.i) + l);
   }
 }
 
@@ -104,10 +110,12 @@ absl::StatusOr<Case> MakeCase(const Problem& problem, int run, Device& device,
   const auto check_row = [expected](int64_t row, absl::Span<const float> values) {
     const auto found = expected.find(row);
     for (size_t l = 0; l < values.size(); ++l) {
-      const Expected wanted = found == expected.end() ? Expected{0, 1.02 * kSpread} : found->second[l];
+      const Expected wanted =
+          found == expected.end() ? Expected{0, 1.02 * kSpread} : found->second[l];
       if (wanted.Accepts(values[l])) continue;
-      return DataLoss(absl::StrFormat("element %d of row %d is %.9g, but should be %.9g within %.3g",
-                                      l, row, values[l], wanted.value, wanted.allowed));
+      return DataLoss(
+          absl::StrFormat("element %d of row %d is %.9g, but should be %.9g within %.3g", l, row,
+                          values[l], wanted.value, wanted.allowed));
     }
     return absl::OkStatus();
   };

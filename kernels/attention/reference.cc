@@ -21,9 +21,10 @@ std::vector<Expected> ReferenceAttentionRow(const Problem& problem, absl::Span<c
   std::vector<double> scores(a.EndOfKeys(i, length));
   double top = -HUGE_VAL, score_error = 0;
   for (int64_t j = 0; j < std::ssize(scores); ++j) {
-    const double mask = !a.mask ? 0
-                                : LoadElement(problem.inputs()[*a.mask].dtype, inputs[*a.mask].data(),
-                                              a.mask_strides.At(b, h, i) + j * a.mask_strides.column);
+    const double mask = !a.mask
+                            ? 0
+                            : LoadElement(problem.inputs()[*a.mask].dtype, inputs[*a.mask].data(),
+                                          a.mask_strides.At(b, h, i) + j * a.mask_strides.column);
     decode(1, a.k.At(b, h / a.group(), j), key);
     double sum = 0, size = 0;
     for (int64_t l = 0; l < a.depth; ++l) {

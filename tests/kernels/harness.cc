@@ -132,7 +132,8 @@ Problem Resized(const Problem& like, const Shape& sizes) {
   if (const Attention* a = like.form<Attention>()) {
     spec.Set("q-shape", Shape{a->batch, a->heads, CeilDiv(sizes[0], a->group()), a->depth});
     spec.Set("k-shape", Shape{a->batch, a->key_heads, sizes[1], a->depth});
-    return *Problem::Create(spec.Set("v-shape", Shape{a->batch, a->key_heads, sizes[1], a->value_depth}));
+    return *Problem::Create(
+        spec.Set("v-shape", Shape{a->batch, a->key_heads, sizes[1], a->value_depth}));
   }
   const Matmul& p = MatmulOf(like);
   const int64_t m = sizes[0], n = sizes[1], k = sizes[2];

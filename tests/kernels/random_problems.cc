@@ -134,14 +134,16 @@ Problem RandomAttention(DType dtype, int64_t largest, std::mt19937_64& random) {
     spec.Set(name + "-shape", shape);
     // As a projection of several operands at once leaves them.
     const int64_t row = 3 * shape[1] * shape[3];
-    if (OneIn(3, random)) spec.Set(name + "-strides", Shape{OneIn(6, random) ? 0 : shape[2] * row, shape[3], row, 1});
+    if (OneIn(3, random))
+      spec.Set(name + "-strides", Shape{OneIn(6, random) ? 0 : shape[2] * row, shape[3], row, 1});
   };
   describe("q", {batch, heads, queries, depth});
   describe("k", {batch, key_heads, keys, depth});
   describe("v", {batch, key_heads, keys, value_depth});
   if (OneIn(3, random)) spec.Set("scale", Pick({0.03, 2.0, -0.2, 0.0}, random));
   spec.Set("causal", OneIn(2, random));
-  if (spec.Get<bool>("causal") && OneIn(2, random)) spec.Set("causal-offset", Pick<int64_t>({0, 0, -3, 70}, random));
+  if (spec.Get<bool>("causal") && OneIn(2, random))
+    spec.Set("causal-offset", Pick<int64_t>({0, 0, -3, 70}, random));
   if (OneIn(3, random)) {
     spec.Set("mask-shape", RandomBroadcastSource({batch, heads, queries, keys}, random));
     spec.Set("mask-dtype", OneIn(2, random) ? DType::kBool : dtype);

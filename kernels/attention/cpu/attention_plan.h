@@ -42,11 +42,13 @@ class AttentionPlan : public CpuPlan {
   // What is added to those scores of a query. `to` has room for whole vectors.
   void ReadMask(const Operands& operands, int64_t b, int64_t h, int64_t i, Range keys,
                 float* to) const {
-    const int64_t step = a_.mask_strides.column, at = a_.mask_strides.At(b, h, i) + keys.begin * step;
+    const int64_t step = a_.mask_strides.column,
+                  at = a_.mask_strides.At(b, h, i) + keys.begin * step;
     const std::byte* const mask = operands.inputs[*a_.mask]->host_data();
     if (a_.mask_is_bool) {
       constexpr float kHiddenOrSeen[] = {-HUGE_VALF, 0};
-      for (int64_t j = 0; j < keys.size(); ++j) to[j] = kHiddenOrSeen[mask[at + j * step] != std::byte{0}];
+      for (int64_t j = 0; j < keys.size(); ++j)
+        to[j] = kHiddenOrSeen[mask[at + j * step] != std::byte{0}];
     } else if (step == 1) {
       pack_.rows({mask + at * SizeOf(dtype_), 1, keys.size(), true, 0}, to, 0);
     } else {

@@ -2,8 +2,8 @@
 //
 // A task takes a block of one head's queries through the keys, a block at a time. Everything is
 // turned round so that a lane is a query, which spares the softmax any sum across lanes: scores are
-// K times the transpose of Q, and the sums are the transpose of V times the weights. The queries are
-// in panels as wide as a tile, and one panel's scores stay in the L1 cache.
+// K times the transpose of Q, and the sums are the transpose of V times the weights. The queries
+// are in panels as wide as a tile, and one panel's scores stay in the L1 cache.
 
 #include "kernels/attention/cpu/attention_plan.h"
 #include "kernels/backends/cpu/tile_kernels.h"
@@ -27,7 +27,8 @@ class BlockedAttentionPlan final : public AttentionPlan {
         width_(c["vectors"] * tiles_.lanes),
         blocks_(CeilDiv(a_.queries, RoundUp(c["queries"], width_))),
         panels_(CeilDiv(CeilDiv(a_.queries, width_), blocks_)),
-        keys_(std::max<int64_t>(1, CeilDiv(a_.keys, std::max<int64_t>(1, CeilDiv(a_.keys, c["keys"]))))),
+        keys_(std::max<int64_t>(
+            1, CeilDiv(a_.keys, std::max<int64_t>(1, CeilDiv(a_.keys, c["keys"]))))),
         // An odd number of lines keeps the rows in different sets of the cache.
         key_pitch_(RoundUp(keys_, kWidestVector) + 16),
         depth_pitch_(RoundUp(std::max(a_.depth, a_.value_depth), kWidestVector) + 16) {}
@@ -56,9 +57,13 @@ class BlockedAttentionPlan final : public AttentionPlan {
       const int64_t at = std::exchange(used, used + RoundUp(floats, 16));
       return scratch ? scratch + at : nullptr;
     };
-    return {take(panels_ * panel_floats()), take(keys_ * width_),
-            take(keys_ * depth_pitch_),     take(a_.value_depth * key_pitch_),
-            take(width_ * std::max(key_pitch_, depth_pitch_)), take(keys_ * width_), used};
+    return {take(panels_ * panel_floats()),
+            take(keys_ * width_),
+            take(keys_ * depth_pitch_),
+            take(a_.value_depth * key_pitch_),
+            take(width_ * std::max(key_pitch_, depth_pitch_)),
+            take(keys_ * width_),
+            used};
   }
 
   Needs needs() const override { return {threads_, OwnAt(nullptr).floats}; }
@@ -130,29 +135,43 @@ class BlockedAttentionPlan final : public AttentionPlan {
 
   void AddKeys(const Task& task, Range queries, Range keys, const QueryPanel& p) const {
     const Own& own = task.own;
-    Multiply({.a = own.k, .a_stride = depth_pitch_, .b = QueriesOf(p), .b_stride = p.width,
-              .depth = a_.depth, .out = own.scores}, keys.size());
+    Multiply({.a = own.k,
+              .a_stride = depth_pitch_,
+              .b = QueriesOf(p),
+              .b_stride = p.width,
+              .depth = a_.depth,
+              .out = own.scores},
+             keys.size());
     if (a_.mask) {
       const int64_t pitch = a_.mask_strides.row ? key_pitch_ : 0;
       for (int64_t i = 0; i < (pitch ? queries.size() : 1); ++i)
         ReadMask(task.operands, task.b, task.h, queries.begin + i, keys, own.rows + i * pitch);
       if (queries.size() < p.width) std::fill_n(own.mask, keys.size() * p.width, 0.0f);
-      floats_.panels({reinterpret_cast<std::byte*>(own.rows), queries.size(), keys.size(), true, pitch},
-                     p.width, own.mask, 0);
+      floats_.panels(
+          {reinterpret_cast<std::byte*>(own.rows), queries.size(), keys.size(), true, pitch},
+          p.width, own.mask, 0);
       kernels_.add_mask(own.scores, own.mask, keys.size() * p.width, a_.mask_is_bool);
     }
     // Past the first query's keys, each key is hidden from one more query.
     const int64_t offset = a_.offset.value_or(task.length - a_.queries);
-    for (int64_t j = std::max(keys.begin, a_.EndOfKeys(queries.begin, task.length)); j < keys.end; ++j)
+    for (int64_t j = std::max(keys.begin, a_.EndOfKeys(queries.begin, task.length)); j < keys.end;
+         ++j)
       std::fill_n(own.scores + (j - keys.begin) * p.width, j - offset - queries.begin, -HUGE_VALF);
     kernels_.weigh_panel(p, own.scores, keys.size());
-    Multiply({.a = own.v, .a_stride = key_pitch_, .b = own.scores, .b_stride = p.width,
-              .depth = keys.size(), .partial = p.sums, .out = p.sums}, a_.value_depth);
+    Multiply({.a = own.v,
+              .a_stride = key_pitch_,
+              .b = own.scores,
+              .b_stride = p.width,
+              .depth = keys.size(),
+              .partial = p.sums,
+              .out = p.sums},
+             a_.value_depth);
   }
 
   void Store(const Task& task, Range queries, const QueryPanel& p) const {
-    floats_.rows({reinterpret_cast<std::byte*>(p.sums), queries.size(), a_.value_depth, false, p.width},
-                 task.own.rows, depth_pitch_);
+    floats_.rows(
+        {reinterpret_cast<std::byte*>(p.sums), queries.size(), a_.value_depth, false, p.width},
+        task.own.rows, depth_pitch_);
     for (int64_t i = 0; i < queries.size(); ++i) {
       kernels_.finish(task.own.rows + i * depth_pitch_, p.totals[i], a_.value_depth,
                       RowOf(task.operands.outputs[0], a_.y, task.b, task.h, queries.begin + i));
@@ -178,23 +197,27 @@ class BlockedAttention final : public Family {
     AddBlockSize(space, "queries", {64, 128, 256, 512}, a.queries);
     AddBlockSize(space, "keys", {32, 64, 128, 256, 512}, a.keys);
     return space.Parameter("threads", ThreadChoices(problem, device))
-        .Require("the tile fits the registers",
-                 [](const Config& c) { return TileRows(TileKernelsFor(IsaOf(c)), c["vectors"]) > 0; });
+        .Require("the tile fits the registers", [](const Config& c) {
+          return TileRows(TileKernelsFor(IsaOf(c)), c["vectors"]) > 0;
+        });
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
     const Attention& a = AttentionOf(problem);
     const Value isa = IsaChoices(device).front();
     const TileKernels tiles = TileKernelsFor(IsaNamed(isa.word));
-    const int64_t threads = DefaultThreads(problem, device), vectors = TileRows(tiles, 4) >= 4 ? 4 : 2;
-    const int64_t queries = SizeUpTo({64, 128, 256, 512}, a.batch * a.heads * a.queries / (4 * threads));
+    const int64_t threads = DefaultThreads(problem, device),
+                  vectors = TileRows(tiles, 4) >= 4 ? 4 : 2;
+    const int64_t queries =
+        SizeUpTo({64, 128, 256, 512}, a.batch * a.heads * a.queries / (4 * threads));
     const Config first(name(), {{"isa", isa},
                                 {"vectors", vectors},
                                 {"queries", queries},
                                 {"keys", vectors * tiles.lanes >= 64 ? 64 : 128},
                                 {"threads", threads}});
     return {first, Config(first).Set("keys", 2 * first["keys"]),
-            Config(first).Set("vectors", 3).Set("keys", 128), Config(first).Set("queries", queries / 2)};
+            Config(first).Set("vectors", 3).Set("keys", 128),
+            Config(first).Set("queries", queries / 2)};
   }
 
   Shape Tile(const Config& c) const override { return {c["queries"], c["keys"]}; }

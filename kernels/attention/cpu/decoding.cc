@@ -56,22 +56,26 @@ class DecodingAttentionPlan final : public AttentionPlan {
     });
   }
 
-  void Attend(const Operands& operands, int64_t head, int64_t split, float* state, float* queries) const {
-    const int64_t b = head / a_.key_heads, key_head = head % a_.key_heads, length = LengthOf(operands, b);
+  void Attend(const Operands& operands, int64_t head, int64_t split, float* state,
+              float* queries) const {
+    const int64_t b = head / a_.key_heads, key_head = head % a_.key_heads,
+                  length = LengthOf(operands, b);
     const auto head_of = [&](int64_t row) { return key_head * a_.group() + row / a_.queries; };
     float* const scores = queries + padded_rows_ * kPitch;
     float* const mask = scores + padded_rows_ * score_pitch_;
     std::fill_n(state, state_floats_, 0.0f);
     std::fill(queries, mask + score_pitch_, 0.0f);
     for (int64_t row = 0; row < rows_; ++row) {
-      pack_.rows({RowOf(operands.inputs[0], a_.q, b, head_of(row), row % a_.queries), 1, a_.depth, true, 0},
+      pack_.rows({RowOf(operands.inputs[0], a_.q, b, head_of(row), row % a_.queries), 1, a_.depth,
+                  true, 0},
                  queries + row * kPitch, 0);
       kernels_.scale(queries + row * kPitch, a_.depth, static_cast<float>(a_.scale));
       *RowIn(state, row).tops = -HUGE_VALF;
     }
 
     const Range part = Range{0, a_.EndOfKeys(a_.queries - 1, length)}.Part(split, splits_, keys_);
-    const auto block_of = [&](size_t input, const Attention::Strides& strides, int64_t depth, int64_t first) {
+    const auto block_of = [&](size_t input, const Attention::Strides& strides, int64_t depth,
+                              int64_t first) {
       if (first >= part.end) return KeyRows();
       return KeyRows{RowOf(operands.inputs[input], strides, b, key_head, first), strides.row,
                      part.From(first, keys_).size(), depth};
@@ -85,7 +89,8 @@ class DecodingAttentionPlan final : public AttentionPlan {
           ReadMask(operands, b, head_of(row), row % a_.queries, {j, j + v.keys}, mask);
           kernels_.add_mask(own, mask, v.keys, a_.mask_is_bool);
         }
-        const int64_t seen = std::clamp<int64_t>(a_.EndOfKeys(row % a_.queries, length) - j, 0, v.keys);
+        const int64_t seen =
+            std::clamp<int64_t>(a_.EndOfKeys(row % a_.queries, length) - j, 0, v.keys);
         std::fill(own + seen, own + score_pitch_, -HUGE_VALF);
         kernels_.weigh_row(RowIn(state, row), own, v.keys);
       }
@@ -101,7 +106,8 @@ class DecodingAttentionPlan final : public AttentionPlan {
       if (*part.totals == 0) continue;
       const float top = std::max(*whole.tops, *part.tops);
       const float shrink = std::exp(*whole.tops - top), share = std::exp(*part.tops - top);
-      for (int64_t l = 0; l < a_.value_depth; ++l) whole.sums[l] = whole.sums[l] * shrink + part.sums[l] * share;
+      for (int64_t l = 0; l < a_.value_depth; ++l)
+        whole.sums[l] = whole.sums[l] * shrink + part.sums[l] * share;
       *whole.totals = *whole.totals * shrink + *part.totals * share;
       *whole.tops = top;
     }
@@ -139,14 +145,16 @@ class DecodingAttention final : public Family {
         .Parameter("threads", ThreadChoices(problem, device))
         .Require("keys are split only into parts that all have work, and 8 tasks a thread at most",
                  [a](const Config& c) {
-                   return c["split"] == 1 || (c["split"] * c["keys"] <= a.keys &&
-                                              c["split"] * a.batch * a.key_heads <= 8 * c["threads"]);
+                   return c["split"] == 1 ||
+                          (c["split"] * c["keys"] <= a.keys &&
+                           c["split"] * a.batch * a.key_heads <= 8 * c["threads"]);
                  });
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
     const Attention& a = AttentionOf(problem);
-    const int64_t threads = DefaultThreads(problem, device), heads = std::max<int64_t>(1, a.batch * a.key_heads);
+    const int64_t threads = DefaultThreads(problem, device),
+                  heads = std::max<int64_t>(1, a.batch * a.key_heads);
     const int64_t split = heads % threads == 0 ? 1 : std::min(4 * threads / heads, a.keys / 256);
     const Config first(name(), {{"isa", IsaChoices(device).front()},
                                 {"keys", 32},

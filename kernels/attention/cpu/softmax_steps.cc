@@ -32,8 +32,8 @@ void ScaleValues(float* values, int64_t count, float factor) {
 void AddMask(float* scores, const float* mask, int64_t count, bool selects) {
   for (int64_t i = 0; i < count; i += Lanes()) {
     const V sum = hn::Add(At(scores + i), At(mask + i));
-    hn::StoreU(selects ? hn::IfThenElse(hn::Lt(At(mask + i), Splat(0)), At(mask + i), sum) : sum, D(),
-               scores + i);
+    hn::StoreU(selects ? hn::IfThenElse(hn::Lt(At(mask + i), Splat(0)), At(mask + i), sum) : sum,
+               D(), scores + i);
   }
 }
 
@@ -144,8 +144,9 @@ void FinishRow(const float* sums, float total, int64_t count, std::byte* to) {
 }
 
 template <DType kType>
-constexpr AttentionKernels kAttentionKernels = {&ScaleValues, &AddMask,          &WeighPanel,     &WeighRow,
-                                                &ScoreRows<kType>, &MixRows<kType>, &FinishRow<kType>};
+constexpr AttentionKernels kAttentionKernels = {
+    &ScaleValues,      &AddMask,        &WeighPanel,      &WeighRow,
+    &ScoreRows<kType>, &MixRows<kType>, &FinishRow<kType>};
 
 }  // namespace
 

@@ -1,5 +1,6 @@
-// The vector code of attention that the tiles of a product do not cover. Scores are scaled. For each
-// query, the *top* is its highest score so far, and its *total* and its sums are relative to that.
+// The vector code of attention that the tiles of a product do not cover. Scores are scaled. For
+// each query, the *top* is its highest score so far, and its *total* and its sums are relative to
+// that.
 
 #ifndef HONE_KERNELS_ATTENTION_CPU_SOFTMAX_STEPS_H_
 #define HONE_KERNELS_ATTENTION_CPU_SOFTMAX_STEPS_H_

@@ -23,7 +23,8 @@ bool CanSplitKeys(const Attention& a, const AttentionTile& tile, int64_t splits)
 
 absl::Status NeedAttention(const Problem& problem, const DeviceInfo& device, const char* feature) {
   const Attention& a = AttentionOf(problem);
-  if (std::max(RowsOf(a), a.keys) >= 1 << 29) return InvalidArgument("it takes under 2^29 queries and keys");
+  if (std::max(RowsOf(a), a.keys) >= 1 << 29)
+    return InvalidArgument("it takes under 2^29 queries and keys");
   if (!feature) return absl::OkStatus();
   if (!device.features.contains(feature))
     return InvalidArgument("it needs NVIDIA's ", feature, " instructions");
@@ -32,8 +33,8 @@ absl::Status NeedAttention(const Problem& problem, const DeviceInfo& device, con
   return InvalidArgument("it takes f16 and bf16, with depths and strides that are multiples of 8");
 }
 
-void AddKeySplits(const Problem& problem, const std::function<AttentionTile(const Config&)>& tile_of,
-                  Space& space) {
+void AddKeySplits(const Problem& problem,
+                  const std::function<AttentionTile(const Config&)>& tile_of, Space& space) {
   space.Parameter("split", {std::begin(kKeySplits), std::end(kKeySplits)})
       .Require("keys are split only into parts that all have work, and whose sums fit 32 MiB",
                [a = AttentionOf(problem), tile_of](const Config& c) {

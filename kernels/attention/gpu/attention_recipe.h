@@ -25,8 +25,8 @@ absl::Status NeedAttention(const Problem& problem, const DeviceInfo& device,
                            const char* feature = nullptr);
 
 // Adds the parameter split, and its rule.
-void AddKeySplits(const Problem& problem, const std::function<AttentionTile(const Config&)>& tile_of,
-                  Space& space);
+void AddKeySplits(const Problem& problem,
+                  const std::function<AttentionTile(const Config&)>& tile_of, Space& space);
 
 // The most splits that give no more than that many groups a compute unit.
 int64_t SplitsFor(const Problem& problem, const DeviceInfo& device, const AttentionTile& tile,

@@ -29,7 +29,9 @@ class FlashAttention : public RecipeFamily {
         .Parameter("keys", decodes_ ? PowersOfTwo(16, 32) : PowersOfTwo(32, 128))
         .Parameter("stages", {2, 3, 4, 6})
         .Require("a warp's queries, scores and sums fit the registers",
-                 [held = a.depth / 4 + a.value_depth / 2](const Config& c) { return held + c["keys"] / 2 <= 208; })
+                 [held = a.depth / 4 + a.value_depth / 2](const Config& c) {
+                   return held + c["keys"] / 2 <= 208;
+                 })
         .Require("the ring fits local memory",
                  [a, tile_of, bytes = device.local_memory_bytes](const Config& c) {
                    return PoolBytes(a, tile_of(c), c["stages"]) <= bytes;
@@ -43,10 +45,12 @@ class FlashAttention : public RecipeFamily {
     using Designs = std::vector<std::array<int, 4>>;
     std::vector<Config> configs;
     for (const auto& [warps, keys, stages, groups] :
-         decodes_ ? Designs{{4, 16, 3, 1}, {4, 16, 3, 2}, {8, 16, 3, 1}, {4, 16, 6, 1}, {2, 16, 3, 4}}
-                  : Designs{{4, 64, 2, 1}, {8, 64, 2, 1}, {4, 32, 3, 2}, {2, 64, 2, 2}}) {
+         decodes_
+             ? Designs{{4, 16, 3, 1}, {4, 16, 3, 2}, {8, 16, 3, 1}, {4, 16, 6, 1}, {2, 16, 3, 4}}
+             : Designs{{4, 64, 2, 1}, {8, 64, 2, 1}, {4, 32, 3, 2}, {2, 64, 2, 2}}) {
       Config config(name(), {{"warps", warps}, {"keys", keys}, {"stages", stages}});
-      configs.push_back(config.Set("split", SplitsFor(problem, device, TileOf(config, decodes_), groups)));
+      configs.push_back(
+          config.Set("split", SplitsFor(problem, device, TileOf(config, decodes_), groups)));
     }
     return configs;
   }
@@ -86,6 +90,8 @@ class FlashAttention : public RecipeFamily {
 }  // namespace
 
 std::unique_ptr<Family> MakeFlashAttention() { return std::make_unique<FlashAttention>(false); }
-std::unique_ptr<Family> MakeFlashDecodeAttention() { return std::make_unique<FlashAttention>(true); }
+std::unique_ptr<Family> MakeFlashDecodeAttention() {
+  return std::make_unique<FlashAttention>(true);
+}
 
 }  // namespace hone::gpu

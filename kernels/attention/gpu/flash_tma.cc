@@ -61,13 +61,14 @@ class FlashTmaAttention : public RecipeFamily {
         .Parameter("ordered", {0, 1})
         .Require("only several warpgroups take turns",
                  [](const Config& c) { return c["rows"] > 64 || !c["ordered"]; })
-        .Require("the scores, the weights and the sums fit the registers",
-                 [sums = RoundUp(a.value_depth, 16) / 2, trades = HasClusters(device)](const Config& c) {
-                   const int64_t registers = c["rows"] == 64    ? 240
-                                             : c["rows"] == 128 ? (trades ? 232 : 168)
-                                                                : (trades ? 160 : 128);
-                   return sums + c["keys"] * 3 / 4 + 32 <= registers;
-                 })
+        .Require(
+            "the scores, the weights and the sums fit the registers",
+            [sums = RoundUp(a.value_depth, 16) / 2, trades = HasClusters(device)](const Config& c) {
+              const int64_t registers = c["rows"] == 64    ? 240
+                                        : c["rows"] == 128 ? (trades ? 232 : 168)
+                                                           : (trades ? 160 : 128);
+              return sums + c["keys"] * 3 / 4 + 32 <= registers;
+            })
         .Require("the rings fit local memory", [a, device](const Config& c) {
           return FlashLayout(a, device, c).pool_bytes <= device.local_memory_bytes;
         });
@@ -78,7 +79,8 @@ class FlashTmaAttention : public RecipeFamily {
     const Attention& a = AttentionOf(problem);
     std::multimap<double, Config> ranked;
     SpaceFor(problem, device).ForEach([&](const Config& c) {
-      if (c["stages"] == 2 && c["ordered"] == (c["rows"] > 64)) ranked.emplace(Estimate(a, device, c), c);
+      if (c["stages"] == 2 && c["ordered"] == (c["rows"] > 64))
+        ranked.emplace(Estimate(a, device, c), c);
       return true;
     });
     std::vector<Config> configs;
@@ -97,7 +99,9 @@ class FlashTmaAttention : public RecipeFamily {
     const DType dtype = problem.dtype();
     const int64_t rows = c["rows"], keys = c["keys"];
     Recipe recipe = AttentionRecipe(problem, device, {rows, keys, 2 * rows + 128}, 1);
-    recipe.Define("STAGES", c["stages"]).Define("ORDERED", c["ordered"]).Define("PAIRS", layout.pairs);
+    recipe.Define("STAGES", c["stages"])
+        .Define("ORDERED", c["ordered"])
+        .Define("PAIRS", layout.pairs);
     recipe.Define("Q_STAGES", layout.q_stages).Define("SLABS", layout.slabs);
     DefineWgmma("SCORE", {keys, dtype, dtype}, recipe);
     DefineWgmma("MIX", {RoundUp(a.value_depth, 16), dtype, dtype, true, true, false}, recipe);
@@ -106,11 +110,12 @@ class FlashTmaAttention : public RecipeFamily {
     launch.arguments.push_back({"items", static_cast<int32_t>(layout.items)});
 
     const std::vector<TensorSpec>& inputs = problem.inputs();
-    AddTensorMaps({MapOfHeads({Memory::kInput, 0}, inputs[0].shape, a.q, rows),
-                   MapOfHeads({Memory::kInput, 1}, inputs[1].shape, a.k, keys),
-                   MapOfHeads({Memory::kInput, 2}, inputs[2].shape, a.v, keys),
-                   MapOfHeads(Memory::kOutput, {a.batch, a.heads, a.queries, a.value_depth}, a.y, 16)},
-                  "attend", device, recipe);
+    AddTensorMaps(
+        {MapOfHeads({Memory::kInput, 0}, inputs[0].shape, a.q, rows),
+         MapOfHeads({Memory::kInput, 1}, inputs[1].shape, a.k, keys),
+         MapOfHeads({Memory::kInput, 2}, inputs[2].shape, a.v, keys),
+         MapOfHeads(Memory::kOutput, {a.batch, a.heads, a.queries, a.value_depth}, a.y, 16)},
+        "attend", device, recipe);
     return recipe.Pool("attend", layout.pool_bytes).Append(kScoresSource).Append(kFlashTmaSource);
   }
 

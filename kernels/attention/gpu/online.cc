@@ -27,7 +27,9 @@ class OnlineAttention : public RecipeFamily {
                           c["held"] * (CeilDiv(depth, c["across"]) + c["keys"] / c["across"]) <= 96;
                  })
         .Require("a tile has less than twice the rows of a key head",
-                 [rows = a.group() * a.queries](const Config& c) { return c["rows"] < 2 * rows || c["rows"] == 1; })
+                 [rows = a.group() * a.queries](const Config& c) {
+                   return c["rows"] < 2 * rows || c["rows"] == 1;
+                 })
         .Require("the items fit the device's work group, and the tiles its local memory",
                  [a, device](const Config& c) {
                    return TileOf(c).group <= std::min<int64_t>(512, device.max_work_group) &&
@@ -67,7 +69,8 @@ class OnlineAttention : public RecipeFamily {
 
   static int64_t PoolBytes(const Attention& a, const Config& c) {
     const int64_t block_pitch = std::max(a.depth, RoundUp(a.value_depth, c["across"])) | 1;
-    return 4 * (c["rows"] * ((a.depth | 1) + c["keys"] + 1 + c["across"]) + c["keys"] * block_pitch);
+    return 4 *
+           (c["rows"] * ((a.depth | 1) + c["keys"] + 1 + c["across"]) + c["keys"] * block_pitch);
   }
 };
 

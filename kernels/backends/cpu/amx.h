@@ -75,8 +75,8 @@ inline void StoreAmx([[maybe_unused]] void* to, [[maybe_unused]] int64_t pitch) 
 
 template <AmxElements kElements, int kBlock, int kPanel>
 inline void MultiplyAmx() {
-#define HONE_AMX_MULTIPLY(elements, instruction)                                       \
-  if constexpr (kElements == AmxElements::elements)                                    \
+#define HONE_AMX_MULTIPLY(elements, instruction)                                           \
+  if constexpr (kElements == AmxElements::elements)                                        \
   HONE_AMX(instruction " %%tmm%c0, %%tmm%c1, %%tmm%c2" ::"i"(6 + kPanel), "i"(4 + kBlock), \
            "i"(2 * kBlock + kPanel))
   HONE_AMX_MULTIPLY(kBf16, "tdpbf16ps");

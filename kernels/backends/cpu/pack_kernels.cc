@@ -157,8 +157,12 @@ HWY_INLINE void InterleaveLines(const uint16_t* even, const uint16_t* odd, float
   Line x, y;
   std::memcpy(&x, even, sizeof x);
   std::memcpy(&y, odd, sizeof y);
-  const Line low = __builtin_shufflevector(x, y, 0, 32, 1, 33, 2, 34, 3, 35, 4, 36, 5, 37, 6, 38, 7, 39, 8, 40, 9, 41, 10, 42, 11, 43, 12, 44, 13, 45, 14, 46, 15, 47);
-  const Line high = __builtin_shufflevector(x, y, 16, 48, 17, 49, 18, 50, 19, 51, 20, 52, 21, 53, 22, 54, 23, 55, 24, 56, 25, 57, 26, 58, 27, 59, 28, 60, 29, 61, 30, 62, 31, 63);
+  const Line low =
+      __builtin_shufflevector(x, y, 0, 32, 1, 33, 2, 34, 3, 35, 4, 36, 5, 37, 6, 38, 7, 39, 8, 40,
+                              9, 41, 10, 42, 11, 43, 12, 44, 13, 45, 14, 46, 15, 47);
+  const Line high =
+      __builtin_shufflevector(x, y, 16, 48, 17, 49, 18, 50, 19, 51, 20, 52, 21, 53, 22, 54, 23, 55,
+                              24, 56, 25, 57, 26, 58, 27, 59, 28, 60, 29, 61, 30, 62, 31, 63);
   std::memcpy(to, &low, sizeof low);
   std::memcpy(to + 16, &high, sizeof high);
 }
@@ -195,7 +199,8 @@ void InterleaveRows(const SourceBlock& block, int64_t width, float* to, int64_t 
 void PackPanelsOfPairs(const SourceBlock& b, int64_t width, float* to, int64_t stride) {
   if (!b.along_k) return InterleaveRows(b, width, to, stride);
   if (b.depth % 2 == 0 && b.stride % 2 == 0)
-    return PackPanels<DType::kF32>({b.data, b.extent, b.depth / 2, true, b.stride / 2}, width, to, stride);
+    return PackPanels<DType::kF32>({b.data, b.extent, b.depth / 2, true, b.stride / 2}, width, to,
+                                   stride);
   const hn::RebindToUnsigned<D> du;
   alignas(64) float staged[kStagedDepth * kStagedExtent];
   for (int64_t k = 0; k < b.depth; k += kStagedDepth) {

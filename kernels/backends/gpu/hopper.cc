@@ -34,10 +34,9 @@ Launch Describing(const std::vector<TensorMap>& maps) {
 void DefineWgmma(absl::string_view name, const Wgmma& w, Recipe& recipe) {
   const bool real = IsFloat(w.a);
   const int64_t adds = w.width / 2, b = adds + 1, a = adds + 2;
-  std::string text = absl::StrCat("{ .reg .pred p; setp.ne.u32 p, %", adds,
-                                  ", 0; wgmma.mma_async.sync.aligned.m64n", w.width,
-                                  real ? "k16.f32." : "k32.s32.", PtxTypeOf(w.a), ".",
-                                  PtxTypeOf(w.b), " {");
+  std::string text = absl::StrCat(
+      "{ .reg .pred p; setp.ne.u32 p, %", adds, ", 0; wgmma.mma_async.sync.aligned.m64n", w.width,
+      real ? "k16.f32." : "k32.s32.", PtxTypeOf(w.a), ".", PtxTypeOf(w.b), " {");
   std::string sums;
   for (int64_t i = 0; i < adds; ++i) {
     absl::StrAppend(&text, i ? ",%" : "%", i);
@@ -49,12 +48,12 @@ void DefineWgmma(absl::string_view name, const Wgmma& w, Recipe& recipe) {
   absl::StrAppend(&text, ", %", b, ", p", real ? ", 1, 1" : "");
   if (real && !w.a_in_registers) absl::StrAppend(&text, ", ", !w.a_along_k);
   if (real) absl::StrAppend(&text, ", ", !w.b_along_k);
-  recipe.Define(absl::StrCat(name, "(sums, a, b, adds)"),
-                absl::StrCat("asm volatile(\"//90a ", text, "; }\\n\" : ", sums,
-                             R"( : "r"((uint)(adds)), "l"(b), )",
-                             w.a_in_registers ? R"("r"((a)[0]), "r"((a)[1]), "r"((a)[2]), "r"((a)[3]))"
-                                              : R"("l"(a))",
-                             " : \"memory\")"));
+  recipe.Define(
+      absl::StrCat(name, "(sums, a, b, adds)"),
+      absl::StrCat(
+          "asm volatile(\"//90a ", text, "; }\\n\" : ", sums, R"( : "r"((uint)(adds)), "l"(b), )",
+          w.a_in_registers ? R"("r"((a)[0]), "r"((a)[1]), "r"((a)[2]), "r"((a)[3]))" : R"("l"(a))",
+          " : \"memory\")"));
 }
 
 void AddTensorMaps(std::vector<TensorMap> maps, absl::string_view kernel, const DeviceInfo& device,

@@ -71,7 +71,8 @@ class AmxPlan final : public MatmulPlan {
     const Matmul& p = matmul_;
     workspace.For(p.b_matrices * strips(), [&](int64_t item, int) {
       PackStrips(operands.inputs[1]->host_data() + item / strips() * p.k * p.n * 2,
-                 Range{0, p.n}.From(item % strips() * kAmxSide, kAmxSide), to + item * strip_words_);
+                 Range{0, p.n}.From(item % strips() * kAmxSide, kAmxSide),
+                 to + item * strip_words_);
     });
   }
 
@@ -89,8 +90,9 @@ class AmxPlan final : public MatmulPlan {
       float* const own = workspace.own(thread);
       if (packs_a_ && std::exchange(packed_block(thread), block) != block)
         PackRows(product.a, rows, own + a_at());
-      const float* const a = packs_a_ ? own + a_at()
-                                      : reinterpret_cast<const float*>(product.a) + rows.begin * a_words_;
+      const float* const a =
+          packs_a_ ? own + a_at()
+                   : reinterpret_cast<const float*>(product.a) + rows.begin * a_words_;
       const float* strip = own + b_at();
       if (operands.prepared) {
         strip = reinterpret_cast<const float*>(operands.prepared->host_data()) +
@@ -121,15 +123,16 @@ class AmxPlan final : public MatmulPlan {
     if (block.bias) block.bias += 2 * count * block.bias_row_stride;
   }
 
-  // With `fetches`, the squares of a slice share the fetching of the next. A square is finished while
-  // the next is multiplied.
+  // With `fetches`, the squares of a slice share the fetching of the next. A square is finished
+  // while the next is multiplied.
   void Multiply(const Product& product, Range rows, Range columns, const float* a,
                 const float* strip, float* sums, bool fetches, ResultBlock& unfinished) const {
     constexpr int64_t kStepBytes = kStepWords * kAmxSide * 4;
     const int64_t share = fetches ? CeilDiv(kStepBytes / 2, CeilDiv(rows.size(), kAmxSide)) : 0;
     for (int64_t slice = 0; slice < slices_; ++slice) {
       const Range steps = Range{0, steps_}.Part(slice, slices_, 1);
-      const std::byte* const b = reinterpret_cast<const std::byte*>(strip) + steps.begin * kStepBytes;
+      const std::byte* const b =
+          reinterpret_cast<const std::byte*>(strip) + steps.begin * kStepBytes;
       AmxRun run = {.a = reinterpret_cast<const std::byte*>(a + steps.begin * kStepWords),
                     .a_pitch = 4 * a_words_,
                     .b = b,
@@ -214,11 +217,13 @@ class AmxFamily final : public Family {
     const int threads = DefaultThreads(problem, device);
     // A's block has half of the L2 cache. Threads that shared one would each pack it.
     const int64_t fitting = device.l2_bytes / 4 / p.k;
-    const int64_t even = std::max<int64_t>(128, std::lround(p.m / std::sqrt(CeilDiv(threads, p.batch))));
+    const int64_t even =
+        std::max<int64_t>(128, std::lround(p.m / std::sqrt(CeilDiv(threads, p.batch))));
     const int64_t mc = SizeUpTo(AmxHeights(), std::min(fitting, even));
     const int64_t nc = SizeUpTo(
         AmxWidths(), std::min(fitting / 4, p.batch * CeilDiv(p.m, mc) * p.n / (4 * threads)));
-    const Config first(name(), {{"mc", mc}, {"nc", nc}, {"kc", 512}, {"pack", "ab"}, {"threads", threads}});
+    const Config first(name(),
+                       {{"mc", mc}, {"nc", nc}, {"kc", 512}, {"pack", "ab"}, {"threads", threads}});
     return {first, Config(first).Set("kc", 4096), Config(first).Set("pack", "b"),
             Config(first).Set("mc", mc / 2), Config(first).Set("mc", 2 * mc)};
   }

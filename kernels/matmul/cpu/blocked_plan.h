@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <memory>
 
+#include "kernels/backends/cpu/tile_kernels.h"
 #include "kernels/matmul/cpu/blocking.h"
 #include "kernels/matmul/cpu/lookahead.h"
 #include "kernels/matmul/cpu/matmul_plan.h"
-#include "kernels/backends/cpu/tile_kernels.h"
 
 namespace hone::cpu {
 

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "kernels/backends/cpu/cpu_family.h"
-#include "kernels/matmul/cpu/matmul_plan.h"
 #include "kernels/backends/cpu/tile_kernels.h"
+#include "kernels/matmul/cpu/matmul_plan.h"
 
 namespace hone::cpu {
 namespace {

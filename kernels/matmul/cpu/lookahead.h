@@ -8,9 +8,9 @@
 #include <cstdint>
 #include <utility>
 
-#include "kernels/core/shape.h"
 #include "kernels/backends/cpu/pack_kernels.h"
 #include "kernels/backends/cpu/tile_kernels.h"
+#include "kernels/core/shape.h"
 
 namespace hone::cpu {
 

@@ -6,9 +6,9 @@
 #include <cstdint>
 
 #include "kernels/backends/cpu/cpu_plan.h"
+#include "kernels/backends/cpu/pack_kernels.h"
 #include "kernels/backends/cpu/range.h"
 #include "kernels/matmul/cpu/epilogue.h"
-#include "kernels/backends/cpu/pack_kernels.h"
 #include "kernels/matmul/matmul.h"
 
 namespace hone::cpu {

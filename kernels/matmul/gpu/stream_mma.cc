@@ -68,7 +68,9 @@ class StreamMmaMatmul : public RecipeFamily {
     recipe.Define("UNROLL", c["unroll"]);
     recipe.Define("MMA_FORM", absl::StrCat("\"m16n8k16.row.col.f32.", type, ".", type, ".f32\""));
     AddProduct(problem, device, c, tiling, Side::A(problem), Side::B(problem), recipe);
-    return recipe.Pool("matmul", BoardBytes(tiling)).Append(kWarpSumsSource).Append(kStreamMmaSource);
+    return recipe.Pool("matmul", BoardBytes(tiling))
+        .Append(kWarpSumsSource)
+        .Append(kStreamMmaSource);
   }
 
  private:

@@ -52,9 +52,10 @@ class TmaMatmul : public RecipeFamily {
     return TmaAxes(device)
         .Require("a warpgroup has a multiple of 64 rows, and its sums fit the registers",
                  rule(&TmaDesign::FitsRegisters))
-        .Require("a tile is less than twice the result's size, and both groups of a cluster, and "
-                 "both warpgroups that take turns, have one",
-                 rule(&TmaDesign::SuitsResult))
+        .Require(
+            "a tile is less than twice the result's size, and both groups of a cluster, and "
+            "both warpgroups that take turns, have one",
+            rule(&TmaDesign::SuitsResult))
         .Require("the ring and the slabs fit local memory", rule(&TmaDesign::FitsLocalMemory))
         .Require("the parts of the last tiles all have work, and fit one wave",
                  rule(&TmaDesign::CanCutTail));
@@ -86,11 +87,9 @@ class TmaMatmul : public RecipeFamily {
     const int64_t cut = c["tail"] > 1 ? d.leftover() : 0, items = d.tiles + cut * (c["tail"] - 1);
     Launch& launch = recipe.launches.back();
     launch.groups = std::min(items, d.wave) * d.cluster();
-    launch.arguments.insert(
-        launch.arguments.end(),
-        {{"items", static_cast<int32_t>(items)},
-         {"whole", static_cast<int32_t>(d.tiles - cut)},
-         {"band", static_cast<int32_t>(d.band())}});
+    launch.arguments.insert(launch.arguments.end(), {{"items", static_cast<int32_t>(items)},
+                                                     {"whole", static_cast<int32_t>(d.tiles - cut)},
+                                                     {"band", static_cast<int32_t>(d.band())}});
     if (cut > 0) {
       recipe.scratch_bytes[Memory::kPartials] = cut * d.cluster() * c["tail"] * d.bm * d.bn * 4;
       recipe.scratch_bytes[Memory::kZeroed] = cut * d.cluster() * 4 * d.team * 4;

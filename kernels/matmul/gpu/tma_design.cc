@@ -66,8 +66,9 @@ std::vector<Config> BestTmaConfigs(const Matmul& p, const DeviceInfo& device) {
   for (auto each = ranked.begin(); each != ranked.end() && configs.size() < kKept; ++each)
     configs.push_back(each->second);
   // A shorter ring leaves room for more slabs, or for the next kernel to start.
-  configs.insert(configs.begin() + std::min<size_t>(2, configs.size()),
-                 Config(configs[0]).Set("stages", std::max<int64_t>(2, configs[0]["stages"] * 2 / 3)));
+  configs.insert(
+      configs.begin() + std::min<size_t>(2, configs.size()),
+      Config(configs[0]).Set("stages", std::max<int64_t>(2, configs[0]["stages"] * 2 / 3)));
   return configs;
 }
 
@@ -76,7 +77,9 @@ TmaDesign::TmaDesign(const Matmul& p, const DeviceInfo& device, const Config& c)
       device(device),
       bm(c["bm"]),
       bn(c["bn"]),
-      team(c.word("warpgroups") != "together" ? 1 : bm == 192 ? 3 : 2),
+      team(c.word("warpgroups") != "together" ? 1
+           : bm == 192                        ? 3
+                                              : 2),
       turns(c.word("warpgroups") == "in_turn" ? 2 : 1),
       cluster_m(HasClusters(device) && c.word("cluster") == "down" ? 2 : 1),
       cluster_n(HasClusters(device) && c.word("cluster") == "across" ? 2 : 1),
@@ -133,17 +136,20 @@ int64_t TmaDesign::band() const {
 double TmaDesign::EstimatedCycles() const {
   const auto results = static_cast<double>(bm * bn);
   // A row of 128 bytes that straddles two cache lines costs both.
-  const auto lines = [](int64_t count, int64_t length) { return count * (length % 64 ? 4.1 : 1.8); };
+  const auto lines = [](int64_t count, int64_t length) {
+    return count * (length % 64 ? 4.1 : 1.8);
+  };
   const double loading = lines(a_lines / cluster_n, p.transpose_a ? p.m : p.k) +
                          lines(b_lines / cluster_m, p.transpose_b ? p.k : p.n);
   const double multiplying = results / 32 * (1 + 5.0 / bm + 8.5 / bn) + (team == 2 ? 0 : 25);
-  const double tile = CeilDiv(p.k, kTmaDepth) * Overlapped({multiplying, loading, 1400.0 / (stages - 1)});
+  const double tile =
+      CeilDiv(p.k, kTmaDepth) * Overlapped({multiplying, loading, 1400.0 / (stages - 1)});
   const double adding = tail > 1 ? 200 + 0.13 * std::min(p.m, bm) * bn * (tail + 1) : 0;
   const int64_t whole_waves = tiles / wave, waves = CeilDiv(tiles, wave);
   const double computing = whole_waves * tile + (waves > whole_waves ? tile / tail + adding : 0);
   const double storing = 0.15 * results / team * (1 + 20.0 / chunk);
-  const double busy = turns > 1 ? std::max(computing, storing * waves / 2) + storing
-                                : computing + storing * waves;
+  const double busy =
+      turns > 1 ? std::max(computing, storing * waves / 2) + storing : computing + storing * waves;
   const double reading = 2.0 * p.batch * ((p.m + p.n) * p.k + p.m * p.n) / 1750;
   return Overlapped({busy, reading}) + (cluster() > 1 ? 900 : 0);
 }

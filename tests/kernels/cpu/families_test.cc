@@ -160,8 +160,11 @@ TEST_P(EachIsa, MatmulThatPacksLate) {
 
 TEST_P(EachIsa, Attention) {
   CheckEdges("attention --shape 1x2x9x40x24 --kv-heads 1 --causal --key-lengths-shape 1", 1);
-  Check(MakeProblem("attention --shape 1x2x1x700x16 --kv-heads 1 --mask-shape 700 --mask-dtype bool"), 6);
-  for (int i = 0; i < 24; ++i) Check(testing::RandomAttention(testing::kSoftmaxDTypes[i % 3], 60, random_), 2);
+  Check(
+      MakeProblem("attention --shape 1x2x1x700x16 --kv-heads 1 --mask-shape 700 --mask-dtype bool"),
+      6);
+  for (int i = 0; i < 24; ++i)
+    Check(testing::RandomAttention(testing::kSoftmaxDTypes[i % 3], 60, random_), 2);
 }
 
 TEST_P(EachIsa, RandomProblems) { CheckRandomProblems(10); }
@@ -183,8 +186,9 @@ TEST(Families, AmxIsRight) {
   const Family& family = testing::FamilyNamed("amx");
   std::mt19937_64 random(1);
   std::vector<Problem> problems;
-  for (const char* shape : {"48x70x320", "80x130x576 --batch 2 --constant-b", "150x97x531 --transpose-b",
-                            "70x70x600 --transpose-b --constant-b", "99x40x300 --transpose-a"}) {
+  for (const char* shape :
+       {"48x70x320", "80x130x576 --batch 2 --constant-b", "150x97x531 --transpose-b",
+        "70x70x600 --transpose-b --constant-b", "99x40x300 --transpose-a"}) {
     problems.push_back(MakeProblem(absl::StrCat("matmul --dtype bf16 --shape ", shape)));
     const Config config = family.SpaceFor(problems.back(), device.info()).Sample(1, random).front();
     EXPECT_EQ(testing::CheckTileEdges(device, problems.back(), config), absl::OkStatus());
@@ -240,11 +244,12 @@ TEST(Families, EveryParameterChangesTheCodeOrTheLaunch) {
   CpuDevice device(InfoWith(DescribeHost().isas));
   std::mt19937_64 random(1);
   std::map<std::string, bool> changes;
-  for (const char* words : {"softmax --shape 64x100", "softmax --shape 4x20000 --dtype qasymm8",
-                            "softmax --shape 4x20000", "softmax --shape 2x100x2000 --axis 1",
-                            "softmax --shape 4x9000x3 --axis 1", "matmul --shape 8x8192x4096",
-                            "matmul --shape 200x300x3000 --batch 2",
-                            "attention --shape 1x2x1024x1024x64", "attention --shape 1x4x1x9000x128 --kv-heads 1"}) {
+  for (const char* words :
+       {"softmax --shape 64x100", "softmax --shape 4x20000 --dtype qasymm8",
+        "softmax --shape 4x20000", "softmax --shape 2x100x2000 --axis 1",
+        "softmax --shape 4x9000x3 --axis 1", "matmul --shape 8x8192x4096",
+        "matmul --shape 200x300x3000 --batch 2", "attention --shape 1x2x1024x1024x64",
+        "attention --shape 1x4x1x9000x128 --kv-heads 1"}) {
     const Problem problem = MakeProblem(words);
     const auto fingerprint = [&](const Config& config) {
       const auto plan =

@@ -81,11 +81,14 @@ TEST_P(EachDot, SeveralBlocksAndSlices) {
 
 TEST_P(EachDot, IntegersInWholeBlocks) {
   Check(MakeProblem("matmul --shape 176x50x320 --dtype qasymm8 --zero-point 130"), 8);
-  Check(MakeProblem("matmul --shape 48x33x128 --dtype qasymm8_signed --zero-point -7 --out-scale 9"), 6);
+  Check(
+      MakeProblem("matmul --shape 48x33x128 --dtype qasymm8_signed --zero-point -7 --out-scale 9"),
+      6);
 }
 
 TEST_P(EachDot, ScalesThatF16Holds) {
-  const Problem problem = MakeProblem("matmul --shape 5x70x200 --b-bits 4 --b-group 32 --quantize-a");
+  const Problem problem =
+      MakeProblem("matmul --shape 5x70x200 --b-bits 4 --b-group 32 --quantize-a");
   std::vector<Bytes> inputs = RandomInputs(problem, random_);
   for (size_t i = 0; i < inputs.back().size() / 4; ++i)
     StoreElement(DType::kF32, std::ldexp(1 + random_() % 2000, -24), inputs.back().data(), i);

@@ -75,8 +75,8 @@ void CheckWrittenOut(absl::string_view words, absl::string_view settings) {
       ResolveConfig(absl::StrCat("qmma:sum=kernel,", settings), problem, Hopper()).value();
   Recipe recipe = static_cast<const RecipeFamily&>(testing::FamilyNamed("qmma"))
                       .RecipeFor(problem, config, device.info());
-  ASSERT_EQ(absl::StrReplaceAll({{kDecodePtxSource, kStandIns}, {kQmmaPtxSource, ""}}, &recipe.body),
-            2);
+  ASSERT_EQ(
+      absl::StrReplaceAll({{kDecodePtxSource, kStandIns}, {kQmmaPtxSource, ""}}, &recipe.body), 2);
   const auto launch = std::ranges::find(recipe.launches, "matmul", &Launch::kernel);
   recipe.definitions += "#undef POOL_BYTES\n";
   recipe.Pool("matmul", launch->pool_bytes + kExchangeBytes);

@@ -1,5 +1,6 @@
 // A tile of any height by one or two panels on AMX, whose B is laid out as a panel is. AMX adds the
-// products of a span for 32 rows, while vectors settle those of the 32 before, as in panel_tiles.cc.
+// products of a span for 32 rows, while vectors settle those of the 32 before, as in
+// panel_tiles.cc.
 
 #if defined(HONE_KERNELS_MATMUL_QUANTIZED_CPU_AMX_TILE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef HONE_KERNELS_MATMUL_QUANTIZED_CPU_AMX_TILE_INL_H_
@@ -28,7 +29,8 @@ HWY_INLINE void AmxSquare(const AmxRun& run, int64_t depth, int32_t* products, W
                   depth % 64 * kPanelWidth);
     }
     AddAmxProducts<kElements, kBlocks, kPanels>(
-        {run.a + run.steps * 64, run.a_pitch, padded[0], kWordRowBytes, sizeof padded[0], 1}, beside);
+        {run.a + run.steps * 64, run.a_pitch, padded[0], kWordRowBytes, sizeof padded[0], 1},
+        beside);
   }
   StoreAmxSums<kBlocks, kPanels>(products);
 }
@@ -37,8 +39,8 @@ HWY_INLINE void AmxSquare(const AmxRun& run, int64_t depth, int32_t* products, W
 template <int kPanels>
 class AmxSettler {
  public:
-  HWY_INLINE AmxSettler(const TileFormat& f, const Strip& strip, const PanelTile& tile, int64_t span,
-                        int64_t group, bool starts, bool ends)
+  HWY_INLINE AmxSettler(const TileFormat& f, const Strip& strip, const PanelTile& tile,
+                        int64_t span, int64_t group, bool starts, bool ends)
       : starts_(starts),
         ends_(ends),
         has_zeros_(strip.zeros != nullptr),
@@ -93,14 +95,16 @@ class AmxSettler {
 
 template <AmxElements kElements, int kPanels>
 HWY_FLATTEN void AmxTile(const TileFormat& f, const Strip& strip, const PanelTile& tile) {
-  const int64_t rows = tile.rows, fetch_step = CeilDiv(4 * tile.fetch_step, CeilDiv(rows, kAmxSide));
+  const int64_t rows = tile.rows,
+                fetch_step = CeilDiv(4 * tile.fetch_step, CeilDiv(rows, kAmxSide));
   int64_t span = strip.span, group = strip.group;
   uintptr_t fetch = tile.fetch;
   for (int64_t l = strip.begin, stop = 0; l < strip.end; l = stop, ++span) {
     const int64_t span_end = std::min(f.depth, (span + 1) * f.span);
     stop = std::min(strip.end, span_end);
     group += l == (group + 1) * f.group;
-    const AmxSettler<kPanels> settler(f, strip, tile, span, group, l == span * f.span, stop == span_end);
+    const AmxSettler<kPanels> settler(f, strip, tile, span, group, l == span * f.span,
+                                      stop == span_end);
     const int64_t rows_a_step = CeilDiv(kAmxSide, CeilDiv(stop - l, 64));
     alignas(64) int32_t products[kAmxSide * kAmxSide];
     int64_t settled = 0, first = 0;

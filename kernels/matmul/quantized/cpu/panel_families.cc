@@ -108,14 +108,17 @@ class PanelFamily : public Family {
     Space space(name());
     space.Parameter("isa", PanelIsas(*p.quantized, device)).Parameter("vectors", {1, 2, 4});
     std::vector<int64_t> rows = {1, 2, 3, 4, 6, 8};
-    if (HasAmx(device) && MultipliesBytes(*p.quantized)) rows.insert(rows.end(), {32, 64, kAmxTileRows});
+    if (HasAmx(device) && MultipliesBytes(*p.quantized))
+      rows.insert(rows.end(), {32, 64, kAmxTileRows});
     AddBlockSize(space, "rows", rows, p.m);
     AddBlockSize(space, "depth", Depths(), p.k);
     std::vector<Value> conversions = {"own", "shared"};
     if (HasAmx(device) && CanLeaveBytes(p)) conversions.emplace_back("none");
     return space.Parameter("threads", ThreadChoices(problem, device))
         .Parameter("convert", conversions)
-        .Require("only AMX reads A in place", [](const Config& c) { return c.word("convert") != "none" || c.word("isa") == kAmx; })
+        .Require(
+            "only AMX reads A in place",
+            [](const Config& c) { return c.word("convert") != "none" || c.word("isa") == kAmx; })
         .Require("the tile fits the registers",
                  [q = p.quantized](const Config& c) {
                    return c["rows"] <=
@@ -123,7 +126,8 @@ class PanelFamily : public Family {
                  })
         .Require("AMX multiplies whole bytes, and at least 32 rows if there are that many",
                  [bits = p.quantized->bits, least = std::min(p.m, kAmxSide)](const Config& c) {
-                   return c.word("isa") != kAmx || ((bits == 8 || Unpacks(c)) && c["rows"] >= least);
+                   return c.word("isa") != kAmx ||
+                          ((bits == 8 || Unpacks(c)) && c["rows"] >= least);
                  })
         .Require("A is shared only between several threads, and if it is at most 16 MiB",
                  [fits = p.batch * p.m * RowBytes(p) <= 16 << 20](const Config& c) {
@@ -134,7 +138,8 @@ class PanelFamily : public Family {
   // After each span, AMX's sums must pass through memory.
   static bool SuitsAmx(const Matmul& p, const DeviceInfo& device, bool unpacks) {
     const Quantized& q = *p.quantized;
-    return HasAmx(device) && MultipliesBytes(q) && (q.bits == 8 || unpacks) && p.m > 4 && q.group >= 64;
+    return HasAmx(device) && MultipliesBytes(q) && (q.bits == 8 || unpacks) && p.m > 4 &&
+           q.group >= 64;
   }
 
   Config CommonGuess(const Problem& problem, const DeviceInfo& device, bool unpacks) const {
@@ -149,12 +154,18 @@ class PanelFamily : public Family {
                         (isa == kAmx ? p.m < 128 * threads && p.n < 512 * threads
                                      : p.m < 48 * threads && p.n < 2000 * threads);
     const bool leaves = isa == kAmx && CanLeaveBytes(p);
-    return Config(name(), {{"isa", isa},
-                           {"vectors", vectors},
-                           {"rows", std::min(MostRows(loops, vectors), shares && !leaves ? 64 : kAmxTileRows)},
-                           {"depth", loops.held == Held::kFloats ? 256 : isa == kAmx ? 1024 : 2048},
-                           {"threads", threads},
-                           {"convert", leaves ? "none" : shares ? "shared" : "own"}});
+    return Config(
+        name(),
+        {{"isa", isa},
+         {"vectors", vectors},
+         {"rows", std::min(MostRows(loops, vectors), shares && !leaves ? 64 : kAmxTileRows)},
+         {"depth", loops.held == Held::kFloats ? 256
+                   : isa == kAmx               ? 1024
+                                               : 2048},
+         {"threads", threads},
+         {"convert", leaves   ? "none"
+                     : shares ? "shared"
+                              : "own"}});
   }
 };
 
@@ -201,8 +212,10 @@ class PanelBlocks final : public PanelFamily {
     const Matmul& p = MatmulOf(problem);
     Config first = CommonGuess(problem, device, CanUnpack(p));
     const int64_t fitting = device.l2_bytes / 2 / (RowBytes(p) + 1);
-    const int64_t height =
-        SizeUpTo(Heights(), std::clamp<int64_t>(fitting, 48, first.word("isa") == kAmx ? 384 : CanUnpack(p) ? 192 : 96));
+    const int64_t height = SizeUpTo(Heights(), std::clamp<int64_t>(fitting, 48,
+                                                                   first.word("isa") == kAmx ? 384
+                                                                   : CanUnpack(p)            ? 192
+                                                                                             : 96));
     first.Set("height", height).Set("unpack", CanUnpack(p) ? 1 : 0);
     const bool shares = first.word("convert") == "shared";
     return {first, Config(first).Set("depth", 512),

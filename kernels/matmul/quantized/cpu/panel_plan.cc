@@ -97,8 +97,8 @@ Plan::Preparation PanelPlan::preparation() const {
 }
 
 std::string PanelPlan::Fingerprint() const {
-  return FingerprintOf(kernels_.Find(loops_.rows, std::countr_zero(0U + loops_.vectors)), loops_.rows,
-                       loops_.held != stored_, blocks_, loops_.depth, loops_.threads,
+  return FingerprintOf(kernels_.Find(loops_.rows, std::countr_zero(0U + loops_.vectors)),
+                       loops_.rows, loops_.held != stored_, blocks_, loops_.depth, loops_.threads,
                        loops_.shares_a);
 }
 
@@ -138,7 +138,8 @@ Range PanelPlan::Block(int64_t index) const {
 
 void PanelPlan::Pack(const Operands& operands, float* to, const Workspace& workspace) const {
   auto* const packed = reinterpret_cast<std::byte*>(to);
-  workspace.For(q_.panels, [&](int64_t panel, int) { PackOne(operands, panel, panel, whole_, packed); });
+  workspace.For(q_.panels,
+                [&](int64_t panel, int) { PackOne(operands, panel, panel, whole_, packed); });
   const bool narrows = matmul_.real == DType::kF32 &&
                        NarrowScales(packed + whole_.scales, q_.panels * kPanelWidth * q_.groups);
   packed[whole_.end] = static_cast<std::byte>(narrows ? DType::kF16 : matmul_.real);
@@ -199,7 +200,8 @@ void PanelPlan::Convert(const Product& product, Range block, Range tiles, const 
       std::byte* const converted = to.a + row * format_.a_pitch;
       SpanOfA* const spans = to.spans + tile.begin * format_.spans + row - tile.begin;
       if (ReadsAInPlace(loops_.dot)) {
-        for (int64_t span = 0; span < format_.spans; ++span) spans[span * tile.size()] = {format.scale};
+        for (int64_t span = 0; span < format_.spans; ++span)
+          spans[span * tile.size()] = {format.scale};
       } else if (loops_.dot == Dot::kFloats) {
         auto* const floats = reinterpret_cast<float*>(converted);
         pack_.rows({from, 1, matmul_.k, true, matmul_.k}, floats, format_.a_pitch / 4);
@@ -257,7 +259,8 @@ void PanelPlan::Multiply(const Product& product, Range block, const Rows& rows, 
                std::countr_zero<uint64_t>(width) - std::countr_zero(0U + kernels_.lanes));
   const Tiles tiles(block, loops_);
   const bool is_direct = sums_are_results_ && panels.end * kPanelWidth <= matmul_.n;
-  const std::byte* const a = ReadsAInPlace(loops_.dot) ? product.a + block.begin * matmul_.k : rows.a;
+  const std::byte* const a =
+      ReadsAInPlace(loops_.dot) ? product.a + block.begin * matmul_.k : rows.a;
   const std::byte* const codes = strip.codes;
   const int64_t step_bytes = StepBytes(stored_), fetch_step = CeilDiv(step_bytes, tiles.count);
   for (int64_t begin = 0; begin < format_.depth; begin += loops_.depth) {

@@ -52,14 +52,14 @@ HWY_INLINE void ReadScales(const std::byte* from, int64_t pitch, V (&scales)[kVe
 template <int kVectors>
 HWY_INLINE void ScalesAt(const TileFormat& f, const Strip& strip, int64_t entry,
                          V (&scales)[kVectors]) {
-    const int64_t pitch = f.groups * kPanelWidth;
-    if (strip.scale_type == DType::kF32) {
-      ReadScales<DType::kF32>(strip.scales + 4 * entry, pitch, scales);
-    } else if (strip.scale_type == DType::kBf16) {
-      ReadScales<DType::kBf16>(strip.scales + 2 * entry, pitch, scales);
-    } else {
-      ReadScales<DType::kF16>(strip.scales + 2 * entry, pitch, scales);
-    }
+  const int64_t pitch = f.groups * kPanelWidth;
+  if (strip.scale_type == DType::kF32) {
+    ReadScales<DType::kF32>(strip.scales + 4 * entry, pitch, scales);
+  } else if (strip.scale_type == DType::kBf16) {
+    ReadScales<DType::kBf16>(strip.scales + 2 * entry, pitch, scales);
+  } else {
+    ReadScales<DType::kF16>(strip.scales + 2 * entry, pitch, scales);
+  }
 }
 
 }  // namespace hone::cpu::HWY_NAMESPACE

@@ -211,8 +211,13 @@ const PanelTileKernels& KernelsOf(Held held) {
 #if HWY_TARGET == HWY_AVX3
 template <AmxElements kElements>
 constexpr PanelTileKernels kAmxKernels = [] {
-  PanelTileKernels kernels = {.lanes = kMaxLanes, .code_shift = kElements == AmxElements::kInt8ByUint8 ? 0 : 128, .unpack = &Unpack<Held::kSmallBytes>};
-  for (auto& of_rows : kernels.tiles) { of_rows[0] = &AmxTile<kElements, 1>; of_rows[1] = &AmxTile<kElements, 2>; }
+  PanelTileKernels kernels = {.lanes = kMaxLanes,
+                              .code_shift = kElements == AmxElements::kInt8ByUint8 ? 0 : 128,
+                              .unpack = &Unpack<Held::kSmallBytes>};
+  for (auto& of_rows : kernels.tiles) {
+    of_rows[0] = &AmxTile<kElements, 1>;
+    of_rows[1] = &AmxTile<kElements, 2>;
+  }
   return kernels;
 }();
 #endif

@@ -10,8 +10,8 @@
 
 namespace hone::cpu {
 
-// How products are made. With kFloats, A is f32. The last two read an A of integers as it is stored,
-// and codes that are signed. With the rest, A is signed bytes.
+// How products are made. With kFloats, A is f32. The last two read an A of integers as it is
+// stored, and codes that are signed. With the rest, A is signed bytes.
 enum class Dot { kFloats, kPlain, kVnni, kNeonDot, kNeonI8mm, kAmx, kAmxOfInt8, kAmxOfUint8 };
 
 constexpr bool IsAmx(Dot dot) { return dot >= Dot::kAmx; }

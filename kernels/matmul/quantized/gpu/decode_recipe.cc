@@ -15,8 +15,9 @@ absl::Status NeedDecoding(const Problem& problem) {
       (q.groups == 1 || std::has_single_bit<uint64_t>(q.group))) {
     return absl::OkStatus();
   }
-  return InvalidArgument("it needs an A that is not f32, K a multiple of 16 and for integers at "
-                         "most 32768, and groups that are a power of two");
+  return InvalidArgument(
+      "it needs an A that is not f32, K a multiple of 16 and for integers at "
+      "most 32768, and groups that are a power of two");
 }
 
 int64_t GroupsOfSlice(const Problem& problem, int64_t depth) {

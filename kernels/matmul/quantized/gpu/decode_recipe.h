@@ -10,7 +10,8 @@ namespace hone::gpu {
 
 absl::Status NeedDecoding(const Problem& problem);
 
-// The groups whose scales and zeros go with a slice that deep. Integers need theirs only at the end.
+// The groups whose scales and zeros go with a slice that deep. Integers need theirs only at the
+// end.
 int64_t GroupsOfSlice(const Problem& problem, int64_t depth);
 
 // QuantizedProduct and decode.cl, for slices that are `tiling.k` deep.

@@ -54,10 +54,12 @@ class QStreamMmaMatmul : public RecipeFamily {
                   : Designs{{32, 4, 16}, {32, 2, 24}, {64, 2, 16}, {64, 4, 8}}) {
       const uint64_t room = held * device.compute_units / p.batch / CeilDiv(p.n, bn);
       const uint64_t most = std::clamp<int64_t>(p.k / 32 / unroll, 2, 32);
-      const int64_t warps = std::bit_floor(std::clamp<uint64_t>(room, 2, std::min<uint64_t>(held, most)));
+      const int64_t warps =
+          std::bit_floor(std::clamp<uint64_t>(room, 2, std::min<uint64_t>(held, most)));
       const Config config(name(), {{"bn", bn}, {"warps", warps}, {"unroll", unroll}});
       const Tiling tiling = TileOf(p.m, config);
-      configs.push_back(WithSchedule(config, problem, device, tiling, 1, 2 * tiling.group * unroll));
+      configs.push_back(
+          WithSchedule(config, problem, device, tiling, 1, 2 * tiling.group * unroll));
     }
     return configs;
   }
@@ -71,7 +73,9 @@ class QStreamMmaMatmul : public RecipeFamily {
     const Tiling tiling = TileOf(MatmulOf(problem).m, c);
     Recipe recipe = DecodingProduct(problem, device, c, tiling);
     recipe.Define("UNROLL", c["unroll"]);
-    return recipe.Pool("matmul", BoardBytes(tiling)).Append(kWarpSumsSource).Append(kQstreamMmaSource);
+    return recipe.Pool("matmul", BoardBytes(tiling))
+        .Append(kWarpSumsSource)
+        .Append(kQstreamMmaSource);
   }
 
  private:

@@ -21,8 +21,8 @@ class QWgmmaMatmul : public RecipeFamily {
     HONE_RETURN_IF_ERROR(NeedDecoding(problem));
     const Matmul& p = MatmulOf(problem);
     const Quantized& q = *p.quantized;
-    HONE_RETURN_IF_ERROR(Need(std::max({p.batch * p.m, p.n, 2 * p.k}) < kMostMapped,
-                              "it takes sizes below 2^29"));
+    HONE_RETURN_IF_ERROR(
+        Need(std::max({p.batch * p.m, p.n, 2 * p.k}) < kMostMapped, "it takes sizes below 2^29"));
     return Need(!q.a || (q.bits == 8 && q.is_signed && !q.zeros),
                 "with an integer A it takes signed codes of 8 bits, with no zeros");
   }
@@ -52,7 +52,8 @@ class QWgmmaMatmul : public RecipeFamily {
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
     const int64_t rows = std::clamp<int64_t>(CeilPowerOfTwo(MatmulOf(problem).m), 8, 128);
     // bm, warpgroups, and groups a compute unit
-    const int64_t designs[][3] = {{rows, 2, rows <= 32 ? 2 : 1}, {rows, 1, rows <= 32 ? 4 : 2},
+    const int64_t designs[][3] = {{rows, 2, rows <= 32 ? 2 : 1},
+                                  {rows, 1, rows <= 32 ? 4 : 2},
                                   {rows == 128 ? 176 : rows, 2, 1}};
     std::vector<Config> configs;
     for (const auto& [bm, warpgroups, groups] : designs) {
@@ -102,8 +103,8 @@ class QWgmmaMatmul : public RecipeFamily {
                             panels, false));
     }
     if (q.zeros) {
-      maps.push_back(
-          matrix(places.zeros, places.at.zeros, 16 * q.groups, q.panels, 16 * groups, panels, false));
+      maps.push_back(matrix(places.zeros, places.at.zeros, 16 * q.groups, q.panels, 16 * groups,
+                            panels, false));
     }
     AddTensorMaps(std::move(maps), "matmul", device, recipe);
     return recipe.Pool("matmul", RingBytes(problem, c)).Append(kQwgmmaSource);

@@ -65,7 +65,9 @@ def algorithms(operands: list[Any], activation: str, tf32: bool) -> list[Callabl
     room = c_size_t(len(workspace))
     wishes = create("MatmulPreference", settings={MOST_WORKSPACE: room, REDUCTIONS: c_int(IN_F32)})
     found, count = (Heuristic * MOST_HEURISTICS)(), c_int()
-    call("MatmulAlgoGetHeuristic", handle, product, *layouts, wishes, len(found), found, byref(count))
+    call(
+        "MatmulAlgoGetHeuristic", handle, product, *layouts, wishes, len(found), found, byref(count)
+    )
     one, beta = byref(c_float(1)), byref(c_float(bool(bias) and not is_vector))
     scratch, stream = c_void_p(workspace.data_ptr()), torch.cuda.current_stream().cuda_stream
     last = scratch, room, c_void_p(stream)

@@ -1,30 +1,28 @@
-"""Times PyTorch's kernels, cuBLAS and a device copy for hone-bench, which embeds this file.
+"""Times the libraries that Python has for hone-bench, which writes this folder out and runs it.
 
-The one argument is the text of cublaslt.py.
-
-Standard input is a socket. A message is a 64-bit length and that many bytes. Requests are JSON; a
-`load` is followed by its inputs, and each request gets one answer.
+Usage: serve.py DEVICE THREADS. Standard input is a socket. A message is a 64-bit length and that
+many bytes. Requests are JSON; a `load` is followed by its inputs, and each request gets one answer.
 """
 
 import importlib
+import importlib.metadata
 import json
 import socket
 import sys
-import types
-from collections.abc import Callable
+import time
 from typing import Any
 
-torch: Any = importlib.import_module("torch")
+try:
+    torch: Any = importlib.import_module("torch")
+except ImportError:
+    sys.exit()
+ways: Any = importlib.import_module("ways")
 
-cublaslt: Any = types.ModuleType("cublaslt")
-exec(sys.argv[1], vars(cublaslt))
-
+DEVICE = sys.argv[1]
 LAUNCHES_A_BURST = 200
 GATE_CYCLES_A_CALL = 100_000  # about 50 microseconds, in which Python queues one call
 SEARCH_MICROSECONDS = 2000  # for each of a library's algorithms
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16, "i8": torch.int8}
-
-Function = Callable[..., Any]
 
 link = socket.socket(fileno=0)
 
@@ -44,50 +42,15 @@ def send(message: bytes) -> None:
     link.sendall(len(message).to_bytes(8, sys.byteorder) + message)
 
 
-def functions(request: dict[str, Any], inputs: list[Any]) -> tuple[list[Function], list[Any]]:
-    """Those to choose from, and their operands as they like them. They write to `out` if they can."""
-    match request["way"]:
-        case "memcpy":
-            return [lambda x, out: x.clone() if out is None else out.copy_(x)], inputs
-        case "elementwise":
-            return [torch.neg], inputs
-        case "softmax":
-            softmax = torch._log_softmax if request["log"] else torch._softmax
-            return [lambda x, out: softmax(x, 1, False, out=out)], inputs
-        case "compiled":
-            torch.compiler.reset()
-            softmax = torch.log_softmax if request["log"] else torch.softmax
-            compiled = torch.compile(lambda x: softmax(x, 1), dynamic=False)
-            return [lambda x, out: compiled(x)], inputs
-        case "matmul":
-            return [torch.matmul], inputs
-        case "searched":
-            return cublaslt.algorithms(inputs, request["activation"], request["tf32"]), inputs
-    a, codes, scales = inputs
-    group = request["group"]
-    match request["way"]:
-        case "decoded":
-            weights = codes * scales.repeat_interleave(group, 1)[:, : codes.shape[1]]
-            operands = [a, weights.to(a.dtype).mT]
-            return [torch.matmul, *cublaslt.algorithms(operands, "identity", False)], operands
-        case "int4pack":
-            halves = (codes + 8).to(torch.uint8)
-            packed = torch._convert_weight_to_int4pack(halves[:, ::2] << 4 | halves[:, 1::2], 8)
-            table = torch.stack([scales.mT, 0 * scales.mT], 2).to(a.dtype).contiguous()
-            multiply = torch._weight_int4pack_mm
-            return [lambda x, w, s, out: multiply(x, w, group, s)], [a, packed, table]
-    return [torch._int_mm], [a, codes.mT]
-
-
 class Run:
-    def __init__(self, request: dict[str, Any]) -> None:
+    def __init__(self, request: dict[str, Any], messages: list[bytearray]) -> None:
         self.request = request
         self.inputs = []
-        for operand in request["inputs"]:
-            stored = torch.frombuffer(receive(), dtype=DTYPES[operand["dtype"]])
-            stored = stored.reshape(operand["shape"]).cuda()
+        for operand, message in zip(request["inputs"], messages, strict=True):
+            stored = torch.frombuffer(message, dtype=DTYPES[operand["dtype"]])
+            stored = stored.reshape(operand["shape"]).to(DEVICE, copy=True)
             self.inputs.append(stored.mT if operand["transposed"] else stored)
-        choices, operands = functions(request, self.inputs)
+        choices, operands = ways.functions(request, self.inputs)
         self.call = choices[0]
         self.sets = [[t.clone() for t in operands] for _ in range(request["sets"])]
         self.results = [self.call(*each, out=None) for each in self.sets]
@@ -97,7 +60,7 @@ class Run:
             finalists = sorted(choices, key=lambda each: self.trial(each, calls))[:4]
             self.call = min(finalists, key=lambda each: self.trial(each, 4 * calls))
 
-    def trial(self, function: Function, calls: int) -> float:
+    def trial(self, function: Any, calls: int) -> float:
         self.call = function
         return self.time(calls)
 
@@ -109,11 +72,16 @@ class Run:
     def time(self, calls: int) -> float:
         torch.backends.cuda.matmul.allow_tf32 = self.request["tf32"]
         self.launch()
+        if DEVICE == "cpu":
+            start = time.perf_counter()
+            for _ in range(calls):
+                self.launch()
+            return (time.perf_counter() - start) * 1e6 / calls
         before, after = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         milliseconds = 0.0
         for first in range(0, calls, LAUNCHES_A_BURST):
             count = min(LAUNCHES_A_BURST, calls - first)
-            slowness = 3 if self.request["way"] == "compiled" else 1
+            slowness = 3 if self.request["way"] in ("compiled", "flash", "cudnn") else 1
             torch.cuda._sleep((count + 2) * slowness * GATE_CYCLES_A_CALL)
             before.record()
             for _ in range(count):
@@ -128,26 +96,34 @@ class Run:
         if self.request["way"] == "int_mm":  # whose sums are integers, and are scaled untimed
             (_, codes, scales), (scale, zero) = self.inputs, self.request["a"]
             result = (result - zero * codes.sum(1)) * (scale * scales.mT)
-        return bytes(result.flatten().view(torch.uint8).cpu().numpy().data)
+        return bytes(result.reshape(-1).view(torch.uint8).cpu().numpy().data)
 
 
 def main() -> None:
     # hone adds in f32, so cuBLAS must too.
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
-    about = {
-        "device": torch.cuda.get_device_name(),
-        "torch": torch.__version__,
-        "cuda": torch.version.cuda,
-    }
+    about = {"PyTorch": torch.__version__, "torch.compile": torch.__version__}
+    if DEVICE == "cpu":
+        torch.set_num_threads(int(sys.argv[2]))
+        for found in importlib.metadata.distributions(name="onnxruntime"):
+            about["ONNXRuntime"] = found.version
+    elif torch.cuda.is_available():
+        about |= dict.fromkeys(["cuBLAS", "copy"], f"CUDA {torch.version.cuda}")
+        about |= {"cuDNN": str(torch.backends.cudnn.version()), "gpu": torch.cuda.get_device_name()}
     send(json.dumps(about).encode())
     runs: dict[str, Run] = {}
     while True:
         request = json.loads(receive())
         way = request["way"]
         if request["do"] == "load":
-            runs[way] = Run(request)
-            send(b"")
+            messages = [receive() for _ in request["inputs"]]
+            try:
+                runs[way] = Run(request, messages)
+            except Exception as error:  # as the libraries say that they lack a kernel
+                send(repr(error).encode())
+            else:
+                send(b"")
         elif request["do"] == "time":
             send(json.dumps(runs[way].time(request["calls"])).encode())
         else:

@@ -1,8 +1,11 @@
-// Talks to torch_peer.py, which has the conversation.
+// Talks to serve.py, which has the conversation.
 
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
+#include <filesystem>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "base/descriptor.h"
@@ -10,9 +13,11 @@
 #include "base/status.h"
 #include "bench/cpu/wire.h"
 #include "bench/forms.h"
-#include "bench/gpu/cublaslt.py.inc"
-#include "bench/gpu/torch_peer.py.inc"
 #include "bench/peer.h"
+#include "bench/python/cublaslt.py.inc"
+#include "bench/python/ort_attention.py.inc"
+#include "bench/python/serve.py.inc"
+#include "bench/python/ways.py.inc"
 #include "kernels/softmax/softmax.h"
 #include "tuner/stopwatch.h"
 
@@ -21,21 +26,35 @@ namespace {
 
 class Python {
  public:
-  Python() {
+  explicit Python(const DeviceInfo& device)
+      : folder_(std::filesystem::temp_directory_path() / absl::StrCat("hone-bench-", getpid())),
+        pauses_(!device.is_gpu) {
+    if (!std::filesystem::create_directory(folder_)) return;
+    const std::pair<const char*, const char*> files[] = {{"serve.py", kServeSource},
+                                                         {"ways.py", kWaysSource},
+                                                         {"cublaslt.py", kCublasltSource},
+                                                         {"ort_attention.py", kOrtAttentionSource}};
+    for (const auto& [name, text] : files) std::ofstream(folder_ / name) << text;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return;
     socket_ = Descriptor(ends[0]);
     const Descriptor theirs(ends[1]);
-    Spawn({{"python3", "-c", kTorchPeerSource, kCublasltSource}, {{STDIN_FILENO, theirs.get()}}}, pid_);
+    Spawn({{"python3", folder_ / "serve.py", device.is_gpu ? "cuda" : "cpu",
+            absl::StrCat(device.compute_units)},
+           {{STDIN_FILENO, theirs.get()}}},
+          pid_);
   }
 
   ~Python() {
     socket_ = Descriptor();
+    Signal(SIGCONT);
     if (pid_ > 0) waitpid(pid_, nullptr, 0);
+    std::filesystem::remove_all(folder_);
   }
 
   absl::StatusOr<Bytes> Ask(const nlohmann::json& request, absl::Span<const Bytes> inputs = {}) {
     const std::string text = request.dump();
+    Signal(SIGCONT);
     Tell(text.data(), std::ssize(text));
     for (const Bytes& input : inputs) Tell(input.data(), std::ssize(input));
     return Hear();
@@ -43,7 +62,10 @@ class Python {
 
   absl::StatusOr<Bytes> Hear() {
     if (int64_t size = 0; Receive(socket_.get(), &size, sizeof size)) {
-      if (Bytes message(size); Receive(socket_.get(), message.data(), size)) return message;
+      if (Bytes message(size); Receive(socket_.get(), message.data(), size)) {
+        Signal(SIGSTOP);
+        return message;
+      }
     }
     return Internal("the Python process ended");
   }
@@ -54,23 +76,29 @@ class Python {
     if (Send(socket_.get(), &size, sizeof size)) Send(socket_.get(), data, size);
   }
 
+  // On the CPU it is stopped between turns, as the other peers are.
+  void Signal(int signal) const {
+    if (pauses_ && pid_ > 0) kill(pid_, signal);
+  }
+
+  const std::filesystem::path folder_;
+  const bool pauses_;
   pid_t pid_ = 0;
   Descriptor socket_;
 };
 
-nlohmann::json ParseAnswer(const Bytes& bytes) {
-  return nlohmann::json::parse(
-      std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+std::string TextOf(const Bytes& bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-class TorchRun final : public PeerRun {
+class PythonRun final : public PeerRun {
  public:
-  TorchRun(Python& python, std::string way) : python_(python), way_(std::move(way)) {}
+  PythonRun(Python& python, std::string way) : python_(python), way_(std::move(way)) {}
 
   absl::StatusOr<double> Time(int64_t calls) override {
     HONE_ASSIGN_OR_RETURN(const Bytes answer,
                           python_.Ask({{"do", "time"}, {"way", way_}, {"calls", calls}}));
-    return ParseAnswer(answer).get<double>();
+    return nlohmann::json::parse(TextOf(answer)).get<double>();
   }
 
   absl::StatusOr<Bytes> Output() override { return python_.Ask({{"do", "output"}, {"way", way_}}); }
@@ -98,10 +126,15 @@ std::string QuantizedWay(const Problem& problem) {
              : "";
 }
 
-class TorchPeer final : public Peer {
+bool Attends(const std::string& way, const Attention& p) {
+  if (way == "GroupQueryAttention") return p.causal || p.queries == 1;
+  return way == "flash" || way == "cudnn" || way.ends_with("Attention");
+}
+
+class PythonPeer final : public Peer {
  public:
-  TorchPeer(std::shared_ptr<Python> python, DeviceInfo device, std::string name, std::string way,
-            std::string version)
+  PythonPeer(std::shared_ptr<Python> python, DeviceInfo device, std::string name, std::string way,
+             std::string version)
       : python_(std::move(python)),
         device_(std::move(device)),
         name_(std::move(name)),
@@ -122,8 +155,7 @@ class TorchPeer final : public Peer {
                               {"tf32", problem.form<Matmul>() && MatmulOf(problem).tf32}};
     const Softmax* softmax = problem.form<Softmax>();
     std::vector<Bytes> unpacked;
-    if (way_ == "searched" ? IsLayer(problem)
-                           : way_ == "matmul" && IsPlainMatmul(problem)) {
+    if (way_ == "searched" ? IsLayer(problem) : way_ == "matmul" && IsPlainMatmul(problem)) {
       const Matmul& p = MatmulOf(problem);
       const auto shape = [&](int64_t rows, int64_t columns) {
         return p.batch > 1 ? Shape{p.batch, rows, columns} : Shape{rows, columns};
@@ -131,7 +163,8 @@ class TorchPeer final : public Peer {
       request["inputs"] = {Operand(dtype, shape(p.m, p.k), p.transpose_a),
                            Operand(dtype, shape(p.k, p.n), p.transpose_b)};
       if (p.bias != Matmul::Bias::kNone)
-        request["inputs"].push_back(Operand(dtype, p.bias_row_stride ? Shape{p.m, p.n} : Shape{p.n}));
+        request["inputs"].push_back(
+            Operand(dtype, p.bias_row_stride ? Shape{p.m, p.n} : Shape{p.n}));
       request["activation"] = std::string(p.activation.name());
     } else if (IsPlainQuantized(problem) &&
                (way_ == "decoded" ? IsFloat(problem.dtype()) : way_ == QuantizedWay(problem))) {
@@ -142,18 +175,24 @@ class TorchPeer final : public Peer {
                            Operand("f32", {p.n, q.groups})};
       request["group"] = q.group;
       if (q.a) request["a"] = {q.a->scale, q.a->zero_point};
-    } else if ((way_ == "softmax" || way_ == "compiled" || is_yardstick()) && softmax && IsFloat(problem.dtype()) &&
-               softmax->beta == 1) {
+    } else if ((way_ == "softmax" || way_ == "compiled" || is_yardstick()) && softmax &&
+               IsFloat(problem.dtype()) && softmax->beta == 1) {
       Shape shape = {softmax->outer, softmax->width};
       if (softmax->inner > 1) shape.push_back(softmax->inner);
       request["inputs"] = nlohmann::json::array({Operand(dtype, shape)});
       request["log"] = softmax->log;
+    } else if (IsPlainAttention(problem) && Attends(way_, AttentionOf(problem))) {
+      for (const TensorSpec& input : problem.inputs())
+        request["inputs"].push_back(Operand(dtype, input.shape));
+      request["causal"] = AttentionOf(problem).causal;
+      request["scale"] = AttentionOf(problem).scale;
     } else {
       return absl::UnimplementedError("the library lacks this form");
     }
-    HONE_RETURN_IF_ERROR(
-        python_->Ask(request, inputs.subspan(0, request["inputs"].size())).status());
-    return std::make_unique<TorchRun>(*python_, way_);
+    HONE_ASSIGN_OR_RETURN(const Bytes refusal,
+                          python_->Ask(request, inputs.subspan(0, request["inputs"].size())));
+    if (!refusal.empty()) return Internal(TextOf(refusal).substr(0, 200));
+    return std::make_unique<PythonRun>(*python_, way_);
   }
 
  private:
@@ -166,23 +205,27 @@ class TorchPeer final : public Peer {
 
 }  // namespace
 
-std::vector<std::unique_ptr<Peer>> MakeTorchPeers(const DeviceInfo& device) {
-  const auto python = std::make_shared<Python>();
+std::vector<std::unique_ptr<Peer>> MakePythonPeers(const DeviceInfo& device) {
+  const auto python = std::make_shared<Python>(device);
   const absl::StatusOr<Bytes> greeting = python->Hear();
   std::vector<std::unique_ptr<Peer>> peers;
   if (!greeting.ok()) return peers;
-  const nlohmann::json about = ParseAnswer(*greeting);
-  if (about["device"] != device.name) return peers;
-  const std::string torch = about["torch"],
-                    cuda = absl::StrCat("CUDA ", about["cuda"].get<std::string>());
-  const std::tuple<const char*, std::vector<const char*>, std::string> libraries[] = {
-      {"PyTorch", {"softmax", "int4pack", "int_mm"}, torch},
-      {"torch.compile", {"compiled"}, torch},
-      {"cuBLAS", {"matmul", "searched", "decoded"}, cuda},
-      {"copy", {"memcpy", "elementwise"}, cuda}};
-  for (const auto& [name, ways, version] : libraries) {
-    for (const char* way : ways)
-      peers.push_back(std::make_unique<TorchPeer>(python, device, name, way, version));
+  const nlohmann::json versions = nlohmann::json::parse(TextOf(*greeting));
+  if (device.is_gpu && versions.value("gpu", "") != device.name) return peers;
+  using Libraries = std::vector<std::pair<const char*, std::vector<const char*>>>;
+  for (const auto& [name, ways] :
+       device.is_gpu ? Libraries{{"PyTorch", {"softmax", "int4pack", "int_mm", "flash"}},
+                                 {"torch.compile", {"compiled"}},
+                                 {"cuBLAS", {"matmul", "searched", "decoded"}},
+                                 {"cuDNN", {"cudnn"}},
+                                 {"copy", {"memcpy", "elementwise"}}}
+                     : Libraries{{"PyTorch", {"softmax", "matmul", "flash"}},
+                                 {"ONNXRuntime",
+                                  {"Attention", "MultiHeadAttention", "GroupQueryAttention"}}}) {
+    for (const char* way : ways) {
+      if (versions.contains(name))
+        peers.push_back(std::make_unique<PythonPeer>(python, device, name, way, versions[name]));
+    }
   }
   return peers;
 }
