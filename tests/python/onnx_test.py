@@ -392,7 +392,9 @@ def test_a_bert_model_gives_the_shapes_of_a_real_run(capsys, daemon, tmp_path):
     found = {
         (*filter(None, (row["shape"], row["a-shape"], row["b-shape"])), bool(row["constant-b"]))
         for row in csv.DictReader(io.StringIO(text))
+        if row["op"] != "attention"
     }
     assert found == problems_of_a_run(path, 1, 37) | problems_of_a_run(path, 8, 37)
+    assert text.count("8x12x37x32," * 3 + "8x1x1x37") == 1
     (tmp_path / "model.csv").write_text(text)
-    assert "12 of 12 rows" in daemon.hone("sweep", tmp_path / "model.csv", "--check").stderr
+    assert "14 of 14 rows" in daemon.hone("sweep", tmp_path / "model.csv", "--check").stderr

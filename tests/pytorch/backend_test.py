@@ -104,7 +104,7 @@ def test_what_is_fused(no_inductor, function, present, absent):
 @pytest.mark.parametrize(
     "function, reason",
     [
-        (lambda x, w, b: (x @ x.mT / 4).softmax(-1) @ x, "attention"),
+        (lambda x, w, b: (x @ x.mT).tanh().softmax(-1) @ x, "attention"),
         (lambda x, w, b: (x * 2).softmax(-1), "fuse it with its neighbours"),
         (lambda x, w, b: b[:, None] @ b[None], "fuse it with its neighbours"),
         (lambda x, w, b: F.linear(x[:, ::2], w), "not contiguous"),

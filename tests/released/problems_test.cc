@@ -96,14 +96,16 @@ DeviceInfo Pocl() {
   return device;
 }
 
-// The default config, which names the first family, and then the other released families in order.
+// The default config of the first released family, and then the other released families in order.
 std::string Choices(const Problem& problem, const DeviceInfo& device) {
-  std::string text = DefaultConfig(problem, device).ToString();
-  const auto families = FamiliesFor(problem, device);
-  EXPECT_EQ(text.substr(0, text.find(':')), std::string(families.at(0)->name()));
-  for (size_t i = 1; i < families.size(); ++i) {
-    if (families[i]->name() != "stream_mma") absl::StrAppend(&text, " ", families[i]->name());
-  }
+  auto families = FamiliesFor(problem, device);
+  Config config = DefaultConfig(problem, device);
+  EXPECT_EQ(config.family(), families.at(0)->name());
+  std::erase_if(families,
+                [](const Family* x) { return x->name() == "stream_mma" || x->name() == "tma"; });
+  if (config.family() != families.at(0)->name()) config = Guesses(*families[0], problem, device)[0];
+  std::string text = config.ToString();
+  for (size_t i = 1; i < families.size(); ++i) absl::StrAppend(&text, " ", families[i]->name());
   return text;
 }
 

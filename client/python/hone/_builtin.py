@@ -50,6 +50,20 @@ class MatmulOptions(_OperatorOptions, total=False):
     out_zero_point: int | None
 
 
+class AttentionOptions(TypedDict, total=False):
+    dtype: DTypeLike | None
+    scale: float | None
+    config: str | None
+    causal: bool | None
+    causal_offset: int | None
+    heads_last: bool | None
+
+
+class _AttentionCall(AttentionOptions, Placement, total=False):
+    mask: ArrayLike | None
+    key_lengths: ArrayLike | None
+
+
 class _SoftmaxCall(SoftmaxOptions, Placement):
     pass
 
@@ -61,7 +75,7 @@ class _MatmulCall(MatmulOptions, Placement, total=False):
     b_zeros: ArrayLike | None
 
 
-class ProblemOptions(SoftmaxOptions, MatmulOptions, total=False):
+class ProblemOptions(SoftmaxOptions, MatmulOptions, AttentionOptions, total=False):
     device: str | None
     shape: ShapeLike | None
     batch: int | None
@@ -76,6 +90,15 @@ class ProblemOptions(SoftmaxOptions, MatmulOptions, total=False):
     b_scales_shape: ShapeLike | None
     b_zeros: ArrayLike | None
     b_zeros_shape: ShapeLike | None
+    kv_heads: int | None
+    q_shape: ShapeLike | None
+    k_shape: ShapeLike | None
+    v_shape: ShapeLike | None
+    mask: ArrayLike | None
+    mask_shape: ShapeLike | None
+    mask_dtype: DTypeLike | None
+    key_lengths: ArrayLike | None
+    key_lengths_shape: ShapeLike | None
     spec: Any
     size: ShapeLike | None
     arg: Mapping[Any, ArrayLike] | None
@@ -86,7 +109,7 @@ class TuneOptions(ProblemOptions, BudgetOptions, total=False):
     pass
 
 
-def _factors(*operands: Any) -> tuple[Any, ...]:
+def _given(*operands: Any) -> tuple[Any, ...]:
     while len(operands) > 2 and operands[-1] is None:
         operands = operands[:-1]
     return operands
@@ -172,8 +195,52 @@ class BuiltInCalls:
         With `b_scales`, `b` holds integer codes. `constant_b` defaults to whether `b` is a Tensor.
         The other keywords are as in `run`.
         """
-        operands = _factors(a, b, bias, residual, b_scales, b_zeros)
+        operands = _given(a, b, bias, residual, b_scales, b_zeros)
         return self._run_one("matmul", operands, options, (device, tune, keep, out))
+
+    @overload
+    def attention(
+        self,
+        q: ArrayLike,
+        k: ArrayLike,
+        v: ArrayLike,
+        *,
+        keep: Literal[False] = False,
+        out: Array | None = None,
+        **options: Unpack[_AttentionCall],
+    ) -> Array: ...
+
+    @overload
+    def attention(
+        self,
+        q: ArrayLike,
+        k: ArrayLike,
+        v: ArrayLike,
+        *,
+        keep: Literal[True],
+        **options: Unpack[_AttentionCall],
+    ) -> Tensor: ...
+
+    def attention(
+        self,
+        q: ArrayLike,
+        k: ArrayLike,
+        v: ArrayLike,
+        *,
+        mask: ArrayLike | None = None,
+        key_lengths: ArrayLike | None = None,
+        device: str | None = None,
+        tune: str | None = None,
+        keep: bool = False,
+        out: Array | None = None,
+        **options: Unpack[AttentionOptions],
+    ) -> Any:
+        """softmax(scale * q @ k.mT + mask) @ v, on batch x heads x length x depth.
+
+        `tune`, `keep` and `out` are as in `run`.
+        """
+        operands = _given(q, k, v, mask, key_lengths)
+        return self._run_one("attention", operands, options, (device, tune, keep, out))
 
 
 class BuiltInSteps:
@@ -195,4 +262,17 @@ class BuiltInSteps:
         **options: Unpack[MatmulOptions],
     ) -> Step:
         """Adds a step like Client.matmul."""
-        return self._add("matmul", _factors(a, b, bias, residual, b_scales, b_zeros), options)
+        return self._add("matmul", _given(a, b, bias, residual, b_scales, b_zeros), options)
+
+    def attention(
+        self,
+        q: ArrayLike | Step,
+        k: ArrayLike | Step,
+        v: ArrayLike | Step,
+        *,
+        mask: ArrayLike | Step | None = None,
+        key_lengths: ArrayLike | None = None,
+        **options: Unpack[AttentionOptions],
+    ) -> Step:
+        """Adds a step like Client.attention."""
+        return self._add("attention", _given(q, k, v, mask, key_lengths), options)

@@ -34,7 +34,7 @@ def _dim(text: str) -> tuple[str, list[int]]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hone-onnx",
-        description="Write a sweep file of a model's matrix products and softmaxes.",
+        description="Write a sweep file of a model's products, softmaxes and attention.",
         epilog="Example: hone-onnx model.onnx --dim batch=1,8 --dim sequence=128 -o model.csv",
     )
     parser.add_argument("model", type=Path, metavar="MODEL.onnx")

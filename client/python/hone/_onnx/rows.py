@@ -5,12 +5,12 @@ import io
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import onnx
 
-from hone._onnx import quantized
+from hone._onnx import attention, quantized
 from hone._onnx.runtime import matmul_operand
 from hone._onnx.values import Shape, attributes, full_name
 from hone._onnx.visit import Skipped, Visit, shape_of
@@ -20,7 +20,9 @@ Row = dict[str, str]
 _COLUMNS = (
     *("op", "dtype", "shape", "axis", "log", "a-shape", "b-shape", "transpose-a", "transpose-b"),
     *("bias-shape", "alpha", "beta", "activation", "constant-b"),
-    *("b-bits", "b-group", "b-zeros-shape", "quantize-a", "out-scale", "name"),
+    *("b-bits", "b-group", "b-zeros-shape", "quantize-a", "out-scale"),
+    *("q-shape", "k-shape", "v-shape", "causal", "mask-shape", "mask-dtype", "key-lengths-shape"),
+    "name",
 )
 _DTYPES: dict[int, str] = {
     onnx.TensorProto.FLOAT: "f32",
@@ -31,6 +33,7 @@ _OPERATORS = (
     *("MatMul", "Gemm", "Softmax", "LogSoftmax"),
     *("com.microsoft.FusedMatMul", "com.microsoft.TransposeMatMul", "com.microsoft.FusedGemm"),
     *quantized.OPERATORS,
+    *attention.OPERATORS,
 )
 # Those of FusedGemm that hone has: its name for each, and the defaults of its parameters.
 _ACTIVATIONS: dict[bytes, tuple[str, dict[str, float]]] = {
@@ -147,12 +150,31 @@ def _float_dtype(element: int, wanted: str | None) -> Row:
     return {"dtype": wanted or _DTYPES[element]}
 
 
+def _attention_row(a: attention.Attention, dtype: str | None) -> Row:
+    """Leaves out the scale and the causal offset, as the cache's key does."""
+    shapes = {"q": a.q, "k": a.k, "v": a.v, "mask": a.mask}
+    shapes["key-lengths"] = a.q[:1] if a.has_lengths else None
+    row = {f"{name}-shape": _shape_text(x) for name, x in shapes.items() if x is not None}
+    options = (("causal", "true", a.causal), ("mask-dtype", "bool", a.mask_is_bool))
+    row |= {name: cell for name, cell, given in options if given}
+    return {"op": "attention"} | _float_dtype(a.element, dtype) | row
+
+
+def _rows(visit: Visit, dtype: str | None) -> Iterator[Row]:
+    yield (row := _row(visit, dtype))
+    is_plain_softmax = row["op"] == "softmax" and not {"axis", "log"} & row.keys()
+    if is_plain_softmax and (whole := attention.written_out(visit)):
+        yield _attention_row(whole, dtype)
+
+
 def _row(visit: Visit, dtype: str | None) -> Row:
     node = visit.node
     if full_name(node) not in _OPERATORS:
         raise Skipped(f"{full_name(node)} is not an operator that hone-onnx reads")
     if visit.fault:
         raise Skipped(visit.fault)
+    if full_name(node) in attention.OPERATORS:
+        return _attention_row(attention.fused(visit), dtype)
     shapes = [shape_of(value) for name, value in zip(node.input, visit.inputs, strict=True) if name]
     if node.op_type.endswith("Softmax"):
         return _float_dtype(visit.inputs[0].element, dtype) | _softmax_row(visit, shapes[0])
@@ -185,7 +207,8 @@ class Sweep:
         if not _RELATED.search(visit.node.op_type):
             return
         try:
-            self.rows[tuple(sorted(_row(visit, self._dtype).items()))][visit.label] = None
+            for row in _rows(visit, self._dtype):
+                self.rows[tuple(sorted(row.items()))][visit.label] = None
         except Skipped as reason:
             self.skipped[str(reason)][visit.label] = None
 

@@ -7,9 +7,10 @@ runs it, and `report` says why.
 import torch
 from torch import Tensor
 
+from hone._errors import InvalidArgumentError
 from hone.torch._choice import run, tuning
 from hone.torch._library import OPS
-from hone.torch._operators import MATMUL, SOFTMAX
+from hone.torch._operators import ATTENTION, MATMUL, SOFTMAX
 from hone.torch._quantize import QuantizedLinear, quantize
 from hone.torch._report import Report, Row, report
 
@@ -17,6 +18,7 @@ __all__ = [
     "QuantizedLinear",
     "Report",
     "Row",
+    "attention",
     "linear",
     "log_softmax",
     "matmul",
@@ -65,3 +67,27 @@ def softmax(x: Tensor, dim: int = -1) -> Tensor:
 def log_softmax(x: Tensor, dim: int = -1) -> Tensor:
     """The same as torch.log_softmax."""
     return OPS.log_softmax(x, dim) if _is_compiling() else run(SOFTMAX, (x,), (dim, True))
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None = None,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    causal_offset: int | None = None,
+    key_lengths: Tensor | None = None,
+) -> Tensor:
+    """softmax(scale * q @ k.mT + mask) @ v, on batch x heads x length x depth.
+
+    With `causal`, query i sees keys up to i + `causal_offset`, which is keys - queries by default.
+    PyTorch's `is_causal` has an offset of 0. `key_lengths` has an int32 for each of the batch.
+    """
+    if causal_offset is not None and not causal:
+        raise InvalidArgumentError("causal_offset goes with causal=True")
+    tensors, options = (q, k, v, mask, key_lengths), (scale, causal, causal_offset, False)
+    return (
+        OPS.attention(*tensors, *options) if _is_compiling() else run(ATTENTION, tensors, options)
+    )

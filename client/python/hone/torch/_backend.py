@@ -1,6 +1,7 @@
 """torch.compile's backend "hone": puts in the calls that hone wins, and gives Inductor the rest."""
 
 import collections
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +11,11 @@ from torch.fx import GraphModule
 from torch.utils._python_dispatch import _disable_current_modes
 
 from hone.torch import _choice
+from hone.torch._attention import attention_nodes, find_attention
 from hone.torch._decision import Decision, decide, leave
 from hone.torch._nodes import changes_a_layout
 from hone.torch._operators import Unfit
-from hone.torch._patterns import attention_nodes, complete, find
+from hone.torch._patterns import find
 
 
 def _rewrite(module: GraphModule, effort: str) -> list[Decision]:
@@ -23,15 +25,15 @@ def _rewrite(module: GraphModule, effort: str) -> list[Decision]:
     if any(map(changes_a_layout, module.graph.nodes)):
         return left
     attention = attention_nodes(module.graph.nodes)
-    for node in list(module.graph.nodes):
+    for finder, node in itertools.product((find_attention, find), list(module.graph.nodes)):
         match = specs = None
         try:
-            if (match := find(node)) is None:
+            if node._erased or (match := finder(node)) is None:
                 continue
             specs = match.specs()
-            if node in attention:
+            if finder is find and node in attention:
                 raise Unfit("it is part of attention, which Inductor can fuse")
-            complete(match)
+            match.complete()
             specs = match.specs()
         # A spelling that hone cannot follow must not stop a valid model from compiling.
         except Exception as error:

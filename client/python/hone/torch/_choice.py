@@ -75,7 +75,7 @@ def _first_call(key: tuple[Any, ...]) -> Decision:
         decision = leave(op, specs, "autocast, a transform or a tracer is active")
     elif specs[0].device.type == "cuda" and torch.cuda.is_current_stream_capturing():
         return leave(op, specs, "it was first met while a CUDA graph was being captured")
-    elif _effort is None and time.monotonic() < _free_at and not op.codes:
+    elif _effort is None and time.monotonic() < _free_at and op.has_rival:
         return leave(op, specs, "too many new shapes have come for each to be timed")
     else:
         with deciding:

@@ -75,13 +75,13 @@ def _contest(
     """Fills in the row, and gives hone's kernel if that wins."""
     device = specs[0].device
     on_gpu = device.type == "cuda"
-    name, dtype = op.form_of or op.name, check_fit(specs, op.codes)
+    name, dtype = op.form_of or op.name, check_fit(specs, op)
     stated = {"dtype": dtype, "device": row.device, **op.state(specs, *options)}
     engine, can_write = _engine(on_gpu)
     explained = engine.explain(name, **stated)
     text = row.problem = explained.problem
     is_tuned = explained.origin in ("tuned", "pinned")
-    if effort == "none" and not is_tuned and not op.codes:
+    if effort == "none" and not is_tuned and op.has_rival:
         engine._native.use("miss", text, row.device)
         raise Unfit("it is not tuned")
     # Any winner has had the least effort. A noisy one would be tuned again by every process.
@@ -91,7 +91,7 @@ def _contest(
     bound = engine._native.use("bind", text, row.device, "", False)
     kernel = Kernel(op, bound, explained.output_shape, device.index if on_gpu else -1)
     row.config = kernel.config
-    if op.codes:
+    if not op.has_rival:
         return kernel
     rivalry = text, row.device, kernel.config, f"PyTorch {torch.__version__}"
     if (times := engine._native.use("times", *rivalry) or _raced.get((engine, *rivalry))) is None:

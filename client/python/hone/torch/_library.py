@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from hone.torch._choice import run
-from hone.torch._operators import MATMUL, QUANTIZED, SOFTMAX, Operator
+from hone.torch._operators import ATTENTION, MATMUL, QUANTIZED, SOFTMAX, Operator
 
 OPS = torch.ops.hone
 _LIBRARY = torch.library.Library("hone", "DEF")
@@ -63,13 +63,9 @@ def _define_softmax(name: str, log: bool) -> None:
 
 _define_opaque(MATMUL)
 _define_opaque(SOFTMAX)
-_define_opaque(QUANTIZED)
-_define(
-    QUANTIZED.name,
-    QUANTIZED.schema,
-    functools.partial(_either, QUANTIZED),
-    "CompositeImplicitAutograd",
-)
+for _op in (QUANTIZED, ATTENTION):
+    _define_opaque(_op)
+    _define(_op.name, _op.schema, functools.partial(_either, _op), "CompositeImplicitAutograd")
 _define_product("linear", transpose_b=True)
 _define_product("matmul", transpose_b=False)
 _define_softmax("softmax", log=False)

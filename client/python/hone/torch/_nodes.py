@@ -14,6 +14,7 @@ from hone.torch._operators import QUANTIZED, Spec, Unfit
 
 PRODUCTS = {"linear", "addmm", "mm", "bmm", "matmul", QUANTIZED.name}
 SOFTMAXES = {"softmax", "log_softmax"}
+FUSED_ATTENTION = "scaled_dot_product_attention"
 RESHAPES = {"view", "reshape", "contiguous", "flatten", "unsqueeze", "squeeze"}
 # They have no jumps and no randomness, so samples of their results tell what they compute.
 POINTWISE = {
@@ -22,9 +23,13 @@ POINTWISE = {
     *("softplus", "hardswish"),
 }
 
+_OTHERS = {FUSED_ATTENTION, "dropout", "t", "transpose", "permute", "masked_fill"}
+
+_PLAIN_MODULES = {"torch", "torch._C._nn", "torch.nn.functional", "_operator", "builtins"}
+
 _NAMES: dict[Any, str] = {
     getattr(space, spelling): name
-    for name in PRODUCTS | SOFTMAXES | RESHAPES | POINTWISE | {"dropout", "t"}
+    for name in PRODUCTS | SOFTMAXES | RESHAPES | POINTWISE | _OTHERS
     for spelling in (name, f"{name}_")
     for space in (torch, F, operator, torch.ops.aten)
     if hasattr(space, spelling)
@@ -32,6 +37,7 @@ _NAMES: dict[Any, str] = {
     OPS.quantized_linear: QUANTIZED.name,
     operator.iadd: "add",
     operator.imul: "mul",
+    operator.itruediv: "truediv",
     torch.ops.aten.numpy_T: "t",
     torch.ops.aten.mT: "t",
 }
@@ -54,7 +60,16 @@ def _spelling(node: Node) -> str:
 
 
 def writes_in_place(node: Node) -> bool:
-    return _spelling(node).endswith("_") or _spelling(node) in ("iadd", "imul")
+    pattern = ".*_|setitem|i(add|sub|mul|truediv|floordiv|mod|pow|and|or|xor)"
+    return re.fullmatch(pattern, _spelling(node)) is not None
+
+
+def may_write(node: Node) -> bool:
+    """To any tensor. A custom operator may do anything."""
+    if writes_in_place(node) or "out" in node.kwargs or node.kwargs.get("inplace"):
+        return True
+    module = getattr(node.target, "__module__", None)
+    return node.op == "call_function" and not name_of(node) and module not in _PLAIN_MODULES
 
 
 def changes_a_layout(node: Node) -> bool:
@@ -79,6 +94,16 @@ def is_tensor(node: Any) -> bool:
 
 def is_about_sizes(node: Node) -> bool:
     return isinstance(value_of(node), int | torch.SymInt | torch.Size) or name_of(node) == "size"
+
+
+def readers(node: Node) -> list[Node]:
+    return [user for user in node.users if not is_about_sizes(user)]
+
+
+def is_idle_dropout(node: Node) -> bool:
+    given = arguments(node, "input", "p", "training")
+    is_idle = given.get("p") == 0 or given.get("training", given.get("train")) is False
+    return name_of(node) == "dropout" and is_idle
 
 
 def sizes_of(node: Any) -> tuple[str, ...]:

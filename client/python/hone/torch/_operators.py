@@ -1,8 +1,8 @@
 """For each of hone's operators: the problem that PyTorch's tensors pose, and PyTorch's own way."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
@@ -39,8 +39,8 @@ class Unfit(Exception):
 NEEDS_GRADIENTS = "it needs gradients; use torch.no_grad() or torch.inference_mode()"
 
 
-def check_fit(specs: Specs, codes: tuple[int, ...]) -> str:
-    """Gives hone's name for the operands' dtype, which those that hold codes do not share."""
+def check_fit(specs: Specs, op: "Operator") -> str:
+    """Gives hone's name for the dtype of the operands that hold floats."""
     first = specs[0]
     for index, x in enumerate(specs):
         if x is None:
@@ -49,9 +49,10 @@ def check_fit(specs: Specs, codes: tuple[int, ...]) -> str:
             raise Unfit(f"an operand is a {'negated view' if x.is_negated else x.kind.__name__}")
         if x.requires_grad and torch.is_grad_enabled():
             raise Unfit(NEEDS_GRADIENTS)
-        if x.dtype not in _DTYPES and index not in codes:
+        own = op.dtypes.get(index, (None,))
+        if x.dtype not in _DTYPES and x.dtype not in own:
             raise Unfit(f"hone has no kernel for {x.dtype}")
-        if x.dtype != (torch.uint8 if index in codes else first.dtype) or x.device != first.device:
+        if (None if x.dtype == first.dtype else x.dtype) not in own or x.device != first.device:
             raise Unfit("the operands differ in dtype or device")
         if x.device.type not in ("cpu", "cuda") or (x.device.type == "cuda" and torch.version.hip):
             raise Unfit(f"hone does not run on {x.device}")
@@ -168,6 +169,60 @@ def _softmax(x: Tensor, dim: int, log: bool) -> Tensor:
     return x.log_softmax(dim) if log else x.softmax(dim)
 
 
+def _state_attention(
+    specs: Specs, scale: float | None, causal: bool, offset: int | None, heads_last: bool
+) -> dict[str, Any]:
+    *strided, lengths = specs
+    stated = {"scale": scale, "causal": causal, "causal_offset": offset, "heads_last": heads_last}
+    for name, x in zip(("q", "k", "v", "mask"), strided, strict=True):
+        if x:
+            stated[f"{name}_shape"] = x.shape
+            stated[f"{name}_strides"] = None if is_dense(x.shape, x.strides) else x.strides
+    is_bool = strided[3] and strided[3].dtype == torch.bool
+    return stated | {
+        "mask_dtype": "bool" if is_bool else None,
+        "key_lengths_shape": lengths and _dense(lengths),
+    }
+
+
+def _attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    lengths: Tensor | None,
+    scale: float | None,
+    causal: bool,
+    offset: int | None,
+    heads_last: bool,
+) -> Tensor:
+    queries, keys = q.shape[-2], k.shape[-2]
+    is_usual = (
+        mask is None and lengths is None and (offset == 0 or (not offset and queries == keys))
+    )
+    if lengths is not None or (causal and not is_usual):
+        key, query = (torch.arange(count, device=q.device) for count in (keys, queries))
+        ends = keys if lengths is None else lengths.view(-1, 1, 1, 1)
+        seen = (key < ends).unsqueeze(0) if lengths is None else key < ends
+        if lengths is not None:
+            k, v = (x.where(seen.mT, 0) for x in (k, v))
+        if causal:
+            seen = seen & (key <= query[:, None] + (ends - queries if offset is None else offset))
+        if mask is not None:
+            seen = mask & seen if mask.dtype == torch.bool else mask.where(seen, -math.inf)
+        mask = seen
+    is_grouped = q.ndim > 2 and bool(q.shape[-3] != k.shape[-3])
+    if is_grouped and mask is not None:  # PyTorch's fast kernels take one or the other
+        k, v = (x.repeat_interleave(q.shape[-3] // x.shape[-3], -3) for x in (k, v))
+    y = F.scaled_dot_product_attention(
+        *(q, k, v, mask if mask is None else torch.atleast_2d(mask)),
+        is_causal=causal and bool(is_usual),
+        scale=scale,
+        enable_gqa=is_grouped and mask is None,
+    )
+    return y.transpose(1, 2) if heads_last else y
+
+
 @dataclass(frozen=True, eq=False)
 class Operator:
     name: str
@@ -178,8 +233,9 @@ class Operator:
     weight: int | None = None  # the operand that a model reads from memory, and hone may pack
     # An operand that PyTorch's time leaves out, since Inductor may fold it into the next kernel.
     untimed: int | None = None
-    # Operands of uint8. PyTorch has no kernel for those and must decode them, so it gets no race.
-    codes: tuple[int, ...] = ()
+    # What some operands may hold. None stands for the first one's floats, which the rest hold.
+    dtypes: Mapping[int, tuple[torch.dtype | None, ...]] = field(default_factory=dict)
+    has_rival: bool = True  # False if PyTorch has no kernel for it, and so gets no race
     form_of: str | None = None  # hone's operator, if that has another name
 
 
@@ -200,7 +256,17 @@ QUANTIZED = Operator(
     6,
     _state_quantized,
     _quantized,
-    codes=(1, 5),
+    dtypes={1: (torch.uint8,), 5: (torch.uint8,)},
+    has_rival=False,
     form_of="matmul",
 )
 SOFTMAX = Operator("softmax", "Tensor x, int dim, bool log", 1, _state_softmax, _softmax)
+ATTENTION = Operator(
+    "attention",
+    "Tensor q, Tensor k, Tensor v, Tensor? mask, Tensor? key_lengths, "
+    "float? scale, bool causal, int? causal_offset, bool heads_last",
+    5,
+    _state_attention,
+    _attention,
+    dtypes={3: (None, torch.bool), 4: (torch.int32,)},
+)

@@ -1,6 +1,6 @@
 """Finds the calls that hone could take from a graph, each with the steps that it can fuse."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,8 +17,10 @@ from hone.torch._nodes import (
     SOFTMAXES,
     arguments,
     is_about_sizes,
+    is_idle_dropout,
     is_tensor,
     name_of,
+    readers,
     sizes_of,
     spec_of,
     value_of,
@@ -53,6 +55,26 @@ class Match:
             specs[_RESIDUAL] = specs[_RESIDUAL]._replace(shape=result.shape, strides=result.strides)
         return tuple(specs)
 
+    def complete(self) -> None:
+        """Adds what can be fused, or raises Unfit."""
+        result = spec_of(self.node)
+        floats = [x for index, x in enumerate(self.operands) if x and index not in self.op.codes]
+        if any(value_of(x).dtype != result.dtype for x in floats):
+            raise Unfit("autocast or `dtype` converts its operands")
+        if not is_dense(result.shape, result.strides):
+            raise Unfit("its result is not contiguous")
+        # A product whose K is 1 only multiplies.
+        is_product = self.op is not SOFTMAX
+        if sizes_of(self.operands[0])[-1] == "1" if is_product else not _stands_alone(self.node):
+            raise Unfit("Inductor can fuse it with its neighbours")
+        if is_product:
+            _fuse(self)
+        last = self.fused[-1][1][-1] if self.fused else self.node
+        if not last.users:
+            raise Unfit("its result is not used")
+        if value_of(last).requires_grad or value_of(self.node).requires_grad:
+            raise Unfit(NEEDS_GRADIENTS)
+
     def replace(self) -> None:
         """Puts hone's operator in the node's place. Reshapes among the fused steps stay."""
         node, graph, operands = self.node, self.node.graph, self.operands.copy()
@@ -67,10 +89,6 @@ class Match:
         node.args, node.kwargs = (*operands, *self.options), {}
 
 
-def _readers(node: Node) -> list[Node]:
-    return [user for user in node.users if not is_about_sizes(user)]
-
-
 def _following(node: Node) -> Iterator[Node]:
     """A fusion takes these in order, so nothing can change an operand in the meantime."""
     while (node := node.next).op != "output":
@@ -81,13 +99,12 @@ def _following(node: Node) -> Iterator[Node]:
 def _next_step(node: Node) -> Node | None:
     """The next node, if that alone reads this one."""
     step = next(_following(node), None)
-    return step if _readers(node) == [step] else None
+    return step if readers(node) == [step] else None
 
 
 def _keeps_elements(node: Node) -> bool:
-    if name_of(node) == "dropout":
-        given = arguments(node, "input", "p", "training")
-        return given.get("p") == 0 or given.get("training", given.get("train")) is False
+    if is_idle_dropout(node):
+        return True
     is_reshape = name_of(node) in RESHAPES and not node.kwargs and not writes_in_place(node)
     return is_reshape and value_of(node).dtype == value_of(node.args[0]).dtype
 
@@ -131,7 +148,7 @@ def _activation(start: Node) -> tuple[str, list[Node]] | None:
             values[step] = getattr(args[0], str(step.target))(*args[1:], **kwargs)
         elif callable(step.target):
             values[step] = step.target(*args, **kwargs)
-        is_closed = all(set(_readers(node)) <= values.keys() for node in values if node is not step)
+        is_closed = all(set(readers(node)) <= values.keys() for node in values if node is not step)
         if is_closed and (name := recognise(values[step])):
             found = name, list(values)[1:]
     return found
@@ -147,7 +164,7 @@ def _fuse(match: Match) -> None:
     end = _past_reshapes(end)
     if activation := _activation(end):
         # Inductor needs a kernel for a gate's product anyway, and does the activation in that.
-        if any(name_of(reader) == "mul" for reader in _readers(activation[1][-1])):
+        if any(name_of(reader) == "mul" for reader in readers(activation[1][-1])):
             return
         match.options[0] = activation[0]
         match.fused.append((end, activation[1]))
@@ -198,28 +215,6 @@ def find(node: Node) -> Match | None:
     return _product(node) if name in PRODUCTS else _softmax(node)
 
 
-def _nearest_products(node: Node, upwards: bool, steps: int = 6) -> Iterator[Node]:
-    for other in node.all_input_nodes if upwards else _readers(node):
-        if name_of(other) in PRODUCTS:
-            yield other
-        elif steps > 1:
-            yield from _nearest_products(other, upwards, steps - 1)
-
-
-def attention_nodes(nodes: Iterable[Node]) -> set[Node]:
-    """Those of attention that is written out, which Inductor can turn into one kernel."""
-    found: set[Node] = set()
-    for node in nodes:
-        if name_of(node) == "softmax":
-            scores, mixes = (
-                [x for x in _nearest_products(node, upwards) if name_of(x) in ("matmul", "bmm")]
-                for upwards in (True, False)
-            )
-            if scores and mixes and len(sizes_of(node)) > 2:
-                found |= {node, *scores, *mixes}
-    return found
-
-
 def _stands_alone(node: Node) -> bool:
     source: Any = node.all_input_nodes[0]
     while _keeps_elements(source):
@@ -227,25 +222,4 @@ def _stands_alone(node: Node) -> bool:
     is_product = name_of(source) in PRODUCTS or source.target in map(opaque, (MATMUL, QUANTIZED))
     is_stored = source.op == "placeholder" or is_product
     whole = PRODUCTS | {"topk", "sort", "multinomial"}
-    return is_stored and all(x.op == "output" or name_of(x) in whole for x in _readers(node))
-
-
-def complete(match: Match) -> None:
-    """Adds what can be fused, or raises Unfit."""
-    result = spec_of(match.node)
-    floats = [x for index, x in enumerate(match.operands) if x and index not in match.op.codes]
-    if any(value_of(x).dtype != result.dtype for x in floats):
-        raise Unfit("autocast or `dtype` converts its operands")
-    if not is_dense(result.shape, result.strides):
-        raise Unfit("its result is not contiguous")
-    # A product whose K is 1 only multiplies.
-    is_product = match.op is not SOFTMAX
-    if sizes_of(match.operands[0])[-1] == "1" if is_product else not _stands_alone(match.node):
-        raise Unfit("Inductor can fuse it with its neighbours")
-    if is_product:
-        _fuse(match)
-    last = match.fused[-1][1][-1] if match.fused else match.node
-    if not last.users:
-        raise Unfit("its result is not used")
-    if value_of(last).requires_grad or value_of(match.node).requires_grad:
-        raise Unfit(NEEDS_GRADIENTS)
+    return is_stored and all(x.op == "output" or name_of(x) in whole for x in readers(node))

@@ -31,18 +31,27 @@ _NOISE = 0.25
 Call = Callable[[Sequence[Any]], Tensor]
 
 
-def _like(spec: Spec, values: Tensor | None, generator: torch.Generator) -> Tensor:
-    x = torch.empty(spec.shape, dtype=spec.dtype, device=spec.device)
+def _like(spec: Spec, values: Tensor | int, generator: torch.Generator) -> Tensor:
+    """A copy of a tensor; or else random floats, or that integer."""
+    extent = 1 + sum((size - 1) * step for size, step in zip(spec.shape, spec.strides, strict=True))
+    x = torch.empty(extent, dtype=spec.dtype, device=spec.device)
+    if isinstance(values, Tensor):
+        x.copy_(values.as_strided([extent], [1]))
+    elif x.is_floating_point():
+        x.uniform_(-0.1, 0.1, generator=generator)
+    else:
+        x.fill_(values)
     # An odd stride on a dimension of 1 would send PyTorch down a slower path than Inductor's.
-    if not is_dense(spec.shape, spec.strides):
-        x = x.as_strided(spec.shape, spec.strides)
-    x = x.uniform_(-0.1, 0.1, generator=generator) if values is None else x.copy_(values)
+    is_plain = is_dense(spec.shape, spec.strides)
+    x = x.view(spec.shape) if is_plain else x.as_strided(spec.shape, spec.strides)
     return torch.nn.Parameter(x, requires_grad=False) if spec.kind is torch.nn.Parameter else x
 
 
 def _operand_sets(op: Operator, specs: Specs) -> list[list[Any]]:
     generator = torch.Generator(specs[0].device)
-    sets = [[spec and _like(spec, None, generator) for spec in specs]]
+    # As a length or in a mask, this hides no key.
+    longest = max(size for spec in specs if spec for size in (1, *spec.shape))
+    sets = [[spec and _like(spec, longest, generator) for spec in specs]]
     if op.weight is not None:
         weight = sets[0][op.weight]
         for _ in range(1, min(_MOST_COPIES, math.ceil(_COLD_BYTES / weight.nbytes))):
