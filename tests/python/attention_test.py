@@ -5,6 +5,7 @@ import importlib
 import numpy as np
 import onnx
 import pytest
+from honed import BIN
 from onnx.backend.test.case import node as cases
 
 import hone
@@ -67,7 +68,8 @@ def test_onnx_node(client, case):
     np.testing.assert_allclose(got, expected.astype("f4"), rtol=tolerance, atol=tolerance)
 
 
-def test_in_process_and_in_a_chain(client, tmp_path):
+def test_in_process_and_in_a_chain(client, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(BIN), prepend=":")
     q, k, v = np.random.default_rng(1).normal(size=(3, 1, 2, 5, 8)).astype("f4")
     weights = np.exp(q @ k.swapaxes(2, 3) / 8**0.5) * np.tri(5)
     expected = weights / weights.sum(3, keepdims=True) @ v

@@ -45,9 +45,13 @@ class FlashAttention : public RecipeFamily {
     using Designs = std::vector<std::array<int, 4>>;
     std::vector<Config> configs;
     for (const auto& [warps, keys, stages, groups] :
-         decodes_
-             ? Designs{{4, 16, 3, 1}, {4, 16, 3, 2}, {8, 16, 3, 1}, {4, 16, 6, 1}, {2, 16, 3, 4}}
-             : Designs{{4, 64, 2, 1}, {8, 64, 2, 1}, {4, 32, 3, 2}, {2, 64, 2, 2}}) {
+         decodes_ ? Designs{{4, 32, 3, 1},
+                            {4, 16, 3, 1},
+                            {4, 16, 3, 2},
+                            {8, 16, 3, 1},
+                            {4, 16, 6, 1},
+                            {2, 16, 3, 4}}
+                  : Designs{{4, 64, 2, 1}, {8, 64, 2, 1}, {4, 32, 3, 2}, {2, 64, 2, 2}}) {
       Config config(name(), {{"warps", warps}, {"keys", keys}, {"stages", stages}});
       configs.push_back(
           config.Set("split", SplitsFor(problem, device, TileOf(config, decodes_), groups)));

@@ -121,12 +121,13 @@ class FlashTmaAttention : public RecipeFamily {
 
  private:
   // The scores of the busiest group, with a share for what each block and each tile cost besides.
+  // Long blocks overlap less well.
   static double Estimate(const Attention& a, const DeviceInfo& device, const Config& c) {
     const FlashLayout layout(a, device, c);
     const int64_t rows = c["rows"], keys = c["keys"];
     const auto cost = [&](int64_t tile) {
       const int64_t end = a.EndOfKeys(std::min((tile + 1) * rows, a.queries) - 1, a.keys);
-      return (rows + 48.0) * (CeilDiv(end, keys) * (keys + 24) + 96);
+      return (rows + 48.0) * (CeilDiv(end, keys) * (keys + 24) + 96) * (keys > 128 ? 1.06 : 1);
     };
     return CeilDiv(layout.items, device.compute_units) *
            (cost(layout.tiles - 1) + (layout.pairs ? cost(0) : 0));

@@ -98,6 +98,21 @@ bool HasSlowCaches(const DeviceInfo& device) {
   return device.vendor == "GenuineIntel" && HasLineWideVectors(device);
 }
 
+bool HasManyRoomyCores(const DeviceInfo& device) {
+  return HasSlowCaches(device) && device.compute_units >= 8 && device.l2_bytes >= 2 << 20;
+}
+
+std::vector<Config> WithNarrowVectors(std::vector<Config> guesses, const Matmul& p,
+                                      const DeviceInfo& device) {
+  if (guesses[0].word("isa") == "avx3" && std::ranges::count(device.isas, "avx2") && p.n < 256 &&
+      (p.n - 1) % 16 < 8) {
+    guesses.insert(
+        guesses.begin() + 1,
+        Config(guesses[0]).Set("isa", "avx2").Set("tile", DefaultTile(p, IsaNamed("avx2"))));
+  }
+  return guesses;
+}
+
 std::string DefaultTile(const Matmul& matmul, Isa isa) {
   const TileKernels kernels = TileKernelsFor(isa);
   const int64_t vectors = CeilDiv(matmul.n, kernels.lanes);
@@ -140,6 +155,7 @@ std::string DefaultSplit(const Matmul& p, const DeviceInfo& device, int threads)
     if (p.m >= 96 * threads && p.k <= 32) return "m";
     if (p.m >= 48 * threads && p.n * p.k * 4 <= device.l2_bytes / 8) return "m";
   }
+  if (HasManyRoomyCores(device) && p.n <= 256 && p.m >= 16 * threads) return "m";
   if (p.n >= 256 * threads || (p.n >= 64 * threads && p.n >= p.m)) return "n";
   if (p.m >= 96 * threads) return "m";
   return threads >= 4 ? "grid" : p.n > p.m ? "n" : "m";

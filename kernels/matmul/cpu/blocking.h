@@ -68,6 +68,13 @@ bool HasLineWideVectors(const DeviceInfo& device);
 // must then be prefetched even from them, and is best read in whole rows.
 bool HasSlowCaches(const DeviceInfo& device);
 
+// Whether many such cores each have an L2 cache of 2 MiB, so that they should share little.
+bool HasManyRoomyCores(const DeviceInfo& device);
+
+// Adds a copy of the first guess on AVX2, if the last of a row's few wide vectors is half empty.
+std::vector<Config> WithNarrowVectors(std::vector<Config> guesses, const Matmul& p,
+                                      const DeviceInfo& device);
+
 // The tile that wastes the least on this problem.
 std::string DefaultTile(const Matmul& matmul, Isa isa);
 

@@ -5,6 +5,7 @@
 #include "kernels/backends/cpu/cpu_family.h"
 #include "kernels/matmul/cpu/blocked_plan.h"
 #include "kernels/matmul/cpu/regimes.h"
+#include "kernels/matmul/cpu/tiny_plan.h"
 
 namespace hone::cpu {
 namespace {
@@ -33,6 +34,24 @@ class Direct final : public Family {
   }
 
   std::vector<Config> Suggest(const Problem& problem, const DeviceInfo& device) const override {
+    return WithNarrowVectors(ForWidestVectors(problem, device), MatmulOf(problem), device);
+  }
+
+  Shape Tile(const Config& config) const override {
+    const Blocking blocking = Blocking::From(config);
+    return {blocking.mr, blocking.nr, blocking.kc};
+  }
+
+  absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem& problem, const Config& config,
+                                                 Device& device) const override {
+    const Blocking blocking = Blocking::From(config);
+    if (TinyPlan::Suits(problem, blocking))
+      return CpuPlan::Make<TinyPlan>(device, problem, blocking);
+    return CpuPlan::Make<BlockedPlan>(device, problem, blocking);
+  }
+
+ private:
+  std::vector<Config> ForWidestVectors(const Problem& problem, const DeviceInfo& device) const {
     const Matmul& p = MatmulOf(problem);
     const Value isa = IsaChoices(device).front();
     const int threads = DefaultThreads(problem, device);
@@ -60,6 +79,8 @@ class Direct final : public Family {
       if (HasSlowCaches(device) && p.n >= 64 && p.k > 256) {
         guesses.insert(guesses.begin(), Config(guesses.back()).Set("kc", 256));
       }
+      if (HasManyRoomyCores(device))
+        guesses.insert(guesses.begin(), Config(resident).Set("mc", p.n < 64 ? 1 : 8).Set("nc", 64));
       return guesses;
     }
     const Config deep = Config(resident).Set("mc", 1).Set("nc", 64);
@@ -72,16 +93,6 @@ class Direct final : public Family {
     // A narrow tile makes more passes over a block, among which to spread the fetching of the next.
     return {streamed, Config(streamed).Set("tile", "12x2").Set("mc", 1), shallow, deep,
             Config(streamed).Set("kc", 16).Set("prefetch", "panel")};
-  }
-
-  Shape Tile(const Config& config) const override {
-    const Blocking blocking = Blocking::From(config);
-    return {blocking.mr, blocking.nr, blocking.kc};
-  }
-
-  absl::StatusOr<std::unique_ptr<Plan>> MakePlan(const Problem& problem, const Config& config,
-                                                 Device& device) const override {
-    return CpuPlan::Make<BlockedPlan>(device, problem, Blocking::From(config));
   }
 };
 

@@ -17,9 +17,7 @@ MatmulPlan::MatmulPlan(const Problem& problem, Isa isa)
       element_bytes_(SizeOf(matmul_.real)),
       a_bytes_(SizeOf(problem.dtype())),
       out_bytes_(SizeOf(problem.outputs()[0].dtype)),
-      sums_are_results_(problem.outputs()[0].dtype == DType::kF32 && matmul_.alpha == 1 &&
-                        matmul_.bias == Matmul::Bias::kNone && !matmul_.residual &&
-                        matmul_.activation.kind == Activation::kIdentity),
+      sums_are_results_(SumsAreResults(problem)),
       pack_(PackKernelsFor(isa, matmul_.real)),
       results_(EpilogueKernelsFor(isa, matmul_.real)),
       epilogue_{.alpha = static_cast<float>(matmul_.alpha),
@@ -27,6 +25,12 @@ MatmulPlan::MatmulPlan(const Problem& problem, Isa isa)
                 .activation = matmul_.activation.kind,
                 .a = static_cast<float>(matmul_.activation.a),
                 .b = static_cast<float>(matmul_.activation.b)} {}
+
+bool MatmulPlan::SumsAreResults(const Problem& problem) {
+  const Matmul& p = MatmulOf(problem);
+  return problem.outputs()[0].dtype == DType::kF32 && p.alpha == 1 &&
+         p.bias == Matmul::Bias::kNone && !p.residual && p.activation.kind == Activation::kIdentity;
+}
 
 MatmulPlan::Product MatmulPlan::ProductAt(const Operands& operands, int64_t index) const {
   const Matmul& p = matmul_;

@@ -30,6 +30,9 @@ class MatmulPlan : public CpuPlan {
 
   MatmulPlan(const Problem& problem, Isa isa);
 
+  // Whether Finish would only copy them.
+  static bool SumsAreResults(const Problem& problem);
+
   Product ProductAt(const Operands& operands, int64_t index) const;
   SourceBlock BlockOfA(const std::byte* a, Range rows, Range depth) const;
   SourceBlock BlockOfB(const std::byte* b, Range columns, Range depth) const;
@@ -42,7 +45,7 @@ class MatmulPlan : public CpuPlan {
   const Matmul matmul_;
   const int64_t element_bytes_;  // of Matmul::real
   const int64_t a_bytes_, out_bytes_;
-  const bool sums_are_results_;  // so that Finish would only copy them
+  const bool sums_are_results_;
   const PackKernels pack_;
   const EpilogueKernels results_;
 

@@ -151,11 +151,14 @@ class Packed final : public Family {
         {Config(large).Set("nc", 512).Set("split", DefaultSplit(p, device, threads)), is_large},
         {large, is_large,
          (panel_fits_l1 || packs_a) && p.m >= kRowsAThread * threads && p.batch == 1},
+        // Each thread packs only the panels of its own cell.
+        {Config(narrow).Set("pack", "late").Set("split", "grid"),
+         is_large && threads >= 4 && CanPackLate(problem), HasManyRoomyCores(device)},
     };
     for (const auto& [config, offered, preferred] : table) {
       if (offered) guesses.insert(preferred ? guesses.begin() : guesses.end(), config);
     }
-    return guesses;
+    return WithNarrowVectors(guesses, p, device);
   }
 
   Shape Tile(const Config& config) const override {

@@ -53,6 +53,9 @@ class StreamMmaMatmul : public RecipeFamily {
       const Tiling tiling = TileOf(p.m, config);
       configs.push_back(WithSchedule(config, problem, device, tiling, 1, tiling.group * unroll));
     }
+    // Wide tiles are better once there are enough to go round.
+    const double waves = 1.0 * p.batch * CeilDiv(p.n, 32) / device.compute_units;
+    if (waves > 0.75) std::swap(configs[0], configs[waves > 1.5 ? 2 : 3]);
     return configs;
   }
 
