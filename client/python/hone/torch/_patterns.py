@@ -58,7 +58,7 @@ class Match:
     def complete(self) -> None:
         """Adds what can be fused, or raises Unfit."""
         result = spec_of(self.node)
-        floats = [x for index, x in enumerate(self.operands) if x and index not in self.op.codes]
+        floats = [x for index, x in enumerate(self.operands) if x and index not in self.op.dtypes]
         if any(value_of(x).dtype != result.dtype for x in floats):
             raise Unfit("autocast or `dtype` converts its operands")
         if not is_dense(result.shape, result.strides):
