@@ -72,6 +72,15 @@ def test_a_race_takes_masks_lengths_and_repeats(monkeypatch):
 def test_opcheck():
     options = None, None, None, True, None, True
     torch.library.opcheck(torch.ops.hone._attention.default, (*operands(), *options))
+    torch.library.opcheck(torch.ops.hone.attention.default, operands(), {"causal": True})
+
+
+def test_a_direct_call_compiles():
+    def attend(q, k, v):
+        return hone.torch.attention(q, k, v, scale=0.5, causal=True, causal_offset=1)
+
+    (problem,) = check(attend, operands())
+    assert "--scale 0.5 --causal --causal-offset 1" in problem
 
 
 def sdpa(q, k, v):
@@ -79,9 +88,27 @@ def sdpa(q, k, v):
     return y.transpose(1, 2).reshape(2, 20, 64)
 
 
+def twice(x):
+    return x[:, :2, None].expand(2, 2, 2, 20, 16).reshape(2, 4, 20, 16)
+
+
 def repeated(q, k, v):
-    k, v = (x[:, :2, None].expand(2, 2, 2, 20, 16).reshape(2, 4, 20, 16) for x in (k, v))
-    return F.scaled_dot_product_attention(q, k, v, attn_mask=~HIDDEN.to(q.device))
+    return F.scaled_dot_product_attention(q, twice(k), twice(v), attn_mask=~HIDDEN.to(q.device))
+
+
+def repeated_and_written_out(q, k, v):
+    return (q @ twice(k).transpose(2, 3)).softmax(-1) @ twice(v)
+
+
+def views_its_result(q, k, v):
+    y = F.scaled_dot_product_attention(q.contiguous(), k, v).transpose(1, 2)
+    return y.reshape(2, 20, 4, 4, 4).permute(0, 2, 1, 3, 4).view(8, 20, 16)
+
+
+def changes_q(q, k, v):
+    q = q.clone()
+    scores, changed = q @ k.mT, F.leaky_relu(q, 0.1, True)
+    return scores.softmax(-1) @ v + changed
 
 
 def as_transformers(q, k, v):
@@ -121,7 +148,11 @@ def check(function, inputs, **options):
         (repeated, ["--kv-heads 2", "--mask-dtype bool"]),
         (as_transformers, ["--scale 0.25", "--mask-shape 2x1x1x20", "--heads-last"]),
         (filled_with(-math.inf), ["--mask-dtype bool"]),
-        (filled_with(-3e38, HIDDEN | HIDDEN[3, :, None]), ["--mask-shape 20x20"]),
+        (repeated_and_written_out, ["--kv-heads 2"]),
+        (views_its_result, ["2x4x20x20x16"]),
+        (filled_with(-3e38, HIDDEN | HIDDEN[3, :, None]), None),
+        (changes_q, None),
+        (lambda q, k, v: repeated(q[:, :1], k, v), None),
         (lambda q, k, v: (0.5 * q[0].bmm(k[0].mT)).softmax(-1).bmm(v[0]), ["1x4x20x20x16"]),
         (filled_with(-5.0), None),
         (lambda q, k, v: (q @ k.mT).softmax(-2) @ v, None),

@@ -25,7 +25,8 @@ typedef Element Mask;
       __global const Mask *mask, __global const int *lengths, __global Element *y,        \
       __global float *partials, Sizes sizes, float scale
 
-#define OFFSET_OF(strides, b, h, i) ((b) * (strides).batch + (h) * (strides).head + (i) * (strides).row)
+#define OFFSET_OF(strides, b, h, i) \
+  ((b) * (strides).batch + (h) * (strides).head + (i) * (strides).row)
 #define LENGTH_OF(b) (HAS_LENGTHS ? lengths[b] : (int)sizes.keys)
 
 // Query `i` sees no key from this one on.
@@ -44,7 +45,8 @@ typedef struct {
 INLINE Row row_at(const Sizes* sizes, __global const Mask* mask, const int b, const int head,
                   const int query, const int length) {
   const int i = min(query, (int)sizes->queries - 1);
-  const Row row = {head, i, end_of_keys(sizes, i, length), mask + OFFSET_OF(sizes->mask, b, head, i)};
+  const Row row =
+      {head, i, end_of_keys(sizes, i, length), mask + OFFSET_OF(sizes->mask, b, head, i)};
   return row;
 }
 
@@ -69,7 +71,8 @@ typedef struct {
 
 // The last tiles start first, since they have most keys.
 INLINE Tile tile_of_group(const Sizes* sizes, __global const int* lengths) {
-  const uint group = sizes->group, rows = group * (uint)sizes->queries, tiles = CEIL_DIV(rows, ROWS);
+  const uint group = sizes->group, rows = group * (uint)sizes->queries,
+      tiles = CEIL_DIV(rows, ROWS);
   const uint index = (uint)get_group_id(0) / SPLITS, key_heads = (uint)sizes->heads / group;
   Tile t;
   t.b = index / tiles / key_heads;
@@ -95,7 +98,8 @@ INLINE void store_sum(const Sizes* sizes, __global Element* y, __global float* p
                       const Tile* t, const Row* row, const int column, const float sum,
                       const float top, const float total) {
 #if SPLITS == 1
-  y[OFFSET_OF(sizes->y, t->b, row->head, row->query) + column] = narrow(total == 0 ? 0 : sum / total);
+  y[OFFSET_OF(sizes->y, t->b, row->head, row->query) + column] =
+      narrow(total == 0 ? 0 : sum / total);
 #else
   const int index = (t->b * (int)sizes->heads + row->head) * (int)sizes->queries + row->query;
   partials += (index * SPLITS + t->split) * (VALUE_DEPTH + 2);

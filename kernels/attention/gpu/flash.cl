@@ -67,8 +67,10 @@ KERNEL(GROUP) attend(ATTENTION_PARAMETERS) {
   uint queries[STEPS * 4];
   UNROLLED for (int r = 0; r < 2; ++r) {
     rows[r] = row_of_tile(&sizes, mask, &t, first_row + lane / 4 + 8 * r);
-    __global const uint* from = (__global const uint*)(q + OFFSET_OF(sizes.q, t.b, rows[r].head, rows[r].query));
-    UNROLLED for (int i = 0; i < 2 * STEPS; ++i) queries[2 * i + r] = 8 * i < DEPTH ? from[4 * i + lane % 4] : 0;
+    __global const uint* from =
+        (__global const uint*)(q + OFFSET_OF(sizes.q, t.b, rows[r].head, rows[r].query));
+    UNROLLED for (int i = 0; i < 2 * STEPS; ++i)
+      queries[2 * i + r] = 8 * i < DEPTH ? from[4 * i + lane % 4] : 0;
   }
   const int least_end = row_of_tile(&sizes, mask, &t, first_row).end;
   const int most_end = first_row < t.rows ? row_of_tile(&sizes, mask, &t, first_row + 15).end : 0;
@@ -111,16 +113,19 @@ KERNEL(GROUP) attend(ATTENTION_PARAMETERS) {
   __local float* const board = (__local float*)ring;
   barrier(CLK_LOCAL_MEM_FENCE);
   UNROLLED for (int r = 0; r < 2; ++r) {
-    __local float2* to = (__local float2*)(board + (warp * 16 + lane / 4 + 8 * r) * BOARD_PITCH) + lane % 4;
+    __local float2* to =
+        (__local float2*)(board + (warp * 16 + lane / 4 + 8 * r) * BOARD_PITCH) + lane % 4;
     UNROLLED for (int i = 0; i < COLUMNS / 8; ++i) to[4 * i] = vload2(2 * i + r, sums);
-    to[COLUMNS / 2] = FLOAT2(softmax.tops[r] * (SCALES_FIRST ? 1 : scale), total_of_row(&softmax, r));
+    to[COLUMNS / 2] =
+        FLOAT2(softmax.tops[r] * (SCALES_FIRST ? 1 : scale), total_of_row(&softmax, r));
   }
   barrier(CLK_LOCAL_MEM_FENCE);
   for (int i = warp; i < t.rows; i += GROUP / 32) {
     const Row row = row_of_tile(&sizes, mask, &t, i);
     __local const float* from = board + (i / 16 * KEY_WARPS * 16 + i % 16) * BOARD_PITCH;
     float top = -INFINITY, total = 0, shares[KEY_WARPS];
-    UNROLLED for (int w = 0; w < KEY_WARPS; ++w) top = fmax(top, from[w * 16 * BOARD_PITCH + COLUMNS]);
+    UNROLLED for (int w = 0; w < KEY_WARPS; ++w)
+      top = fmax(top, from[w * 16 * BOARD_PITCH + COLUMNS]);
     UNROLLED for (int w = 0; w < KEY_WARPS; ++w) {
       shares[w] = KEY_WARPS == 1 ? 1 : exp(from[w * 16 * BOARD_PITCH + COLUMNS] - base_of(top));
       total += shares[w] * from[w * 16 * BOARD_PITCH + COLUMNS + 1];
@@ -128,7 +133,8 @@ KERNEL(GROUP) attend(ATTENTION_PARAMETERS) {
     UNROLLED for (int column = 0; column < VALUE_DEPTH; column += 32) {
       if (column + lane >= VALUE_DEPTH) break;
       float sum = 0;
-      UNROLLED for (int w = 0; w < KEY_WARPS; ++w) sum += shares[w] * from[w * 16 * BOARD_PITCH + column + lane];
+      UNROLLED for (int w = 0; w < KEY_WARPS; ++w)
+        sum += shares[w] * from[w * 16 * BOARD_PITCH + column + lane];
       store_sum(&sizes, y, partials, &t, &row, column + lane, sum, top, total);
     }
   }

@@ -27,7 +27,8 @@ INLINE void fill(Ring* ring, const int stages, const int rows, const int depth, 
   await_phase(gate + 8, ring->at.parity ^ 1);
   arrive_expecting(gate, bytes);
   UNROLLED for (int i = 0; i < PANELS(depth); ++i)
-    load_box(ring->blocks + ring->at.stage * bytes + i * rows * 128, map, CORNER(i * 128, row, head, b), gate);
+    load_box(ring->blocks + ring->at.stage * bytes + i * rows * 128, map,
+             CORNER(i * 128, row, head, b), gate);
   advance(&ring->at, stages);
 }
 
@@ -50,7 +51,8 @@ typedef struct {
 // Returns false for the second of a pair that has only one.
 INLINE bool find_work(Work* w, const uint item, const int second, const Sizes* sizes,
                       __global const int* lengths) {
-  const uint tiles = CEIL_DIV((uint)sizes->queries, ROWS), each = PAIRS ? CEIL_DIV(tiles, 2) : tiles;
+  const uint tiles = CEIL_DIV((uint)sizes->queries, ROWS),
+      each = PAIRS ? CEIL_DIV(tiles, 2) : tiles;
   const uint inside = item % each, tile = second ? inside : tiles - 1 - inside;
   w->b = item / each / (uint)sizes->heads;
   w->head = item / each % (uint)sizes->heads;
@@ -85,7 +87,8 @@ INLINE void start_sums(float* sums, const uint* weights, const uint values) {
 INLINE void clear_values(const uint values, const int kept, const int warpgroup) {
   for (int i = kept * 8 + get_local_id(0) % 128; i < KEYS * 8; i += 128) {
     UNROLLED for (int panel = 0; panel < PANELS(VALUE_DEPTH); ++panel)
-      asm volatile("st.shared.v4.u32 [%0], {%1,%1,%1,%1};" ::"r"(values + (panel * KEYS * 8 + i) * 16), "r"(0) : "memory");
+      asm volatile("st.shared.v4.u32 [%0], {%1,%1,%1,%1};" ::"r"(values +
+          (panel * KEYS * 8 + i) * 16), "r"(0) : "memory");
   }
   PUBLISH_WRITES();
   asm volatile("bar.sync %0, 128;" ::"r"(5 + warpgroup) : "memory");
@@ -107,7 +110,8 @@ INLINE void store_rows(const float* sums, const Softmax* softmax, const ulong ma
     UNROLLED for (int column = 0; column < 64 && panel * 64 + column < COLUMNS; column += 16) {
       float values[8];
       uint words[4];
-      UNROLLED for (int i = 0; i < 8; ++i) values[i] = sums[panel * 32 + column / 2 + i] * factors[i / 2 % 2];
+      UNROLLED for (int i = 0; i < 8; ++i)
+        values[i] = sums[panel * 32 + column / 2 + i] * factors[i / 2 % 2];
       pack_weights(words, values, 16);
       store_pieces(slab + (swizzled(lane % 16 * 128 + lane / 16 * 16, 128) ^ 2 * column), words);
     }
@@ -119,7 +123,8 @@ INLINE void store_rows(const float* sums, const Softmax* softmax, const ulong ma
 
 #define AWAIT_TURN() if (ORDERED) asm volatile("bar.sync %0, 256;" ::"r"(1 + warpgroup) : "memory")
 #define PASS_TURN() \
-  if (ORDERED) asm volatile("bar.arrive %0, 256;" ::"r"(1 + (warpgroup + 1) % WARPGROUPS) : "memory")
+  if (ORDERED) \
+    asm volatile("bar.arrive %0, 256;" ::"r"(1 + (warpgroup + 1) % WARPGROUPS) : "memory")
 
 SOLE_KERNEL(GROUP) attend(ATTENTION_PARAMETERS, uint items, MAPS_PARAMETER) {
   LOCAL_POOL(uchar, pool, 1024);
@@ -161,7 +166,8 @@ SOLE_KERNEL(GROUP) attend(ATTENTION_PARAMETERS, uint items, MAPS_PARAMETER) {
       const int least_end = end_of_keys(&sizes, first_row, w.length);
       Row rows[2];
       UNROLLED for (int r = 0; r < 2; ++r)
-        rows[r] = row_at(&sizes, mask, w.b, w.head, first_row + get_local_id(0) % 32 / 4 + 8 * r, w.length);
+        rows[r] = row_at(&sizes, mask, w.b, w.head, first_row + get_local_id(0) % 32 / 4 + 8 * r,
+                         w.length);
       Softmax softmax = EMPTY_SOFTMAX;
       float sums[COLUMNS / 2] = {0};
       if (w.blocks > 0) {
@@ -189,7 +195,8 @@ SOLE_KERNEL(GROUP) attend(ATTENTION_PARAMETERS, uint items, MAPS_PARAMETER) {
           AWAIT_MULTIPLIES(1);
           PIN("+f", scores, KEYS / 2);
           release(&keys, STAGES);
-          weigh(scores, shrinks, &softmax, KEYS, first, first + KEYS > least_end, &sizes, rows, scale);
+          weigh(scores, shrinks, &softmax, KEYS, first, first + KEYS > least_end, &sizes, rows,
+                scale);
           PIN("+f", scores, KEYS / 2);
           AWAIT_MULTIPLIES(0);
           PIN("+f", sums, COLUMNS / 2);
@@ -209,7 +216,8 @@ SOLE_KERNEL(GROUP) attend(ATTENTION_PARAMETERS, uint items, MAPS_PARAMETER) {
         PIN("+f", sums, COLUMNS / 2);
         release(&values, STAGES);
       }
-      store_rows(sums, &softmax, MAP(3), values.blocks + STAGES * V_BYTES + warp * SLABS * 2048, &w, first_row);
+      store_rows(sums, &softmax, MAP(3), values.blocks + STAGES * V_BYTES + warp * SLABS * 2048, &w,
+                 first_row);
     }
     if (elected()) AWAIT_STORES(0);
   }

@@ -15,7 +15,8 @@ INLINE void load_block(__local float* block, __global const Element* from, const
                        const int depth, const int first, const int end) {
   for (int i = get_local_id(0); i < KEYS * depth; i += GROUP) {
     const int key = first + i / depth;
-    block[i / depth * BLOCK_PITCH + i % depth] = key < end ? load_one(from + key * stride + i % depth) : 0;
+    block[i / depth * BLOCK_PITCH + i % depth] =
+        key < end ? load_one(from + key * stride + i % depth) : 0;
   }
 }
 
@@ -37,7 +38,8 @@ KERNEL(GROUP) attend(ATTENTION_PARAMETERS) {
     rows[i] = row_of_tile(&sizes, mask, &t, first + i);
     tops[i] = -INFINITY;
     __global const Element* from = q + OFFSET_OF(sizes.q, t.b, rows[i].head, rows[i].query);
-    for (int l = across; l < DEPTH; l += ACROSS) queries[(first + i) * QUERY_PITCH + l] = load_one(from + l);
+    for (int l = across; l < DEPTH; l += ACROSS)
+      queries[(first + i) * QUERY_PITCH + l] = load_one(from + l);
   }
 
   for (int key = t.begin; key < t.end; key += KEYS) {
@@ -69,7 +71,8 @@ KERNEL(GROUP) attend(ATTENTION_PARAMETERS) {
       totals[i] *= shrink;
       UNROLLED for (int j = 0; j < SUMMED; ++j) sums[i][j] *= shrink;
       UNROLLED for (int j = 0; j < SCORED; ++j)
-        weights[(first + i) * WEIGHT_PITCH + j * ACROSS + across] = exp(scores[i][j] - base_of(top));
+        weights[(first + i) * WEIGHT_PITCH + j * ACROSS + across] =
+            exp(scores[i][j] - base_of(top));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int l = 0; l < KEYS; ++l) {
@@ -86,6 +89,7 @@ KERNEL(GROUP) attend(ATTENTION_PARAMETERS) {
   UNROLLED for (int i = 0; i < HELD * SUMMED; ++i) {
     const int row = i / SUMMED, column = i % SUMMED * ACROSS + across;
     if (first + row < t.rows && column < VALUE_DEPTH)
-      store_sum(&sizes, y, partials, &t, rows + row, column, sums[row][i % SUMMED], tops[row], totals[row]);
+      store_sum(&sizes, y, partials, &t, rows + row, column, sums[row][i % SUMMED], tops[row],
+                totals[row]);
   }
 }

@@ -1,5 +1,5 @@
-// The online softmax on the sums of tensor-core instructions. A warp has 16 rows. In each piece of 8
-// keys, lane i has keys 2 * (i % 4) and the next, of rows i / 4 and i / 4 + 8.
+// The online softmax on the sums of tensor-core instructions. A warp has 16 rows. In each piece of
+// 8 keys, lane i has keys 2 * (i % 4) and the next, of rows i / 4 and i / 4 + 8.
 
 #define HAS_MASK (BOOL_MASK || FLOAT_MASK)
 
@@ -43,7 +43,8 @@ INLINE void weigh(float* scores, float* shrinks, Softmax* softmax, const int cou
   const float factor = SCALES_FIRST ? M_LOG2E_F : M_LOG2E_F * scale;
   UNROLLED for (int r = 0; r < 2; ++r) {
     float tops[2] = {softmax->tops[r], scores[2 * r + 1]};
-    UNROLLED for (int i = 0; i < count / 4; ++i) tops[i % 2] = fmax(tops[i % 2], scores[i / 2 * 4 + 2 * r + i % 2]);
+    UNROLLED for (int i = 0; i < count / 4; ++i)
+      tops[i % 2] = fmax(tops[i % 2], scores[i / 2 * 4 + 2 * r + i % 2]);
     float top = fmax(tops[0], tops[1]);
     top = fmax(top, of_other_lane(top, 1));
     top = fmax(top, of_other_lane(top, 2));

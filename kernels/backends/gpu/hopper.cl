@@ -108,7 +108,8 @@ typedef struct {
 // What lies outside the tensor arrives as zeros, and counts among the bytes.
 INLINE void load_box(const uint to, const ulong map, const Corner at, const uint gate) {
   asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
-               " [%0], [%1, {%2,%3,%4,%5}], [%6];" ::"r"(to), "l"(map), CORNER_OPERANDS(at), "r"(gate)
+               " [%0], [%1, {%2,%3,%4,%5}], [%6];" ::"r"(to), "l"(map), CORNER_OPERANDS(at),
+               "r"(gate)
                : "memory");
 }
 

@@ -9,7 +9,7 @@ typedef struct {
   Layout each[5];
 } Layouts;
 
-#define SET_FIELD(field, size, operands, value)                                                      \
+#define SET_FIELD(field, size, operands, value)                                                    \
   asm volatile(SM90A("tensormap.replace.tile." field ".shared::cta.b1024." size " [%0], " operands \
                      ";")::"r"(map), value                                                         \
                : "memory")
@@ -29,7 +29,8 @@ KERNEL(32) describe(__global Map* maps, __global const uchar* tensor_0,
   if (id >= MAPS) return;
   const Layout my = layouts.each[id];
   const uint map = SHARED_ADDRESS(drafts + id);
-  // Zeros stand for elements of one byte, no interleaving, no swizzle, and zeros outside the tensor.
+  // Zeros stand for elements of one byte, no interleaving, no swizzle, and zeros outside the
+  // tensor.
   UNROLLED for (int i = 0; i < 16; ++i) drafts[id].words[i] = 0;
   SET_FIELD("global_address", "b64", "%1", "l"(tensors[id] + my.offset));
   SET_FIELD("rank", "b32", "%1", "n"(3));

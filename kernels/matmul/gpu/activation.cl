@@ -70,7 +70,8 @@ INLINE float activate(const float x, const float a, const float b) {
   // plus 1e-5 of itself.
   const float t = fabs(x);
   const float tail = EXP2(fma(t, fma(t, fma(t, fma(t, fma(t, -0.000448595892f, 0.00693142434f),
-                                                   -0.0515406835f), -0.460120901f), -1.15086412f), -1.0f));
+                                                   -0.0515406835f), -0.460120901f), -1.15086412f),
+                                                   -1.0f));
   return fma(t, 0.5f - tail, 0.5f * x);
 #elif ACTIVATION_GELU
   return 0.5f * x * erfc(-x * M_SQRT1_2_F);

@@ -1,5 +1,5 @@
-// Matmul of up to 16 rows by a B that is stored along K, as when a language model decodes. B is read
-// once, straight into the tensor cores' registers; A comes from the cache.
+// Matmul of up to 16 rows by a B that is stored along K, as when a language model decodes. B is
+// read once, straight into the tensor cores' registers; A comes from the cache.
 //
 // A sum does not care in which order K comes, so a lane loads 8 neighbouring elements and gives
 // them to two instructions as they lie.
@@ -14,7 +14,8 @@ KERNEL(GROUP) matmul(MATMUL_PARAMETERS) {
   UNROLLED for (int j = 0; j < BN / 8; ++j) {
     columns[j] = p.b + min(p.column + j * 8 + line, n - 1) * b_pitch;
   }
-  UNROLLED for (int i = 0; i < BM / 8; ++i) rows[i] = p.a + min((Index)(i * 8 + line), m - 1) * a_pitch;
+  UNROLLED for (int i = 0; i < BM / 8; ++i)
+    rows[i] = p.a + min((Index)(i * 8 + line), m - 1) * a_pitch;
 
   float sums[BM / 8][BN / 16][4] = {{{0}}};
 #pragma unroll 1
@@ -22,11 +23,13 @@ KERNEL(GROUP) matmul(MATMUL_PARAMETERS) {
     uint w[UNROLL][BN / 8][4], x[UNROLL][BM / 8][4];
     UNROLLED for (int u = 0; u < UNROLL; ++u) {
       const Index at = first + u * 32 + quarter * 8;
-      UNROLLED for (int j = 0; j < BN / 8; ++j) load_four(w[u][j], columns[j] + at, at < p.k_end, true);
+      UNROLLED for (int j = 0; j < BN / 8; ++j)
+        load_four(w[u][j], columns[j] + at, at < p.k_end, true);
     }
     UNROLLED for (int u = 0; u < UNROLL; ++u) {
       const Index at = first + u * 32 + quarter * 8;
-      UNROLLED for (int i = 0; i < BM / 8; ++i) load_four(x[u][i], rows[i] + at, at < p.k_end, false);
+      UNROLLED for (int i = 0; i < BM / 8; ++i)
+        load_four(x[u][i], rows[i] + at, at < p.k_end, false);
     }
     START_ALL_LOADS();
     UNROLLED for (int step = 0; step < UNROLL * 4; step += 2) {

@@ -26,7 +26,8 @@ typedef struct {
 
 // Tiles cross a band before they move along it, so that a wave shares its operands in the cache.
 // They cross it at right angles to a cluster, since neighbours' loads of the same lines are merged.
-INLINE Work work_of(const uint item, const Schedule schedule, const int m, const int n, const int k) {
+INLINE Work work_of(const uint item, const Schedule schedule, const int m, const int n,
+                    const int k) {
   const bool is_cut = TAIL > 1 && item >= schedule.whole;
   const uint rank = (uint)get_group_id(0) % CLUSTER, slices = CEIL_DIV(k, 64);
   const uint cut = (item - schedule.whole) / TAIL, part = (item - schedule.whole) % TAIL;
@@ -139,7 +140,8 @@ matmul(MATMUL_PARAMETERS, uint items, uint whole, uint band, MAPS_PARAMETER) {
       if (!has_waited) {
 #pragma unroll 1
         for (int i = 0; i < min(w.slices, STAGES); ++i)
-          load_slice(0, MAP(1), B_ALONG_K, B_LINES, CLUSTER_M, w.column, w.first + i, b_matrix, 0, true);
+          load_slice(0, MAP(1), B_ALONG_K, B_LINES, CLUSTER_M, w.column, w.first + i, b_matrix, 0,
+                     true);
         AWAIT_EARLIER();
         has_waited = true;
       }
@@ -160,7 +162,8 @@ matmul(MATMUL_PARAMETERS, uint items, uint whole, uint band, MAPS_PARAMETER) {
     if (CONSUMER_WARPS > 4) TAKE_REGISTERS(TEAM == 3 ? 160 : 232);
     const int team = warp / (4 * TEAM), row = warp / 4 % TEAM * BLOCKS * 64;
     Outlet outlet = {MAP(MAPS > 2 ? 2 : 0), MAP(MAPS - 1),
-                     ring + STAGES * STAGE_BYTES + warp * SLABS * SLAB_BYTES, fetched + 8 * warp, 0};
+                     ring + STAGES * STAGE_BYTES + warp * SLABS * SLAB_BYTES, fetched + 8 * warp,
+                     0};
     AWAIT_EARLIER();
     int taken = 0;
     EACH_ITEM(item) {

@@ -29,7 +29,8 @@ INLINE void load_biases(Biases* biases, const Product* p) {
   UNROLLED for (int i = 0; i < BIASES; ++i) {
     const Index at = BIAS_PER_COLUMN
                          ? min(p->column + i / 2 * 64 + lane * 2 + i % 2, p->n - 1)
-                         : min(p->row + i / 2 * 64 + lane / 4 + i % 2 * 8, p->m - 1) * p->bias_pitch;
+                         : min(p->row + i / 2 * 64 + lane / 4 + i % 2 * 8,
+                               p->m - 1) * p->bias_pitch;
     biases->bits[i] = p->bias[at];
   }
 }
@@ -90,7 +91,8 @@ INLINE void finish_square(uint* words, const float* sums, const Product* p, cons
     if (HAS_BIAS && !FULL_BIAS && BIAS_PER_COLUMN && i % 4 < 2) {
       const uint lane = column % 64 / 2 + i / 4 * 4 + get_local_id(0) % 4;
       asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, -1;"
-                   : "=f"(added[i]) : "f"(p->beta * unpack(biases->bits + column / 64 * 2 + i % 2, 0)),
+                   : "=f"(added[i]) : "f"(p->beta * unpack(biases->bits + column / 64 * 2 + i % 2,
+                                                           0)),
                      "r"(lane));
     }
     if (HAS_BIAS) {
@@ -126,7 +128,8 @@ INLINE void store_tile(const Outlet* outlet, const Product* p, const Biases* bia
     }
     UNROLLED for (int inside = 0; inside < CHUNK; inside += 16) {
       const int block = chunk / CHUNKS, column = chunk % CHUNKS * CHUNK + inside;
-      const uint place = slab + (swizzled(lane % 16 * 2 * CHUNK + lane / 16 * 16, 2 * CHUNK) ^ 2 * inside);
+      const uint place =
+          slab + (swizzled(lane % 16 * 2 * CHUNK + lane / 16 * 16, 2 * CHUNK) ^ 2 * inside);
       uint words[4];
       if (HAS_ADDEND) load_pieces(words, place);
       finish_square(words, sums[block] + column / 2, p, biases, block, column);

@@ -29,7 +29,8 @@ INLINE void multiply(float* sums, const uint* upper, const uint* lower, const ui
 
 // So that the end of the kernel does not wait for memory.
 INLINE void fetch_addends(const Product* p) {
-  const Index row = get_local_id(0) / (BN / 16), column = p->column + get_local_id(0) % (BN / 16) * 16;
+  const Index row = get_local_id(0) / (BN / 16), column = p->column +
+      get_local_id(0) % (BN / 16) * 16;
   if (row >= p->m || column >= p->n) return;
 #define FETCH(from) asm volatile("prefetch.global.L1 [%0];" ::"l"(from))
   if (HAS_RESIDUAL) FETCH(p->residual + row * p->n + column);

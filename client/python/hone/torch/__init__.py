@@ -87,7 +87,7 @@ def attention(
     """
     if causal_offset is not None and not causal:
         raise InvalidArgumentError("causal_offset goes with causal=True")
-    tensors, options = (q, k, v, mask, key_lengths), (scale, causal, causal_offset, False)
-    return (
-        OPS.attention(*tensors, *options) if _is_compiling() else run(ATTENTION, tensors, options)
-    )
+    if _is_compiling():
+        options = {"scale": scale, "causal": causal, "causal_offset": causal_offset}
+        return OPS.attention(q, k, v, mask, key_lengths=key_lengths, **options)
+    return run(ATTENTION, (q, k, v, mask, key_lengths), (scale, causal, causal_offset, False))

@@ -29,8 +29,6 @@ from hone.torch._nodes import (
 from hone.torch._operators import ATTENTION, NEEDS_GRADIENTS, Operator, Specs, Unfit
 
 _CASTS = {"to", "type", "type_as", "float", "half", "bfloat16", "contiguous"}
-# Adding less than this to a score gives the same as putting it in the score's place.
-_ABSORBING = -1e30
 
 
 def _derived(place: Node, function: Any, *args: Any) -> Node:
@@ -51,7 +49,7 @@ def _is_unchanged(since: Node, until: Node, own: Iterable[Node] = ()) -> bool:
     return True
 
 
-def _unrepeated(x: Node, place: Node) -> Node:
+def _unrepeated(x: Node, place: Node, own: list[Node]) -> Node:
     """K or V as it was before each head was copied for all its query heads, if it was."""
     source = x.all_input_nodes[0] if name_of(x) == "reshape" else x
     if name_of(source) != "expand" or len(sizes := sizes_of(source)) != 5:
@@ -63,7 +61,7 @@ def _unrepeated(x: Node, place: Node) -> Node:
     )
     return (
         _derived(place, torch.select, source, 2, 0)
-        if is_repeat and _is_unchanged(source, place)
+        if is_repeat and _is_unchanged(source, place, own)
         else x
     )
 
@@ -89,14 +87,16 @@ class Attention:
             raise Unfit("autocast or a cast converts its operands")
         if result.requires_grad or value_of(self.node).requires_grad:
             raise Unfit(NEEDS_GRADIENTS)
+        if sizes_of(q)[:-1] != sizes_of(self.node)[:-1]:
+            raise Unfit("its queries are broadcast")
         if not sizes_of(k)[-2].isdigit() and sizes_of(k)[-2] != sizes_of(q)[-2]:
-            raise Unfit("its keys grow from call to call; a static cache would give one shape")
+            raise Unfit("its number of keys is dynamic; in decoding, a static cache would fix it")
         if len(result.shape) == 3 and is_dense(result.shape, result.strides):
             self.operands[:3] = (_derived(self.node, torch.unsqueeze, x, 0) for x in (q, k, v))
             return
         if len(result.shape) != 4:
             raise Unfit("its result is not batch x heads x queries x depth")
-        plain = [_unrepeated(x, self.node) for x in (k, v)]
+        plain = [_unrepeated(x, self.node, self.steps) for x in (k, v)]
         if sizes_of(plain[0])[:2] == sizes_of(plain[1])[:2]:
             self.operands[1:3] = plain
         self.options[3] = not is_dense(result.shape, result.strides) or self._is_turned_at_once()
@@ -111,7 +111,10 @@ class Attention:
         strides = value_of(self.node).transpose(1, 2).stride()
         if not is_turn or str(value_of(turn).stride()) != str(strides):
             return False
-        return [name_of(x) for x in readers(turn)] in (["contiguous"], ["reshape"])
+        copies = [(name_of(x), spec_of(x)) for x in readers(turn) if is_tensor(x)]
+        return len(readers(turn)) == 1 and any(
+            name in ("contiguous", "reshape") and is_dense(x.shape, x.strides) for name, x in copies
+        )
 
     def replace(self) -> None:
         node, is_flat = self.node, len(sizes_of(self.node)) == 3
@@ -151,22 +154,25 @@ def _factor_of(step: Node, scores: Node) -> float | None:
     return other if name == "mul" else 1 / other if step.args[0] is scores else None
 
 
-def _filling(hidden: torch.Tensor, fill: float, dtype: torch.dtype) -> torch.Tensor:
-    return torch.zeros_like(hidden, dtype=dtype).masked_fill(hidden, fill)
-
-
-def _mask_of(step: Node, scores: Node, q: Node) -> Node | None:
+def _mask_of(step: Node, scores: Node) -> Node | None:
     """A mask with the effect that the step has on the scores."""
     other: Any = step.args[step.args[0] is scores]
     if step.kwargs or not is_tensor(other) or other is scores or sizes_of(step) != sizes_of(scores):
         return None
     if name_of(step) == "add":
         return other if value_of(other).is_floating_point() else None
-    if not isinstance(fill := step.args[2], int | float) or not fill <= _ABSORBING:
-        return None
-    if fill == -math.inf:
-        return _derived(step, operator.invert, other)
-    return _derived(step, _filling, other, fill, value_of(q).dtype)
+    # A finite fill is no mask: it also hides NaN, and a query that it hides wholly sees every key.
+    is_mask = isinstance(fill := step.args[2], float) and fill == -math.inf
+    return _derived(step, operator.invert, other) if is_mask else None
+
+
+def _turned_back(turned: Node, place: Node) -> Node:
+    """K, from its transpose."""
+    source = turned.all_input_nodes[0] if name_of(turned) in ("t", "transpose") else turned
+    own, other = value_of(turned).mT, value_of(source)
+    if str((own.shape, own.stride())) == str((other.shape, other.stride())):
+        return source
+    return _derived(place, torch.transpose, turned, -2, -1)
 
 
 def _is_product(node: Node) -> bool:
@@ -185,7 +191,7 @@ def _written_out(first: Node) -> Attention | None:
         if has_softmax and _is_product(step) and leads and step.args[1] is not last:
             if not _is_unchanged(first, step, steps):
                 break
-            operands = [q, _derived(step, torch.transpose, turned_k, -2, -1), step.args[1], mask]
+            operands = [q, _turned_back(turned_k, step), step.args[1], mask]
             return Attention(step, [*operands, None], [scale, False, None, False], steps)
         if leads and (_is_cast(step) or is_idle_dropout(step)):
             pass
@@ -198,7 +204,7 @@ def _written_out(first: Node) -> Attention | None:
             has_softmax = True
         elif mask is None and name in ("mul", "div", "truediv") and (x := _factor_of(step, last)):
             scale *= x
-        elif mask or name not in ("add", "masked_fill") or not (mask := _mask_of(step, last, q)):
+        elif mask or name not in ("add", "masked_fill") or not (mask := _mask_of(step, last)):
             break
         steps.append(step)
     return None

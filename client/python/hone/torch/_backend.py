@@ -32,7 +32,7 @@ def _rewrite(module: GraphModule, effort: str) -> list[Decision]:
                 continue
             specs = match.specs()
             if finder is find and node in attention:
-                raise Unfit("it is part of attention, which Inductor can fuse")
+                raise Unfit("it is part of attention that hone did not take, and Inductor may fuse")
             match.complete()
             specs = match.specs()
         # A spelling that hone cannot follow must not stop a valid model from compiling.

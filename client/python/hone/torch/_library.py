@@ -61,11 +61,30 @@ def _define_softmax(name: str, log: bool) -> None:
     _define(name, "Tensor x, int dim=-1", kernel, "CompositeImplicitAutograd")
 
 
+def _attention(
+    q: Tensor, k: Tensor, v: Tensor, mask: Any = None, *, causal: bool = False, **given: Any
+) -> Tensor:
+    lengths, scale, offset = map(given.get, ("key_lengths", "scale", "causal_offset"))
+    return _either(ATTENTION, q, k, v, mask, lengths, scale, causal, offset, False)
+
+
 _define_opaque(MATMUL)
 _define_opaque(SOFTMAX)
-for _op in (QUANTIZED, ATTENTION):
-    _define_opaque(_op)
-    _define(_op.name, _op.schema, functools.partial(_either, _op), "CompositeImplicitAutograd")
+_define_opaque(QUANTIZED)
+_define_opaque(ATTENTION)
+_define(
+    QUANTIZED.name,
+    QUANTIZED.schema,
+    functools.partial(_either, QUANTIZED),
+    "CompositeImplicitAutograd",
+)
+_define(
+    "attention",
+    "Tensor q, Tensor k, Tensor v, Tensor? mask=None, *, float? scale=None, bool causal=False, "
+    "int? causal_offset=None, Tensor? key_lengths=None",
+    _attention,
+    "CompositeImplicitAutograd",
+)
 _define_product("linear", transpose_b=True)
 _define_product("matmul", transpose_b=False)
 _define_softmax("softmax", log=False)

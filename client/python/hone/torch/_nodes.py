@@ -69,6 +69,8 @@ def may_write(node: Node) -> bool:
     if writes_in_place(node) or "out" in node.kwargs or node.kwargs.get("inplace"):
         return True
     module = getattr(node.target, "__module__", None)
+    if module == "torch.nn.functional" and any(x is True for x in node.args):  # perhaps `inplace`
+        return True
     return node.op == "call_function" and not name_of(node) and module not in _PLAIN_MODULES
 
 

@@ -10,8 +10,8 @@
 #define LANE_WORDS (LANE_DEPTH / CODES_A_WORD)
 #define ROUNDS (BK / LANE_DEPTH / 4)
 
-// A stage has A's rows, and then for each panel its words, scales and zeros. The spare 64 bytes of a
-// row keep two rows in different banks.
+// A stage has A's rows, and then for each panel its words, scales and zeros. The spare 64 bytes of
+// a row keep two rows in different banks.
 #define ROW_BYTES (BK * FACTOR_BYTES + 64)
 #define WORDS_BYTES (BK / CODES_A_WORD * 64)
 #define PANEL_BYTES (WORDS_BYTES + SLICE_GROUPS * 48)
@@ -44,7 +44,8 @@ INLINE void copy_stage(__local uchar* stage, const Product* p, const Columns* fi
     const int panel = i / (WORDS_BYTES / 16), inside = i % (WORDS_BYTES / 16) / 4;
     const Index word = at / CODES_A_WORD + inside;
     copy_async(stage + panel * PANEL_BYTES + place_of(inside, i % 4),
-               first->codes + (panel * words + word) * 16 + i % 4 * 4, panel < left && word < words);
+               first->codes + (panel * words + word) * 16 + i % 4 * 4,
+               panel < left && word < words);
   }
 #if SLICE_GROUPS
   EACH_PIECE(i, BN / 16 * SLICE_GROUPS * 3) {

@@ -14,4 +14,5 @@ INLINE void copy_async(__local uchar* to, __global const void* from, const bool 
   asm("mma.sync.aligned." MMA_FORM " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"        \
       : SUM_OPERAND((sums)[0]), SUM_OPERAND((sums)[1]), SUM_OPERAND((sums)[2]),                    \
         SUM_OPERAND((sums)[3])                                                                     \
-      : "r"((upper)[0]), "r"((lower)[0]), "r"((upper)[1]), "r"((lower)[1]), "r"((x)[0]), "r"((x)[1]))
+      : "r"((upper)[0]), "r"((lower)[0]), "r"((upper)[1]), "r"((lower)[1]), "r"((x)[0]), \
+      "r"((x)[1]))

@@ -19,7 +19,8 @@ INLINE void load_batch(Loads* loads, const Columns* columns, __global const Elem
     UNROLLED for (int j = 0; j < BN / 32; ++j) {
       UNROLLED for (int w = 0; w < BITS / 4; ++w) {
         load_four(loads->codes[u][j][w],
-                  columns[j].codes + at * (16 / CODES_A_WORD) + (u * BITS + w) * 16, at + u * 32 < end,
+                  columns[j].codes + at * (16 / CODES_A_WORD) + (u * BITS + w) * 16,
+                  at + u * 32 < end,
                   true);
       }
     }
@@ -59,7 +60,8 @@ INLINE void fetch_panels_early(const Product* p, const Index panels, const Index
   const Index most = (4 << 20) / (BN * BITS / 8) / get_num_groups(0) / 32 * 32;
   if (get_local_id(0) >= BN / 16 || panel >= panels || most == 0) return;
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
-                   (__global const uint*)p->b + (panel * (long)words + p->k_begin / CODES_A_WORD) * 16),
+                   (__global const uint*)p->b + (panel * (long)words +
+                                                 p->k_begin / CODES_A_WORD) * 16),
                "r"((uint)min(most, p->k_end - p->k_begin) * 2 * BITS));
 #endif
 }
@@ -74,7 +76,8 @@ KERNEL(GROUP) matmul(MATMUL_PARAMETERS, WEIGHT_PARAMETERS) {
   const int id = get_local_id(0), warp = id / 32, line = id % 32 / 4, quarter = id % 4;
   Columns columns[BN / 32];
   __global const Element* rows[BM / 8];
-  UNROLLED for (int j = 0; j < BN / 32; ++j) columns[j] = COLUMNS_FROM(p.column + j * 32 + line * 4);
+  UNROLLED for (int j = 0; j < BN / 32; ++j)
+    columns[j] = COLUMNS_FROM(p.column + j * 32 + line * 4);
   UNROLLED for (int i = 0; i < BM / 8; ++i)
     rows[i] = (__global const Element*)p.a + min((Index)(i * 8 + line), m - 1) * k;
   AWAIT_EARLIER();

@@ -30,9 +30,11 @@ INLINE void unpack_half(uint weights[2][2][4], __local const uchar* stage, const
     uint codes[2][4];
     UNROLLED for (int i = 0; i < 2; ++i) {
 #ifdef LOWEST_CODE
-      const int place = swizzled((l / 4 % 16 + 4 * i + quarter) * 64 + four * 16, 128) + l / 64 * 1024;
+      const int place =
+          swizzled((l / 4 % 16 + 4 * i + quarter) * 64 + four * 16, 128) + l / 64 * 1024;
 #else
-      const int place = ((l + 8 * i) / CODES_A_WORD + (BITS == 8 ? quarter / 2 : 0)) * 64 + four * 16;
+      const int place =
+          ((l + 8 * i) / CODES_A_WORD + (BITS == 8 ? quarter / 2 : 0)) * 64 + four * 16;
 #endif
       vstore4(*(__local const uint4*)(stage + CODES_AT + panel * PANEL_BYTES + place), 0, codes[i]);
     }
@@ -104,7 +106,8 @@ KERNEL(GROUP) matmul(MATMUL_PARAMETERS, WEIGHT_PARAMETERS, MAPS_PARAMETER) {
     UNROLLED for (int part = 0; part < 2 * ROUNDS; ++part) {
       AWAIT_MULTIPLIES(1);
       UNROLLED for (int i = 0; i < 4; ++i) PIN("+r", weights[part % 2][i / 2][i % 2], 4);
-      if (part == 1 && at > p.k_begin && get_local_id(0) % 32 == 0) arrive(emptied + 8 * before.stage);
+      if (part == 1 && at > p.k_begin && get_local_id(0) % 32 == 0)
+        arrive(emptied + 8 * before.stage);
       unpack_half(weights[part % 2], stage, panel, four, part, zero_offset);
       const ulong rows = describe_operand(SHARED_ADDRESS(stage) + part / 2 * BM * 128, 16);
       UNROLLED for (int i = 0; i < 4; ++i) PIN("+r", weights[part % 2][i / 2][i % 2], 4);
