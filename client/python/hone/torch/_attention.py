@@ -141,9 +141,8 @@ def _is_cast(node: Node) -> bool:
     if name_of(node) not in _CASTS:
         return False
     before, after = value_of(node.args[0]), value_of(node)
-    return (
-        before.device == after.device and before.is_floating_point() and after.is_floating_point()
-    )
+    are_floats = before.is_floating_point() and after.is_floating_point()
+    return bool(are_floats and before.device == after.device)
 
 
 def _factor_of(step: Node, scores: Node) -> float | None:
