@@ -2,7 +2,7 @@
 # installed tree can be moved.
 #
 #   programs      hone, honed and hone-worker, with man pages and shell completion
-#   engine        the shared library behind hone::engine
+#   engine        the shared library behind hone::engine, and the provider for ONNX Runtime
 #   development   headers, hone::client's static libraries, and the files of find_package(hone)
 include(CMakePackageConfigHelpers)
 
@@ -25,6 +25,9 @@ endfunction()
 _hone_position_independent(hone_client)
 _hone_position_independent(hone-engine)
 _hone_position_independent(hone_native)
+if(TARGET hone-onnxruntime)
+  install(TARGETS hone-onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT engine)
+endif()
 
 add_custom_command(
   OUTPUT man/hone.1

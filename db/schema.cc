@@ -123,16 +123,38 @@ ALTER TABLE trials ADD COLUMN noisy INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE trials ADD COLUMN speedup REAL NOT NULL DEFAULT 0;
 ALTER TABLE verdicts ADD COLUMN noisy INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE tasks ADD COLUMN noisy INTEGER NOT NULL DEFAULT 0;
+)sql",
+                                       R"sql(
+CREATE TABLE piece_times (
+  entry INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE,
+  problem TEXT NOT NULL,
+  driver TEXT NOT NULL,
+  digest TEXT NOT NULL,
+  config TEXT NOT NULL,
+  runtime TEXT NOT NULL,
+  pattern TEXT NOT NULL,
+  run TEXT NOT NULL,
+  nodes TEXT NOT NULL,
+  count INTEGER NOT NULL,
+  own_us REAL NOT NULL,
+  rival_us REAL NOT NULL,
+  before_us REAL NOT NULL,
+  after_us REAL NOT NULL,
+  UNIQUE (entry, runtime, pattern, run));
 )sql"};
 
-// Temporary views hide the tables of the same names.
-constexpr char kViewsOfVersion1[] = R"sql(
-PRAGMA temp_store = MEMORY;
+// What stands in for each migration after the first. Temporary views hide tables of the same names.
+constexpr const char* kViews[] = {R"sql(
 CREATE TEMP VIEW entries AS SELECT *, '' AS name FROM main.entries;
 CREATE TEMP VIEW trials AS SELECT *, 0 AS noisy, 0 AS speedup FROM main.trials;
 CREATE TEMP VIEW verdicts AS SELECT *, 0 AS noisy FROM main.verdicts;
 CREATE TEMP VIEW tasks AS SELECT *, 0 AS noisy FROM main.tasks;
-)sql";
+)sql",
+                                  R"sql(
+CREATE TEMP VIEW piece_times (rowid, entry, problem, driver, digest, config, runtime, pattern, run,
+  nodes, count, own_us, rival_us, before_us, after_us)
+  AS SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 WHERE false;
+)sql"};
 
 }  // namespace
 
@@ -172,8 +194,12 @@ absl::Status Migrate(Connection& connection, Migrations migrations) {
 }
 
 absl::Status ViewAsMigrated(Connection& connection, int64_t version) {
-  static_assert(std::size(kMigrations) == 2, "each older version needs its views");
-  return version == 1 ? connection.Script(kViewsOfVersion1) : absl::OkStatus();
+  static_assert(std::size(kViews) + 1 == std::size(kMigrations), "each migration needs its views");
+  for (int64_t next = version; next >= 1 && next < std::ssize(kMigrations); ++next) {
+    HONE_RETURN_IF_ERROR(
+        connection.Script(absl::StrCat("PRAGMA temp_store = MEMORY;", kViews[next - 1])));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace hone::db

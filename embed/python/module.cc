@@ -221,6 +221,46 @@ PyObject* Times(PyObject* /*module*/, PyObject* arguments) {
   return Py_BuildValue("dd", (*found)->own_us, (*found)->rival_us);
 }
 
+// record_pieces(engine, runtime, rows), where a row is (problem, config, pattern, run, nodes,
+// count, own_us, rival_us, before_us, after_us)
+PyObject* RecordPieces(PyObject* /*module*/, PyObject* arguments) {
+  std::shared_ptr<Host> host;
+  const char* runtime = nullptr;
+  PyObject* rows = nullptr;
+  if (!PyArg_ParseTuple(arguments, "O&sO!", ToHost, &host, &runtime, &PyList_Type, &rows))
+    return nullptr;
+  std::vector<db::PieceTime> times(PyList_Size(rows), {.runtime = runtime});
+  for (db::PieceTime& t : times) {
+    const char* texts[5] = {};
+    if (!PyArg_ParseTuple(PyList_GetItem(rows, &t - times.data()), "sssssLdddd", &texts[0],
+                          &texts[1], &texts[2], &texts[3], &texts[4], &t.count, &t.own_us,
+                          &t.rival_us, &t.before_us, &t.after_us)) {
+      return nullptr;
+    }
+    std::tie(t.subject.problem, t.config, t.pattern, t.run, t.nodes) =
+        std::tie(texts[0], texts[1], texts[2], texts[3], texts[4]);
+  }
+  return NoneOrRaise(Unlocked([&] { return host->engine->cache().RecordPieces(times); }));
+}
+
+// pieces(engine, runtime) -> [(pattern, problem, config)], of those that were timed here
+PyObject* Pieces(PyObject* /*module*/, PyObject* arguments) {
+  std::shared_ptr<Host> host;
+  const char* runtime = nullptr;
+  if (!PyArg_ParseTuple(arguments, "O&s", ToHost, &host, &runtime)) return nullptr;
+  const auto pieces = Unlocked([&] { return host->engine->cache().Pieces(); });
+  if (!pieces.ok()) return Raise(pieces.status());
+  PyObject* const rows = PyList_New(0);
+  for (const auto& [time, problem, is_here, is_taken] : *pieces) {
+    if (!is_here || time.runtime != runtime) continue;
+    PyObject* const row = Py_BuildValue("sss", time.pattern.c_str(), time.subject.problem.c_str(),
+                                        time.config.c_str());
+    if (row && rows) PyList_Append(rows, row);
+    Py_XDECREF(row);
+  }
+  return rows;
+}
+
 // This thread's, for plans that run on a borrowed team. It only grows, so its pages stay mapped.
 void* HostScratch(int64_t bytes) {
   thread_local std::unique_ptr<void, decltype(&std::free)> scratch(nullptr, std::free);
@@ -266,6 +306,8 @@ PyMethodDef functions[] = {{"open", Open, METH_VARARGS},
                            {"bind", Bind, METH_VARARGS},
                            {"miss", Miss, METH_VARARGS},
                            {"times", Times, METH_VARARGS},
+                           {"record_pieces", RecordPieces, METH_VARARGS},
+                           {"pieces", Pieces, METH_VARARGS},
                            {"run", Run, METH_VARARGS},
                            {"fingerprint", Fingerprint, METH_VARARGS},
                            {"describe", Describe, METH_O},

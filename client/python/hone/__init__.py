@@ -1,5 +1,5 @@
-"""hone tunes kernels and runs them: for PyTorch in `hone.torch`, on any arrays through `local`, and
-on a daemon through `connect`."""
+"""hone tunes kernels and runs them: for PyTorch in `hone.torch`, for ONNX Runtime in `hone.ort`, on
+any arrays through `local`, and on a daemon through `connect`."""
 
 import importlib
 from types import ModuleType
@@ -87,6 +87,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "torch":
-        return importlib.import_module("hone.torch")
+    if name in ("torch", "ort"):
+        return importlib.import_module(f"hone.{name}")
     raise AttributeError(f"module 'hone' has no attribute {name!r}")

@@ -20,7 +20,7 @@ _MODULE = "hone_native.abi3.so"
 
 
 @functools.cache
-def _programs() -> Path:
+def programs() -> Path:
     """The folder of hone-worker and the module: the binary wheel's own, or else one in $PATH."""
     folder = Path(__file__).parent / "_bundle/bin"
     if not folder.exists() and (worker := shutil.which("hone-worker")):
@@ -42,14 +42,14 @@ def _programs() -> Path:
 
 @functools.cache
 def module() -> Any:
-    spec = importlib.util.spec_from_file_location("hone_native", _programs() / _MODULE)
+    spec = importlib.util.spec_from_file_location("hone_native", programs() / _MODULE)
     assert spec is not None
     return importlib.util.module_from_spec(spec)
 
 
 def run_program() -> None:
     """The wheel's commands `hone` and `honed`."""
-    os.execv(_programs() / Path(sys.argv[0]).name, sys.argv)
+    os.execv(programs() / Path(sys.argv[0]).name, sys.argv)
 
 
 def invoke(function: str, *arguments: Any) -> Any:
@@ -75,7 +75,7 @@ class NativeLink(Link):
 
     def __init__(self, cache: bytes, openmp: bytes, threads: int, *flags: bool):
         """The flags are cuda, opencl and read_only."""
-        worker = bytes(_programs() / "hone-worker")
+        worker = bytes(programs() / "hone-worker")
         self._engine = invoke("open", cache, worker, openmp, threads, *flags)
         # This also runs as Python exits, and saves the latest misses.
         self.close = weakref.finalize(self, _close, self._engine, os.getpid())

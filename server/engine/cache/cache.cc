@@ -5,6 +5,7 @@
 
 #include "absl/time/clock.h"
 #include "base/status.h"
+#include "db/entry_tables.h"
 #include "db/job_queue.h"
 #include "db/misses.h"
 #include "db/prune.h"
@@ -293,7 +294,10 @@ absl::StatusOr<db::ImportCounts> Cache::Import(absl::Span<const db::ImportFile> 
 
 absl::StatusOr<std::string> Cache::Report(const CacheFilter& filter, const Cancelled& cancelled) {
   HONE_ASSIGN_OR_RETURN(const db::Filter matching, StoreFilter(context_, filter));
-  HONE_ASSIGN_OR_RETURN(const ReportData data, GatherReport(context_, matching, cancelled));
+  HONE_ASSIGN_OR_RETURN(ReportData data, GatherReport(context_, matching, cancelled));
+  HONE_ASSIGN_OR_RETURN(data.pieces, Pieces());
+  std::erase_if(data.pieces,
+                [&](const TimedPiece& x) { return !db::Matches(matching, x.time.subject.key); });
   return RenderReport(data);
 }
 

@@ -12,6 +12,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "db/exchange.h"
+#include "db/piece_times.h"
 #include "db/records.h"
 #include "kernels/core/family.h"
 #include "kernels/core/problem.h"
@@ -115,6 +116,13 @@ struct RivalTimes {
   double rival_us = 0;
 };
 
+struct TimedPiece {
+  db::PieceTime time;
+  Problem problem;
+  bool is_here = false;   // it was timed on this CPU, with as many threads
+  bool is_taken = false;  // its pattern has won, across all of its sizes
+};
+
 enum class ExportFormat { kHone, kT4 };
 
 // Safe from any thread. An unknown entry is NOT_FOUND, and a change to a read-only cache is
@@ -148,6 +156,11 @@ class Cache {
   // Times hold for this machine, and for as long as the config's trials do.
   absl::Status RecordTimes(const Rivalry& rivalry, RivalTimes times);
   absl::StatusOr<std::optional<RivalTimes>> FindTimes(const Rivalry& rivalry);
+
+  // For the CPU. Each time needs no more of its subject than the problem, and no stamp.
+  absl::Status RecordPieces(std::vector<db::PieceTime> times);
+  // Those whose kernels have not changed since, the latest first.
+  absl::StatusOr<std::vector<TimedPiece>> Pieces();
 
   // Gives the file to `write` in pieces, and stops at its first error. With an `entry_id`, that
   // entry alone. Returns how many entries there were.

@@ -160,6 +160,10 @@ std::string Escape(absl::string_view text) {
       {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
 }
 
+std::string Figure(absl::string_view value, absl::string_view meaning) {
+  return absl::StrCat("<div><b>", value, "</b><span class=note>", Escape(meaning), "</span></div>");
+}
+
 std::string Time(double microseconds) {
   return absl::StrReplaceAll(FormatMicroseconds(microseconds), {{"-", "–"}, {"us", "µs"}});
 }

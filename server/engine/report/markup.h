@@ -20,6 +20,13 @@ std::string Time(double microseconds);
 // "41.2 GB/s" for the unit "B/s".
 std::string Rate(double per_second, absl::string_view unit);
 
+// A large number with a caption.
+std::string Figure(absl::string_view value, absl::string_view meaning);
+
+// For each model and size, its times and a row for each of its problems. The pieces are latest
+// first.
+std::string ModelTables(const std::vector<TimedPiece>& pieces);
+
 // Each trial's time in order, and the best so far. Empty if no trial passed.
 std::string ProgressChart(const ProblemReport& problem);
 

@@ -14,6 +14,7 @@ namespace hone {
 namespace {
 
 using report::Escape;
+using report::Figure;
 using report::Rate;
 using report::Time;
 using Problems = absl::Span<const ProblemReport>;
@@ -27,10 +28,6 @@ std::string Tags(const CacheEntry& entry) {
   return absl::StrCat(entry.pinned ? "<span class=tag>pinned</span>" : "",
                       entry.stale ? "<span class='tag stale'>stale</span>" : "",
                       entry.noisy ? "<span class='tag stale'>noisy</span>" : "");
-}
-
-std::string Figure(absl::string_view value, absl::string_view meaning) {
-  return absl::StrCat("<div><b>", value, "</b><span class=note>", Escape(meaning), "</span></div>");
 }
 
 std::string Gauge(absl::string_view style, absl::string_view label, double fill) {
@@ -160,6 +157,7 @@ std::string RenderReport(const ReportData& data) {
     absl::StrAppend(&html, "<p>", data.left_out,
                     " more problems are not shown. Ask for one device, operator or dtype.</p>\n");
   }
+  html += report::ModelTables(data.pieces);
   const std::vector<Problems> devices = ByDevice(data.problems);
   for (const Problems problems : devices) {
     const CacheEntry& first = problems[0].entry;

@@ -35,6 +35,7 @@ struct ProblemReport {
 struct ReportData {
   absl::Time at;
   std::vector<ProblemReport> problems;  // those of one device are together
+  std::vector<TimedPiece> pieces;       // of users' models
   int64_t left_out = 0;                 // entries beyond what a page can hold
 };
 

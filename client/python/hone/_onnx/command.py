@@ -7,11 +7,13 @@ import re
 import sys
 from collections.abc import Iterable
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
 
+from hone._errors import Error
 from hone._onnx.rows import Sweep, summary
 from hone._onnx.structure import Refused, declarations, prepare
 from hone._onnx.values import open_dims
@@ -25,17 +27,31 @@ class _BadInput(Exception):
 
 
 def _dim(text: str) -> tuple[str, list[int]]:
-    name, _, sizes = text.rpartition("=")
-    if not name or not re.fullmatch(r" *[0-9]{1,15} *(, *[0-9]{1,15} *)*", sizes):
-        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=N[,N]..., such as batch=1,8")
-    return name.strip(), [int(size) for size in sizes.split(",")]
+    """A range stands for its ends and the powers of two between them."""
+    name, _, parts = text.rpartition("=")
+    sizes = []
+    for part in parts.split(","):
+        ends = re.fullmatch(r" *([0-9]{1,15}) *(?:(?:\.\.|[-:]) *([0-9]{1,15}) *)?", part)
+        if not name or not ends or (first := int(ends[1])) > (last := int(ends[2] or first)):
+            raise argparse.ArgumentTypeError(
+                f"'{text}' is not NAME=N[,N]..., such as batch=1,8 or length=16..512"
+            )
+        sizes += [first, *(1 << i for i in range(50) if first < 1 << i < last), last]
+    return name.strip(), sizes
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch("0*[1-9][0-9]{0,3}", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number from 1 to 9999")
+    return int(text)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hone-onnx",
-        description="Write a sweep file of a model's products, softmaxes and attention.",
-        epilog="Example: hone-onnx model.onnx --dim batch=1,8 --dim sequence=128 -o model.csv",
+        description="Tune a model's products, softmaxes and attention for ONNX Runtime, "
+        "or write them as a sweep file.",
+        epilog="Example: hone-onnx model.onnx --dim batch=1,8 --dim sequence=16..128 --tune",
     )
     parser.add_argument("model", type=Path, metavar="MODEL.onnx")
     parser.add_argument(
@@ -44,14 +60,32 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="NAME=N[,N]...",
-        help="sizes for a dimension that the model leaves open; every combination is taken",
+        help="sizes for a dimension that the model leaves open; every combination is taken. "
+        "A..B is A, B and the powers of two between",
     )
-    parser.add_argument(
+    tuning = parser.add_argument_group("to make the model faster in hone.ort.session")
+    tuning.add_argument("--tune", action="store_true", help="tune it, check it and time it")
+    tuning.add_argument(
+        "--effort", choices=("rapid", "normal", "exhaustive"), help="default: rapid"
+    )
+    tuning.add_argument(
+        "--threads", type=_count, metavar="N", help="the sessions' intra_op_num_threads"
+    )
+    tuning.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        metavar="NAME=FILE.npy",
+        help="data for an input, in place of what hone-onnx makes up",
+    )
+    tuning.add_argument("--json", action="store_true", help="print the result as JSON")
+    writing = parser.add_argument_group("to write a sweep file")
+    writing.add_argument(
         "--dtype",
         choices=("f32", "f16", "bf16"),
         help="write this type in place of the model's floats",
     )
-    parser.add_argument(
+    writing.add_argument(
         "-o", "--output", type=Path, metavar="FILE.csv", help="default: standard output"
     )
     parser.add_argument("--version", action="version", version=metadata.version("hone-client"))
@@ -93,7 +127,29 @@ def _note(text: str) -> None:
     print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text), file=sys.stderr)
 
 
+def _tune(arguments: argparse.Namespace) -> int:
+    if arguments.output or arguments.dtype:
+        raise _BadInput("--tune writes no sweep file, so it takes neither -o nor --dtype")
+    if find_spec("onnxruntime") is None:
+        _note("hone-onnx --tune needs the package onnxruntime: pip install onnxruntime")
+        return 1
+    from hone._onnx.tune_command import tune
+    from hone._onnx.tuning import WrongOutput
+
+    model = _load(arguments.model)
+    try:
+        tune(arguments, model, _combinations(model, arguments.dim))
+    except Refused as error:
+        raise _BadInput(f"{arguments.model}: {error}") from None
+    except (Error, WrongOutput) as error:
+        _note(f"hone-onnx: {error}")
+        return 1
+    return 0
+
+
 def _write(arguments: argparse.Namespace) -> None:
+    if arguments.json or arguments.input or arguments.threads or arguments.effort:
+        raise _BadInput("--effort, --threads, --input and --json go with --tune")
     model, sweep = _load(arguments.model), Sweep(arguments.dtype)
     combinations = _combinations(model, arguments.dim)
     try:
@@ -123,9 +179,14 @@ def _write(arguments: argparse.Namespace) -> None:
 
 
 def run(words: list[str]) -> int:
+    arguments = _parser().parse_args(words)
     try:
-        _write(_parser().parse_args(words))
+        if arguments.tune:
+            return _tune(arguments)
+        _write(arguments)
     except _BadInput as error:
         _note(f"hone-onnx: {error}")
         return 2
+    except KeyboardInterrupt:
+        return 130
     return 0

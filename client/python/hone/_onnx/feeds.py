@@ -1,0 +1,56 @@
+"""Inputs with which a model can be run at given sizes."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+
+from hone._onnx.structure import Refused
+from hone._onnx.values import dim_name, is_fixed
+
+Feed = dict[str, Any]
+
+# The sum that ONNX Runtime's own exporter leaves unsaid.
+_SUMS = {"total_sequence_length": "past_sequence_length + sequence_length"}
+
+
+def worked_out(name: str, dims: Mapping[str, int]) -> int | None:
+    """The size of a dimension whose name is a sum of others, such as `past + 1`."""
+    terms = [term.strip() for term in _SUMS.get(name, name).split("+")]
+    sizes = [int(x) if re.fullmatch("[0-9]{1,15}", x) else dims.get(x) for x in terms]
+    return None if len(terms) < 2 or None in sizes else sum(filter(None, sizes))
+
+
+def _shape(info: onnx.ValueInfoProto, dims: Mapping[str, int]) -> list[int]:
+    if not info.type.tensor_type.HasField("shape"):
+        raise Refused(f"its input {info.name} has no declared shape; give --input {info.name}=FILE")
+    shape = []
+    for axis, dim in enumerate(info.type.tensor_type.shape.dim):
+        name = dim_name(info.name, axis, dim)
+        size = dim.dim_value if is_fixed(dim) else dims.get(name, worked_out(name, dims))
+        if size is None:
+            raise Refused(f"its input {info.name} needs a size; give --dim '{name}=N'")
+        shape.append(size)
+    return shape
+
+
+def _values(name: str, shape: list[int], dtype: Any, random: np.random.Generator) -> Any:
+    """Ones suit most integers: they hide nothing in a mask, and are in range as an index."""
+    if np.issubdtype(dtype, np.floating) and "mask" not in name:
+        return random.standard_normal(shape, np.float32).astype(dtype)
+    if name.endswith("input_ids"):
+        return random.integers(1, 20, shape, dtype)
+    return np.zeros(shape, dtype) if name == "token_type_ids" else np.ones(shape, dtype)
+
+
+def feed_for(model: onnx.ModelProto, dims: Mapping[str, int], given: Feed) -> Feed:
+    random, feed = np.random.default_rng(0), dict(given)
+    defaults = {tensor.name for tensor in model.graph.initializer}
+    for info in model.graph.input:
+        if info.name not in feed and info.name not in defaults:
+            shape = _shape(info, dims)
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
+            feed[info.name] = _values(info.name, shape, dtype, random)
+    return feed

@@ -1,0 +1,57 @@
+"""hone's execution provider for ONNX Runtime. `hone-onnx MODEL --tune` decides what it takes."""
+
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+
+from hone import _native
+from hone._errors import error_of
+
+__all__ = ["PROVIDER", "library", "session"]
+
+PROVIDER = "HoneExecutionProvider"
+
+_registering = threading.Lock()
+
+
+def library() -> Path:
+    """The provider's shared library, which a C or C++ program can load too."""
+    path = _native.programs() / "libhone-onnxruntime.so"
+    if not path.exists():
+        raise error_of(
+            "FAILED_PRECONDITION",
+            "this hone was built without ONNX Runtime's headers, so it has no provider; "
+            "see docs/onnx.md",
+        )
+    return path
+
+
+def _devices() -> list[Any]:
+    if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (1, 24):
+        raise error_of(
+            "FAILED_PRECONDITION",
+            f"hone needs ONNX Runtime 1.24 or later, and this is {onnxruntime.__version__}",
+        )
+    with _registering:
+        if all(device.ep_name != PROVIDER for device in onnxruntime.get_ep_devices()):
+            onnxruntime.register_execution_provider_library(PROVIDER, str(library()))
+    return [device for device in onnxruntime.get_ep_devices() if device.ep_name == PROVIDER][:1]
+
+
+def session(
+    model: str | bytes | os.PathLike[str],
+    sess_options: onnxruntime.SessionOptions | None = None,
+    **settings: str | int | os.PathLike[str],
+) -> onnxruntime.InferenceSession:
+    """A session in which hone runs the nodes that it was measured to run faster.
+
+    `model` is a path, or a model's bytes. hone's provider is added to `sess_options`, and
+    `settings` are that provider's options, such as `cache`.
+    """
+    options = sess_options or onnxruntime.SessionOptions()
+    settings.setdefault("threads", options.intra_op_num_threads)
+    options.add_provider_for_devices(_devices(), {key: str(x) for key, x in settings.items()})
+    return onnxruntime.InferenceSession(model, options)
