@@ -25,9 +25,6 @@ endfunction()
 _hone_position_independent(hone_client)
 _hone_position_independent(hone-engine)
 _hone_position_independent(hone_native)
-if(TARGET hone-onnxruntime)
-  install(TARGETS hone-onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT engine)
-endif()
 
 add_custom_command(
   OUTPUT man/hone.1

@@ -7,6 +7,7 @@ find_path(HONE_ONNXRUNTIME_HEADERS onnxruntime_ep_c_api.h
 if(NOT EXISTS ${HONE_ONNXRUNTIME_HEADERS}/onnxruntime_ep_c_api.h)
   message(NOTICE "The provider for ONNX Runtime is left out, since its headers were not found. "
     "Run deploy/onnxruntime-headers, or give -DHONE_ONNXRUNTIME_HEADERS=FOLDER.")
+  add_custom_target(hone-onnxruntime)
   return()
 endif()
 find_package(spdlog REQUIRED)
@@ -27,3 +28,4 @@ target_link_options(hone-onnxruntime PRIVATE
 set_target_properties(hone-onnxruntime PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 hone_unity(hone-onnxruntime WHOLE)
+install(TARGETS hone-onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT engine)

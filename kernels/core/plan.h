@@ -38,7 +38,7 @@ class Team {
 struct Call {
   absl::Span<void* const> inputs;
   absl::Span<void* const> outputs;
-  void* prepared = nullptr;    // from EnqueuePrepare, or null
+  void* prepared = nullptr;    // from EnqueuePrepare; a CPU plan then reads no constant input
   void* scratch = nullptr;     // of Plan::scratch_bytes, at a multiple of 64, and this call's alone
   void* stream = nullptr;      // CUDA's, of the device's primary context
   const Team* team = nullptr;  // if null, a CPU plan takes its turn on hone's threads and scratch

@@ -4,6 +4,7 @@
 #include "db/exchange.h"
 #include "db/job_queue.h"
 #include "db/misses.h"
+#include "db/piece_times.h"
 #include "tests/db/samples.h"
 
 namespace hone::db {
@@ -46,6 +47,7 @@ TEST_F(ReleasedTest, TheCacheOfVersion1ReadsWholeWithoutBeingChanged) {
   const auto reader = Must(Store::Open(file, Access::kReadOnly));
   ExpectEntriesOfVersion1(*reader);
   EXPECT_EQ(Must(JobQueue(*reader).Tasks(1)).at(1).name, "strided");
+  EXPECT_TRUE(Must(ListPieceTimes(*reader)).empty());
   EXPECT_EQ(Text(*reader), FileText(HONE_RELEASED "/export-1.json"));
 
   // It goes on when another process migrates the file.
