@@ -24,6 +24,25 @@ absl::StatusOr<Tensor> Split(const Tensor& x, int64_t heads) {
   return split;
 }
 
+// Whether an attribute asks for nothing that hone lacks. ONNX Runtime shows those with defaults too.
+bool IsIdle(const std::string& name, const Node::Attribute& value) {
+  static const auto& idle = *new std::map<std::string, Node::Attribute>{
+      {"causal", 1L},
+      {"do_rotary", 0L},
+      {"k_quant_type", "NONE"},
+      {"left_window_size", -1L},
+      {"local_window_size", -1L},
+      {"past_present_share_buffer", 0L},
+      {"qk_matmul_output_mode", 0L},
+      {"qk_output", 0L},
+      {"right_window_size", -1L},
+      {"sliding_window_cache", 0L},
+      {"smooth_softmax", -1L},
+      {"softcap", 0.0F},
+      {"v_quant_type", "NONE"}};
+  return idle.contains(name) && idle.at(name) == value;
+}
+
 class AttentionNode : public Piece {
  public:
   explicit AttentionNode(const Node& node) : node_(node) { nodes = {&node}; }
@@ -33,7 +52,7 @@ class AttentionNode : public Piece {
 
  protected:
   // Whether the node keeps to its first few inputs and outputs, and has no attribute but those that
-  // are `understood` and those that turn a feature off.
+  // are `understood` and those that are idle.
   bool UsesOnly(size_t inputs, size_t outputs, const std::set<std::string>& understood) const {
     for (size_t i = inputs; i < node_.inputs.size(); ++i) {
       if (node_.In(i)) return false;
@@ -42,12 +61,8 @@ class AttentionNode : public Piece {
       if (node_.Out(i)) return false;
     }
     return std::ranges::all_of(node_.attributes, [&](const auto& attribute) {
-      const std::string& name = attribute.first;
-      const bool is_optional_size = name == "local_window_size" || name == "smooth_softmax";
-      const auto integer = node_.Get<int64_t>(name, 1);
-      return understood.contains(name) || name == "scale" || node_.Get(name, 1.0F) == 0 ||
-             (integer == 0 && name != "local_window_size") || (integer == -1 && is_optional_size) ||
-             node_.Get<std::string>(name) == "NONE";
+      return understood.contains(attribute.first) || attribute.first == "scale" ||
+             IsIdle(attribute.first, attribute.second);
     });
   }
 
@@ -236,7 +251,7 @@ struct GroupQuery final : AttentionNode {
 
   bool Match() override {
     const bool is_packed = !node_.In(1);
-    return UsesOnly(9, 3, {"num_heads", "kv_num_heads", "do_rotary", "rotary_interleaved"}) &&
+    return UsesOnly(9, 3, {"num_heads", "kv_num_heads", "do_rotary", "rotary_interleaved", "qk_norm_epsilon"}) &&
            HasShallowHeads(node_.In(0), heads_ + (is_packed ? 2 * key_heads_ : 0)) &&
            node_.In(0)->rank() == 3 && is_packed == !node_.In(2) && key_heads_ > 0 &&
            std::ranges::all_of(

@@ -49,6 +49,8 @@ struct Edge {
 };
 
 struct Node {
+  using Attribute = std::variant<std::monostate, int64_t, float, std::string, Shape>;
+
   // Null for an optional one that the node lacks.
   const Edge* In(size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
   const Edge* Out(size_t index = 0) const {
@@ -71,8 +73,7 @@ struct Node {
   std::string name;
   int version = 0;  // the opset in which its operator last changed
   std::vector<const Edge*> inputs, outputs;
-  std::map<std::string, std::variant<std::monostate, int64_t, float, std::string, Shape>>
-      attributes;
+  std::map<std::string, Attribute> attributes;
   Ort::ConstNode ort;
 };
 

@@ -126,13 +126,13 @@ def test_attention_with_weights(pair, padding):
     both.agree(x=floats(2, 6, 20), padding=padding)
 
 
-def group_query(pair, rotary="", packed=False):
+def group_query(pair, rotary="", packed=False, pieces=1):
     inputs = "float[b,s,128] q" if packed else "float[b,s,64] q, float[b,s,32] k, float[b,s,32] v"
     text = f"""g ({inputs}, float[b,2,p,16] pk, float[b,2,p,16] pv, int32[b] last, int32 total)
         => (y, nk, nv) {{ y, nk, nv = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2
         {rotary}>(q, {", " if packed else "k, v"}, pk, pv, last, total{", cos, sin" * bool(rotary)}) }}"""
     both = pair(text, cos=np.cos(floats(32, 8)), sin=np.sin(floats(32, 8)))
-    assert both.pieces == [1]
+    assert len(both.pieces) == pieces
     return both
 
 
@@ -152,6 +152,11 @@ def test_group_query_attention(pair, rotary, packed):
     both = group_query(pair, rotary, packed)
     for sizes in [([7, 7], 7, 0), ([10, 10], 1, 9), ([10, 4], 1, 9), ([12], 5, 7)]:
         both.agree(**step(*sizes, packed))
+
+
+@pytest.mark.parametrize("other", ["causal=0", "local_window_size=3", "smooth_softmax=1"])
+def test_other_kinds_of_group_query_attention_are_left(pair, other):
+    group_query(pair, f", {other}", pieces=0)
 
 
 def test_the_past_and_the_present_may_be_one_buffer(pair):

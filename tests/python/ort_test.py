@@ -47,7 +47,7 @@ def tune(model, capsys, monkeypatch):
 
     def tune(product, softmax, *words, whole=2):
         speedups = iter([product, softmax])
-        monkeypatch.setattr(timing, "replaced_nodes", lambda *_: [(10, 10 / x) for x in next(speedups)])
+        monkeypatch.setattr(timing, "replaced_nodes", lambda *_: [(0.25, 0.25 / x) for x in next(speedups)])
         monkeypatch.setattr(timing, "whole_runs", lambda *_: (40, 40 / whole))
         assert run([str(model), "--tune", "--json", *words]) == 0
         return json.loads(capsys.readouterr().out)
@@ -87,7 +87,7 @@ def test_the_command_tunes_checks_and_prints(model, capsys):
     assert re.search(r"^before_ms \S+\nafter_ms \S+\nnodes_taken \d\n\Z", text, re.MULTILINE)
 
 
-def test_a_pattern_is_taken_only_if_it_wins_at_every_tuned_size(model, tune, capfd):
+def test_a_pattern_is_taken_only_if_it_wins_at_every_tuned_size(model, tune):
     result = tune([1.5, 1.1], [3, 0.9], "--dim", "rows=1,8")
     assert (result["before_ms"], result["after_ms"]) == (0.08, 0.04)
     assert result["nodes_taken"] > 0
@@ -120,7 +120,7 @@ def test_the_report_shows_the_model(model, tune):
     tune([2], [0.5], "--dim", "rows=1")
     subprocess.run([BIN / "hone", "report", "-o", model.with_name("report.html")], check=True)
     html = model.with_name("report.html").read_text()
-    assert "<h2>&lt;b&gt;é.onnx rows=1</h2>" in html
+    assert "/&lt;b&gt;é.onnx rows=1</h2>" in html
     assert re.search(r"<td>matmul [^\n]*<td>25.0%[^\n]*<td>hone\n", html)
     assert re.search(r"<td>softmax [^\n]*<td>ONNX Runtime [\d.]+\n", html)
 

@@ -14,6 +14,7 @@ __all__ = ["PROVIDER", "library", "session"]
 
 PROVIDER = "HoneExecutionProvider"
 
+_PREFIX = f"ep.{PROVIDER.lower()}."
 _registering = threading.Lock()
 
 
@@ -41,6 +42,13 @@ def _devices() -> list[Any]:
     return [device for device in onnxruntime.get_ep_devices() if device.ep_name == PROVIDER][:1]
 
 
+def _setting(options: onnxruntime.SessionOptions, name: str) -> str | None:
+    try:
+        return str(options.get_session_config_entry(_PREFIX + name))
+    except RuntimeError:
+        return None
+
+
 def session(
     model: str | bytes | os.PathLike[str],
     sess_options: onnxruntime.SessionOptions | None = None,
@@ -53,5 +61,10 @@ def session(
     """
     options = sess_options or onnxruntime.SessionOptions()
     settings.setdefault("threads", options.intra_op_num_threads)
-    options.add_provider_for_devices(_devices(), {key: str(x) for key, x in settings.items()})
+    # A SessionOptions may serve several sessions, but ONNX Runtime takes a provider only once.
+    if _setting(options, "threads") is None:
+        options.add_provider_for_devices(_devices(), {})
+    for name, value in settings.items():
+        if _setting(options, name) != str(value):
+            options.add_session_config_entry(_PREFIX + name, str(value))
     return onnxruntime.InferenceSession(model, options)

@@ -185,11 +185,14 @@ def _row(visit: Visit, dtype: str | None) -> Row:
     return row | _quantized_row(visit, product)
 
 
+def one_line(text: str) -> str:
+    return "".join(c if c.isprintable() and c != ";" else " " for c in text)
+
+
 def summary(labels: Iterable[str]) -> str:
     """Names some nodes on one line. No spreadsheet takes any of it for a number or a formula."""
     first, *others = labels
-    text = "".join(c if c.isprintable() and c != ";" else " " for c in first)
-    text = text.encode()[:_LABEL_BYTES].decode(errors="ignore")
+    text = one_line(first).encode()[:_LABEL_BYTES].decode(errors="ignore")
     if not text[:1].isalpha():
         text = "node " + text
     return f"{text} and {len(others)} more" if others else text

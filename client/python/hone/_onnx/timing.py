@@ -71,9 +71,10 @@ def _surplus(run: _Profile, other: _Profile) -> float:
 def replaced_nodes(
     plain: InferenceSession, trial: InferenceSession, feeds: Sequence[Feed], seconds: float
 ) -> list[tuple[float, float]]:
-    """For each feed, the microseconds of the nodes that only `plain` runs, and that only `trial` does.
+    """For each feed, the time of the nodes that only `plain` runs, and that only `trial` does.
 
-    So a fusion that the trial costs ONNX Runtime counts against it. Both sessions are profiling.
+    So a fusion that the trial costs ONNX Runtime counts against it. Both sessions are profiling,
+    which slows them, so the times are given as shares of all of `plain`'s nodes.
     """
     turns = [_take_turns((plain, trial), x, seconds, _MOST_PROFILED_ROUNDS)[0] for x in feeds]
     rounds = zip(_profiles(plain), _profiles(trial), strict=True)
@@ -81,7 +82,7 @@ def replaced_nodes(
     for timed in turns:
         pairs = [next(rounds) for _ in range(2 + len(timed))][2:]
         # The profiler counts whole microseconds.
-        times = [(max(_surplus(x, y), 1), max(_surplus(y, x), 1)) for x, y in pairs]
-        rival = statistics.median(x for x, _ in times)
-        found.append((rival, rival * statistics.median(y / x for x, y in times)))
+        times = [[max(_surplus(*each), 1) for each in ((x, {}), (x, y), (y, x))] for x, y in pairs]
+        share = statistics.median(rival / whole for whole, rival, _ in times)
+        found.append((share, share * statistics.median(own / rival for _, rival, own in times)))
     return found

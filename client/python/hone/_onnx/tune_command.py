@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 
 from hone._onnx.feeds import Feed, feed_for, worked_out
-from hone._onnx.rows import summary
+from hone._onnx.rows import one_line, summary
 from hone._onnx.structure import Refused
 from hone._onnx.tuning import RUNTIME, Run, Tuning
 
@@ -73,12 +73,12 @@ def _report(tuning: Tuning) -> dict[str, Any]:
                     "problem": row.problem,
                     "nodes": list(dict.fromkeys(row.nodes)),
                     "count": len(row.nodes),
-                    "share": row.rival_us / run.before_us,
-                    "before_ms": row.rival_us / 1e3,
-                    "hone_ms": row.own_us / 1e3,
+                    "share": row.rival,
+                    "before_ms": row.rival * run.before_us / 1e3,
+                    "hone_ms": row.own * run.before_us / 1e3,
                     "runner": "hone" if row.is_taken else "onnxruntime",
                 }
-                for row in sorted(run.rows, key=lambda row: -row.rival_us)
+                for row in sorted(run.rows, key=lambda row: -row.rival)
             ],
         }
         for run in tuning.runs
@@ -89,7 +89,7 @@ def _report(tuning: Tuning) -> dict[str, Any]:
 
 def _print(report: dict[str, Any]) -> None:
     for run in report["runs"]:
-        sizes = summary([" ".join(f"{name}={size}" for name, size in run["dims"].items()) or "model"])
+        sizes = one_line(" ".join(f"{name}={size}" for name, size in run["dims"].items()) or "model")
         before, after, difference = run["before_ms"], run["after_ms"], run["output_difference"]
         print(f"{sizes}: {before:.4g} ms before, {after:.4g} ms after ({before / after:.2f}x)")
         if difference is None:

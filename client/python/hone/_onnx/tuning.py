@@ -15,7 +15,7 @@ import onnxruntime
 import hone
 from hone._onnx import configs, timing
 from hone._onnx.feeds import Feed
-from hone._onnx.rows import summary
+from hone._onnx.rows import one_line, summary
 from hone._records import Entry
 
 RUNTIME = f"ONNX Runtime {onnxruntime.__version__}"
@@ -34,15 +34,15 @@ class WrongOutput(Exception):
 
 @dataclass
 class Row:
-    """One problem in one run. Its times are for all of its calls."""
+    """One problem in one run. Its times are for all of its calls, as shares of `before_us`."""
 
     pattern: str
     problem: str
     entry: Entry
     nodes: list[str] = field(default_factory=list)  # one for each call
     config: str = ""
-    own_us: float = 0
-    rival_us: float = 0
+    own: float = 0
+    rival: float = 0
     is_taken: bool = False
 
 
@@ -53,8 +53,8 @@ class Run:
     dims: dict[str, int]
     feed: Feed
     rows: list[Row] = field(default_factory=list)
-    before_us: float = 0
-    after_us: float = 0
+    before_us: float = 1
+    after_us: float = 1
     difference: float | None = None  # None if no output is the same from one run to the next
 
     @property
@@ -172,18 +172,18 @@ class Tuning:
         runs = [run for run in self.runs if any(row.pattern == pattern for row in run.rows)]
         sessions = self._session(plain=True, profiled="plain"), self._trial([pattern], "trial")
         times = timing.replaced_nodes(*sessions, [run.feed for run in runs], _PATTERN_SECONDS)
-        for run, (rival_us, own_us) in zip(runs, times, strict=True):
+        for run, shares in zip(runs, times, strict=True):
             rows = [row for row in run.rows if row.pattern == pattern]
             weights = [(row.entry.kernel_us or 1) * len(row.nodes) for row in rows]
             for row, weight in zip(rows, weights, strict=True):
-                row.rival_us, row.own_us = (us * weight / sum(weights) for us in (rival_us, own_us))
+                row.rival, row.own = (share * weight / sum(weights) for share in shares)
 
     def _record(self) -> None:
         rows = [
             (
-                *(row.problem, row.config, row.pattern, summary([f"{self._model.name} {run.sizes}"])),
+                *(row.problem, row.config, row.pattern, one_line(f"{self._model} {run.sizes}")),
                 *(summary(dict.fromkeys(row.nodes)), len(row.nodes)),
-                *(row.own_us, row.rival_us, run.before_us, run.after_us),
+                *(row.own * run.before_us, row.rival * run.before_us, run.before_us, run.after_us),
             )
             for run in self.runs
             for row in run.rows
@@ -214,6 +214,6 @@ class Tuning:
             taken = [row for run in slower for row in run.rows if row.is_taken]
             if not taken:
                 return self._record()
-            weakest = min(taken, key=lambda row: row.rival_us / row.own_us)
+            weakest = min(taken, key=lambda row: row.rival / row.own)
             loss = max(run.after_us / run.before_us for run in slower)
-            weakest.own_us = max(weakest.own_us, weakest.rival_us * max(loss, 1.05))
+            weakest.own = max(weakest.own, weakest.rival * max(loss, 1.05))
