@@ -79,7 +79,9 @@ def main() -> None:
         parser.error(f"no model matches; they are: {'; '.join(CASES)}")
 
     torch.set_grad_enabled(False)
-    print("| model | sizes | tuned | alone, ms | with hone | speed ÷ | error ÷ | memory ÷ | peak ÷ |")
+    print(
+        "| model | sizes | tuned | alone, ms | with hone | speed ÷ | error ÷ | memory ÷ | peak ÷ |"
+    )
     print("| --- |" + " --- |" * 2 + " ---: |" * 6)
     results = []
     for name in names:
@@ -94,7 +96,10 @@ def main() -> None:
             found, tuned = measure(case, path, sizes), sizes in case.tuned
             results.append({"model": name, "sizes": sizes, "tuned": tuned, **found})
             alone, own = found.values()
-            ratios = [alone["ms"] / own["ms"], *(own[x] / alone[x] for x in ("error", "resident", "peak"))]
+            ratios = [
+                alone["ms"] / own["ms"],
+                *(own[x] / alone[x] for x in ("error", "resident", "peak")),
+            ]
             cells = [name, "x".join(map(str, sizes.values())), "yes" if tuned else "no"]
             cells += [f"{alone['ms']:.4g}", f"{own['ms']:.4g}", *(f"{x:.2f}" for x in ratios)]
             print(f"| {' | '.join(cells)} |", flush=True)

@@ -29,7 +29,8 @@ int main(int count, char** words) {
   Check(ort->GetEpDevices(env, &devices, &device_count));
   for (size_t i = 0; i < device_count; ++i) {
     if (strcmp(ort->EpDevice_EpName(devices[i]), name) != 0) continue;
-    Check(ort->SessionOptionsAppendExecutionProvider_V2(options, env, &devices[i], 1, NULL, NULL, 0));
+    Check(
+        ort->SessionOptionsAppendExecutionProvider_V2(options, env, &devices[i], 1, NULL, NULL, 0));
   }
 
   OrtSession* session;

@@ -24,22 +24,23 @@ absl::StatusOr<Tensor> Split(const Tensor& x, int64_t heads) {
   return split;
 }
 
-// Whether an attribute asks for nothing that hone lacks. ONNX Runtime shows those with defaults too.
+// Whether an attribute asks for nothing that hone lacks. ONNX Runtime shows those with defaults
+// too.
 bool IsIdle(const std::string& name, const Node::Attribute& value) {
-  static const auto& idle = *new std::map<std::string, Node::Attribute>{
-      {"causal", 1L},
-      {"do_rotary", 0L},
-      {"k_quant_type", "NONE"},
-      {"left_window_size", -1L},
-      {"local_window_size", -1L},
-      {"past_present_share_buffer", 0L},
-      {"qk_matmul_output_mode", 0L},
-      {"qk_output", 0L},
-      {"right_window_size", -1L},
-      {"sliding_window_cache", 0L},
-      {"smooth_softmax", -1L},
-      {"softcap", 0.0F},
-      {"v_quant_type", "NONE"}};
+  static const auto& idle =
+      *new std::map<std::string, Node::Attribute>{{"causal", 1L},
+                                                  {"do_rotary", 0L},
+                                                  {"k_quant_type", "NONE"},
+                                                  {"left_window_size", -1L},
+                                                  {"local_window_size", -1L},
+                                                  {"past_present_share_buffer", 0L},
+                                                  {"qk_matmul_output_mode", 0L},
+                                                  {"qk_output", 0L},
+                                                  {"right_window_size", -1L},
+                                                  {"sliding_window_cache", 0L},
+                                                  {"smooth_softmax", -1L},
+                                                  {"softcap", 0.0F},
+                                                  {"v_quant_type", "NONE"}};
   return idle.contains(name) && idle.at(name) == value;
 }
 
@@ -251,7 +252,9 @@ struct GroupQuery final : AttentionNode {
 
   bool Match() override {
     const bool is_packed = !node_.In(1);
-    return UsesOnly(9, 3, {"num_heads", "kv_num_heads", "do_rotary", "rotary_interleaved", "qk_norm_epsilon"}) &&
+    return UsesOnly(9, 3,
+                    {"num_heads", "kv_num_heads", "do_rotary", "rotary_interleaved",
+                     "qk_norm_epsilon"}) &&
            HasShallowHeads(node_.In(0), heads_ + (is_packed ? 2 * key_heads_ : 0)) &&
            node_.In(0)->rank() == 3 && is_packed == !node_.In(2) && key_heads_ > 0 &&
            std::ranges::all_of(

@@ -117,7 +117,12 @@ absl::Status Append(Invocation& call, const KeyCache& cache, Heads& heads) {
     Place(which == 0 ? heads.k : heads.v, b, head, which == 0 ? rotary : nullptr, before,
           to + before * depth);
   });
-  heads = {.q = q, .k = present[0], .v = present[1], .lengths = lengths, .scale = heads.scale, .causal = true};
+  heads = {.q = q,
+           .k = present[0],
+           .v = present[1],
+           .lengths = lengths,
+           .scale = heads.scale,
+           .causal = true};
   if (is_first) heads.offset = 0;
   return absl::OkStatus();
 }

@@ -71,7 +71,6 @@ class Epilogue {
     const Edge* residual = node->Other(form_.y);
     if (residual == form_.y || residual->is_constant || SurelyBroadcast(*residual, *form_.y))
       return;
-    if (getenv("NORES") && FeedsOnlyNorm(*node->Out())) return;
     form_.residual = residual;
     Absorb({node});
   }
@@ -80,13 +79,6 @@ class Epilogue {
   static bool SurelyBroadcast(const Edge& x, const Edge& y) {
     const auto agree = [](int64_t a, int64_t b) { return a == b || std::min(a, b) == Edge::kOpen; };
     return x.shape && y.shape && !std::ranges::equal(*x.shape, *y.shape, agree);
-  }
-
-  static bool FeedsOnlyNorm(const Edge& sum) {
-    return std::ranges::all_of(sum.readers, [](const Node* node) {
-      return node &&
-             (node->op == "LayerNormalization" || node->op == "ReduceMean" || node->op == "Sub");
-    });
   }
 
   const Node* Next(absl::string_view op) const {

@@ -11,8 +11,8 @@ from ort_sessions import environment, floats, needs_provider, pair  # noqa: F401
 pytestmark = needs_provider
 
 LOWEST = np.finfo("f4").min
-WRITTEN = """g (float[b,s,3,d] q, float[b,t,3,d] k, float[b,t,3,d] v, {mask}[?,?,?,?] mask) => (y) {{
-    qt = Transpose<perm=[0,2,1,3]>(q) kt = Transpose<perm=[0,2,3,1]>(k)
+WRITTEN = """g (float[b,s,3,d] q, float[b,t,3,d] k, float[b,t,3,d] v, {mask}[?,?,?,?] mask)
+    => (y) {{ qt = Transpose<perm=[0,2,1,3]>(q) kt = Transpose<perm=[0,2,3,1]>(k)
     vt = Transpose<perm=[0,2,1,3]>(v) {nodes}
     o = MatMul(p, vt) y = Transpose<perm=[0,2,1,3]>(o) }}"""
 BERT = "a = MatMul(qt, kt) c = Div(a, four) m = Add(c, mask) p = Softmax<axis=-1>(m)"
@@ -34,7 +34,9 @@ def test_written_attention_is_one_call(pair, hidden):
     assert both.pieces == [9]
     for batch, queries, keys in [(2, 5, 5), (1, 1, 70), (2, 67, 33)]:
         for shape in [(batch, 1, 1, keys), (1, 3, queries, keys)]:
-            both.agree(**heads(batch, queries, keys), mask=np.where(seen(*shape), 0, hidden).astype("f4"))
+            both.agree(
+                **heads(batch, queries, keys), mask=np.where(seen(*shape), 0, hidden).astype("f4")
+            )
     assert [problem.split()[0] for problem in both.problems] == ["attention"] * 6
 
 
@@ -79,7 +81,8 @@ def test_weights_that_are_an_output_leave_three_pieces(pair):
 def test_onnx_attention_with_a_past(pair, causal, mask):
     text = f"""g (float[b,s,64] q, float[b,s,32] k, float[b,s,16] v, {mask}[s,t] mask,
                   float[b,2,p,16] pk, float[b,2,p,8] pv) => (y, nk, nv) {{
-        y, nk, nv = Attention<is_causal={causal}, q_num_heads=4, kv_num_heads=2>(q, k, v, mask, pk, pv) }}"""
+        y, nk, nv = Attention<is_causal={causal}, q_num_heads=4, kv_num_heads=2>
+            (q, k, v, mask, pk, pv) }}"""
     both = pair(text, 23)
     assert both.pieces == [1]
     for fresh, past in [(5, 0), (1, 9), (4, 3)]:
@@ -120,7 +123,8 @@ def test_multi_head_attention(pair, padding, causal):
 @pytest.mark.parametrize("padding", [*PADDINGS, np.array([6, 4, 0, 2], "i4")])
 def test_attention_with_weights(pair, padding):
     text = f"""g (float[b,s,20] x, int32[{",".join("?" * padding.ndim)}] padding) => (y) {{
-        y = com.microsoft.Attention<num_heads=3, qkv_hidden_sizes=[24, 24, 12]>(x, w, bias, padding) }}"""
+        y = com.microsoft.Attention<num_heads=3, qkv_hidden_sizes=[24, 24, 12]>
+            (x, w, bias, padding) }}"""
     both = pair(text, w=floats(20, 60) / 4, bias=floats(60))
     assert both.pieces == [1]
     both.agree(x=floats(2, 6, 20), padding=padding)
@@ -130,7 +134,8 @@ def group_query(pair, rotary="", packed=False, pieces=1):
     inputs = "float[b,s,128] q" if packed else "float[b,s,64] q, float[b,s,32] k, float[b,s,32] v"
     text = f"""g ({inputs}, float[b,2,p,16] pk, float[b,2,p,16] pv, int32[b] last, int32 total)
         => (y, nk, nv) {{ y, nk, nv = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2
-        {rotary}>(q, {", " if packed else "k, v"}, pk, pv, last, total{", cos, sin" * bool(rotary)}) }}"""
+        {rotary}>
+        (q, {", " if packed else "k, v"}, pk, pv, last, total{", cos, sin" * bool(rotary)}) }}"""
     both = pair(text, cos=np.cos(floats(32, 8)), sin=np.sin(floats(32, 8)))
     assert len(both.pieces) == pieces
     return both

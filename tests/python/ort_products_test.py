@@ -126,8 +126,8 @@ def test_matmul_nbits(pair, bits, has_zeros, level, tolerance):
     if has_zeros:
         constants["zeros"] = random.integers(0, 256, (N, 2 if bits == 4 else 3), "u1")
     text = f"""g (float[b,s,96] x) => (y) {{
-        p = com.microsoft.MatMulNBits<K=96, N=37, bits={bits}, block_size=32, accuracy_level={level}>
-            (x, w, scales{", zeros" * has_zeros})
+        p = com.microsoft.MatMulNBits<K=96, N=37, bits={bits}, block_size=32,
+            accuracy_level={level}>(x, w, scales{", zeros" * has_zeros})
         y = Add(p, bias) }}"""
     both = pair(text, **constants)
     assert both.pieces == [2]

@@ -70,7 +70,9 @@ class Pair:
 
     def agree(self, tolerance=2e-5, **feed):
         """Within that share of each output's largest element."""
-        for expected, found in zip(self.plain.run(None, feed), self.own.run(None, feed), strict=True):
+        for expected, found in zip(
+            self.plain.run(None, feed), self.own.run(None, feed), strict=True
+        ):
             assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
             most = tolerance * np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0)
             np.testing.assert_allclose(found.astype(float), expected, rtol=0, atol=most)

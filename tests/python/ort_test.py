@@ -5,6 +5,7 @@
 import json
 import re
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -47,7 +48,9 @@ def tune(model, capsys, monkeypatch):
 
     def tune(product, softmax, *words, whole=2):
         speedups = iter([product, softmax])
-        monkeypatch.setattr(timing, "replaced_nodes", lambda *_: [(0.25, 0.25 / x) for x in next(speedups)])
+        monkeypatch.setattr(
+            timing, "replaced_nodes", lambda *_: [(0.25, 0.25 / x) for x in next(speedups)]
+        )
         monkeypatch.setattr(timing, "whole_runs", lambda *_: (40, 40 / whole))
         assert run([str(model), "--tune", "--json", *words]) == 0
         return json.loads(capsys.readouterr().out)
@@ -174,6 +177,13 @@ def test_options_may_serve_several_sessions(model):
     for _ in range(2):
         session = hone.ort.session(model, options, trial="all")
         assert session.get_providers() == [hone.ort.PROVIDER, "CPUExecutionProvider"]
+
+
+def test_a_session_is_silent_and_loads_no_grpc(model):
+    script = "import sys, hone; hone.ort.session(sys.argv[1], trial='all'); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script, model], check=True, capture_output=True)
+    assert done.stderr == b""
+    assert b"grpc" not in done.stdout.split()
 
 
 def test_a_c_program_loads_it(model, tmp_path):

@@ -2,91 +2,25 @@
 any arrays through `local`, and on a daemon through `connect`."""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from hone._cache import Cache
-from hone._chain import Chain
-from hone._client import Client, connect
-from hone._errors import (
-    DeadlineExceededError,
-    Error,
-    InvalidArgumentError,
-    JobError,
-    NotFoundError,
-    ResourceExhaustedError,
-    UnavailableError,
-)
-from hone._kernel_tuner.tuning import tune_kernel
-from hone._local import Engine, local
-from hone._records import (
-    Attribute,
-    Benchmark,
-    Device,
-    Entry,
-    EntryDetails,
-    Explanation,
-    FailureGroup,
-    Imported,
-    Job,
-    JobDetails,
-    Miss,
-    Misses,
-    Operand,
-    Operator,
-    Quantization,
-    Reply,
-    StepReply,
-    Task,
-    TensorSpec,
-    Trial,
-    TuneProgress,
-    TuneResult,
-)
-from hone._tensor import Step, Tensor
+if TYPE_CHECKING:
+    from hone._api import *  # noqa: F403
 
-__all__ = [
-    "Attribute",
-    "Benchmark",
-    "Cache",
-    "Chain",
-    "Client",
-    "DeadlineExceededError",
-    "Device",
-    "Engine",
-    "Entry",
-    "EntryDetails",
-    "Error",
-    "Explanation",
-    "FailureGroup",
-    "Imported",
-    "InvalidArgumentError",
-    "Job",
-    "JobDetails",
-    "JobError",
-    "Miss",
-    "Misses",
-    "NotFoundError",
-    "Operand",
-    "Operator",
-    "Quantization",
-    "Reply",
-    "ResourceExhaustedError",
-    "Step",
-    "StepReply",
-    "Task",
-    "Tensor",
-    "TensorSpec",
-    "Trial",
-    "TuneProgress",
-    "TuneResult",
-    "UnavailableError",
-    "connect",
-    "local",
-    "tune_kernel",
-]
+_SUBMODULES = ["ort", "torch"]
 
 
-def __getattr__(name: str) -> ModuleType:
-    if name in ("torch", "ort"):
+def __getattr__(name: str) -> Any:
+    """Imports wait for their first use. gRPC alone takes 20 MiB, and `hone.ort` does without it."""
+    if name in _SUBMODULES:
         return importlib.import_module(f"hone.{name}")
-    raise AttributeError(f"module 'hone' has no attribute {name!r}")
+    if name == "__all__" or not name.startswith("_"):
+        api = importlib.import_module("hone._api")
+        globals().update({x: getattr(api, x) for x in ["__all__", *api.__all__]})
+    if name not in globals():
+        raise AttributeError(f"module 'hone' has no attribute {name!r}")
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*__getattr__("__all__"), *globals()})

@@ -1,55 +1,25 @@
-"""The native module, embed/python/, and the programs that come with it."""
+"""The native module, embed/python/."""
 
 import functools
 import importlib.util
 import os
 import queue
-import shutil
-import sys
 import threading
 import weakref
 from collections.abc import Generator, Iterator
-from pathlib import Path
 from typing import Any
 
 from hone._errors import error_of
 from hone._link import Link, in_python_words
+from hone._programs import MODULE, programs
 from hone._protocol import encoded
-
-_MODULE = "hone_native.abi3.so"
-
-
-@functools.cache
-def programs() -> Path:
-    """The folder of hone-worker and the module: the binary wheel's own, or else one in $PATH."""
-    folder = Path(__file__).parent / "_bundle/bin"
-    if not folder.exists() and (worker := shutil.which("hone-worker")):
-        folder = Path(worker).resolve().parent
-    if not (folder / _MODULE).exists():
-        raise error_of(
-            "FAILED_PRECONDITION",
-            "this is hone's client alone, without the engine; install the binary wheel, "
-            "or put build/bin in $PATH",
-        )
-    # PyTorch and CuPy bring NVRTC as a package. The oldest one suits the most drivers.
-    nvidia = importlib.util.find_spec("nvidia")
-    roots = (nvidia and nvidia.submodule_search_locations) or []
-    found = [file for root in roots for file in Path(root).glob("*/lib/libnvrtc.so.1[2-9]")]
-    if found:
-        os.environ.setdefault("HONE_NVRTC", str(min(found, key=lambda file: file.name)))
-    return folder
 
 
 @functools.cache
 def module() -> Any:
-    spec = importlib.util.spec_from_file_location("hone_native", programs() / _MODULE)
+    spec = importlib.util.spec_from_file_location("hone_native", programs() / MODULE)
     assert spec is not None
     return importlib.util.module_from_spec(spec)
-
-
-def run_program() -> None:
-    """The wheel's commands `hone` and `honed`."""
-    os.execv(programs() / Path(sys.argv[0]).name, sys.argv)
 
 
 def invoke(function: str, *arguments: Any) -> Any:

@@ -7,8 +7,8 @@ from typing import Any
 
 import onnxruntime
 
-from hone import _native
 from hone._errors import error_of
+from hone._programs import programs
 
 __all__ = ["PROVIDER", "library", "session"]
 
@@ -20,7 +20,7 @@ _registering = threading.Lock()
 
 def library() -> Path:
     """The provider's shared library, which a C or C++ program can load too."""
-    path = _native.programs() / "libhone-onnxruntime.so"
+    path = programs() / "libhone-onnxruntime.so"
     if not path.exists():
         raise error_of(
             "FAILED_PRECONDITION",
@@ -30,16 +30,22 @@ def library() -> Path:
     return path
 
 
-def _devices() -> list[Any]:
+def _devices(provider: str) -> list[Any]:
+    return [device for device in onnxruntime.get_ep_devices() if device.ep_name == provider][:1]
+
+
+def _add_provider(options: onnxruntime.SessionOptions) -> None:
     if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (1, 24):
         raise error_of(
             "FAILED_PRECONDITION",
             f"hone needs ONNX Runtime 1.24 or later, and this is {onnxruntime.__version__}",
         )
     with _registering:
-        if all(device.ep_name != PROVIDER for device in onnxruntime.get_ep_devices()):
+        if not _devices(PROVIDER):
             onnxruntime.register_execution_provider_library(PROVIDER, str(library()))
-    return [device for device in onnxruntime.get_ep_devices() if device.ep_name == PROVIDER][:1]
+    # Unless its own is named too, ONNX Runtime warns that it has kept some nodes.
+    for provider in (PROVIDER, "CPUExecutionProvider"):
+        options.add_provider_for_devices(_devices(provider), {})
 
 
 def _setting(options: onnxruntime.SessionOptions, name: str) -> str | None:
@@ -63,7 +69,7 @@ def session(
     settings.setdefault("threads", options.intra_op_num_threads)
     # A SessionOptions may serve several sessions, but ONNX Runtime takes a provider only once.
     if _setting(options, "threads") is None:
-        options.add_provider_for_devices(_devices(), {})
+        _add_provider(options)
     for name, value in settings.items():
         if _setting(options, name) != str(value):
             options.add_session_config_entry(_PREFIX + name, str(value))

@@ -54,7 +54,11 @@ def _profiles(session: InferenceSession) -> list[_Profile]:
     for event in events:
         about = event.get("args", {})
         # The nodes inside these have events of their own.
-        if event["name"].endswith("_kernel_time") and about["op_name"] not in ("If", "Loop", "Scan"):
+        if event["name"].endswith("_kernel_time") and about["op_name"] not in (
+            "If",
+            "Loop",
+            "Scan",
+        ):
             kind = f"{about['op_name']} {about['input_type_shape']} {about['output_type_shape']}"
             runs[bisect.bisect(starts, event["ts"]) - 1][kind].append(event["dur"])
     return runs

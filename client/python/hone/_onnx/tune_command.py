@@ -1,4 +1,4 @@
-"""hone-onnx --tune: reads the inputs that it is given, shows the progress, and prints the result."""
+"""hone-onnx --tune: reads any inputs, shows the progress, and prints the result."""
 
 import argparse
 import json
@@ -24,7 +24,9 @@ class _Progress:
 
     def __call__(self, stage: str, fraction: float) -> None:
         if sys.stderr.isatty():
-            bar = f"[{'#' * round(_BAR * fraction):{_BAR}}] {fraction:4.0%} {stage}" if stage else ""
+            bar = (
+                f"[{'#' * round(_BAR * fraction):{_BAR}}] {fraction:4.0%} {stage}" if stage else ""
+            )
             print(f"\r{bar}\x1b[K", end="", file=sys.stderr, flush=True)
         elif stage and stage != self.stage:
             print(stage, file=sys.stderr)
@@ -89,7 +91,9 @@ def _report(tuning: Tuning) -> dict[str, Any]:
 
 def _print(report: dict[str, Any]) -> None:
     for run in report["runs"]:
-        sizes = one_line(" ".join(f"{name}={size}" for name, size in run["dims"].items()) or "model")
+        sizes = one_line(
+            " ".join(f"{name}={size}" for name, size in run["dims"].items()) or "model"
+        )
         before, after, difference = run["before_ms"], run["after_ms"], run["output_difference"]
         print(f"{sizes}: {before:.4g} ms before, {after:.4g} ms after ({before / after:.2f}x)")
         if difference is None:
@@ -99,8 +103,9 @@ def _print(report: dict[str, Any]) -> None:
         print("  share  count  before ms  hone ms  run by       problem, and its nodes")
         for row in run["problems"]:
             print(
-                f"  {row['share']:5.1%}{row['count']:7}{row['before_ms']:11.3f}{row['hone_ms']:9.3f}"
-                f"  {row['runner']:13}{row['problem']}\n{'':51}{summary(row['nodes'])}"
+                f"  {row['share']:5.1%}{row['count']:7}{row['before_ms']:11.3f}"
+                f"{row['hone_ms']:9.3f}  {row['runner']:13}{row['problem']}\n"
+                f"{'':51}{summary(row['nodes'])}"
             )
         print()
     print("before_ms {before_ms:.4g}\nafter_ms {after_ms:.4g}".format(**report))

@@ -20,8 +20,9 @@ from hone._records import Entry
 
 RUNTIME = f"ONNX Runtime {onnxruntime.__version__}"
 
-# As a share of an output's size. Quantised products round A in another way than ONNX Runtime's do.
-_MOST_DIFFERENCE, _MOST_QUANTIZED_DIFFERENCE = 1e-3, 0.25
+# As a share of an output's size. hone rounds A with a scale for each row, and ONNX with one for all
+# of it, which alone moves the output of an 8-bit MiniLM by a fifth. Unrelated outputs differ by 1.
+_MOST_DIFFERENCE, _MOST_QUANTIZED_DIFFERENCE = 1e-3, 0.5
 _PATTERN_SECONDS, _MODEL_SECONDS = 0.3, 1.5
 _NOISE = 1.01
 
@@ -138,7 +139,9 @@ class Tuning:
             rows: dict[tuple[str, str], Row] = {}
             for pattern, node, problem in lines:
                 entry = entries[problem]
-                rows.setdefault((pattern, entry.id), Row(pattern, problem, entry)).nodes.append(node)
+                rows.setdefault((pattern, entry.id), Row(pattern, problem, entry)).nodes.append(
+                    node
+                )
             run.rows = list(rows.values())
 
     def _choose_configs(self, patterns: list[str]) -> None:
