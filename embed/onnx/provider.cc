@@ -41,6 +41,8 @@ Provider::Provider(const Settings& settings, Choices choices, const OrtLogger* l
     : OrtEp{kApiVersion},
       choices_(std::move(choices)),
       logger_(logger),
+      takes_one_graph_(settings.runtime.starts_with("ONNX Runtime 1.24.") &&
+                       settings.runtime < "ONNX Runtime 1.24.4"),
       has_advised_(!settings.trial.empty()),
       trace_(settings.trace, std::ios::app) {
   GetName = [](const OrtEp*) noexcept -> const char* { return kProviderName; };
@@ -72,6 +74,7 @@ Provider::Provider(const Settings& settings, Choices choices, const OrtLogger* l
 }
 
 absl::Status Provider::Claim(Ort::ConstGraph shown, OrtEpGraphSupportInfo* support) {
+  if (takes_one_graph_ && !taken_.empty()) return absl::OkStatus();
   taken_.clear();
   graph_ = std::make_shared<Graph>(shown);
   const auto pieces = FindPieces(*graph_);

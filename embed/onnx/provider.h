@@ -31,6 +31,8 @@ class Provider final : public OrtEp {
 
   Choices choices_;
   const Ort::Logger logger_;
+  // Before 1.24.4, ONNX Runtime gives two graphs' fused nodes the same names, and then fails.
+  const bool takes_one_graph_;
   bool has_advised_ = false;
   std::atomic<bool> has_garbage_ = false;
 

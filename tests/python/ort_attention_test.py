@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
-from ort_sessions import environment, floats, needs_provider, pair  # noqa: F401
+from ort_sessions import VERSION, environment, floats, needs_provider, pair  # noqa: F401
 
 pytestmark = needs_provider
 
@@ -161,6 +161,8 @@ def test_group_query_attention(pair, rotary, packed):
 
 @pytest.mark.parametrize("other", ["causal=0", "local_window_size=3", "smooth_softmax=1"])
 def test_other_kinds_of_group_query_attention_are_left(pair, other):
+    if other == "causal=0" and VERSION < (1, 30):
+        pytest.skip("this ONNX Runtime has no such attribute")
     group_query(pair, f", {other}", pieces=0)
 
 

@@ -9,6 +9,7 @@ from onnx_models import model_of
 
 import hone
 
+VERSION = tuple(map(int, onnxruntime.__version__.split(".")))
 LIBRARY = BIN / "libhone-onnxruntime.so"
 needs_provider = pytest.mark.skipif(not LIBRARY.exists(), reason="the provider is not built")
 

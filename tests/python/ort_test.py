@@ -16,6 +16,7 @@ import pytest
 from honed import BIN, ROOT
 from ort_sessions import (  # noqa: F401
     LIBRARY,
+    VERSION,
     environment,
     floats,
     model_with,
@@ -167,7 +168,7 @@ def test_the_branches_of_an_if_are_taken(pair):
         then_branch = a () => (float[rows,40] p) { p = MatMul(x, w) },
         else_branch = b () => (float[rows,40] s) { q = MatMul(x, w) s = Softmax(q) }> }"""
     both = pair(text, w=WEIGHTS["w"])
-    assert both.pieces == [1, 1, 1]
+    assert both.pieces == [1, 1, 1] if VERSION >= (1, 24, 4) else both.pieces in ([1], [1, 1])
     for condition in (True, False):
         both.agree(x=floats(3, 64), c=np.array(condition))
 
