@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 
 namespace hone::onnx {
 namespace {
 
 constexpr size_t kMostNodes = 12;
-constexpr double kHuge = 1e38;
+constexpr double kHuge = std::numeric_limits<float>::max();
 
 using Function = std::function<double(double)>;
 using Formula = std::function<double(double, double)>;  // of a node's first two inputs
@@ -51,6 +52,10 @@ Formula FormulaOf(const Node& node) {
 
 // Constants in a model are rounded to f32. The two forms of GELU differ by far more than that.
 bool Agree(const Function& written, const Activation& known) {
+  // However small, what keeps a result from 0 matters to a logarithm or a division after it.
+  for (const double x : {0.0, -kHuge}) {
+    if (known(x) == 0 && written(x) != 0) return false;
+  }
   const auto at = [&](double x) {
     return std::abs(written(x) - known(x)) <=
            1e-6 * (std::abs(known(x)) + std::min(std::abs(x), 1.));

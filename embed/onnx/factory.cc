@@ -14,7 +14,8 @@ namespace {
 absl::StatusOr<Settings> SettingsOf(Ort::ConstSessionOptions options, const std::string& version) {
   const auto option = [&](const char* name, const char* absent) {
     const std::string key = absl::StrCat("ep.", absl::AsciiStrToLower(kProviderName), ".", name);
-    return options.GetConfigEntryOrDefault(key.c_str(), absent ? absent : "");
+    const std::string given = options.GetConfigEntryOrDefault(key.c_str(), "");
+    return given.empty() && absent ? absent : given;
   };
   Settings settings = {.runtime = "ONNX Runtime " + version,
                        .cache = option("cache", std::getenv("HONE_CACHE")),
@@ -23,6 +24,8 @@ absl::StatusOr<Settings> SettingsOf(Ort::ConstSessionOptions options, const std:
   const std::string threads = option("threads", "0");
   if (!absl::SimpleAtoi(threads, &settings.threads) || settings.threads < 0)
     return InvalidArgument("the option threads is '", threads, "', which is not a count");
+  if (!settings.trace.empty() && !std::ofstream(settings.trace, std::ios::app))
+    return InvalidArgument("cannot write the trace to ", settings.trace);
   return settings;
 }
 

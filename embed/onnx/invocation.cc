@@ -1,12 +1,24 @@
 #include "embed/onnx/invocation.h"
 
 #include <algorithm>
+#include <stdexcept>
+
+#include "absl/strings/str_cat.h"
 
 namespace hone::onnx {
 
 Tensor Invocation::In(const Edge* edge) const {
   if (const auto kept = piece_.kept.find(edge); kept != piece_.kept.end()) return kept->second;
   return ViewOf(context_.GetInput(piece_.inputs.at(edge)), edge->dtype.value());
+}
+
+Tensor Invocation::InAsDeclared(const Edge* edge) const {
+  Tensor x = In(edge);
+  if (edge->shape && (x.rank() != edge->rank() || (edge->HasOneElement() && x.size() != 1))) {
+    throw std::invalid_argument(absl::StrCat(edge->name, " is ", FormatShape(x.shape),
+                                             ", which is not the shape that the model declares"));
+  }
+  return x;
 }
 
 Tensor Invocation::Out(const Edge* edge, Shape shape) {

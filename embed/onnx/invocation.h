@@ -15,6 +15,10 @@ class Invocation final : public Team {
 
   Tensor In(const Edge* edge) const;
 
+  // For a piece that relies on the rank that the model declares, or on there being one element.
+  // ONNX Runtime checks neither, so this throws.
+  Tensor InAsDeclared(const Edge* edge) const;
+
   // An output that is null, or that nothing reads, is a temporary.
   Tensor Out(const Edge* edge, Shape shape);
 

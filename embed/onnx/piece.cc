@@ -7,17 +7,23 @@
 
 namespace hone::onnx {
 
+std::set<const Node*> Piece::Readers() const {
+  std::set<const Node*> readers;
+  for (const Node* node : nodes) {
+    for (const Edge* output : node->outputs) {
+      if (output) readers.insert(output->readers.begin(), output->readers.end());
+    }
+  }
+  for (const Node* node : nodes) readers.erase(node);
+  return readers;
+}
+
 std::string Piece::Pattern() const {
   std::multiset<std::string> ops;
   std::set<std::string> readers;
-  for (const Node* node : nodes) {
-    ops.insert(node->op);
-    for (const Edge* output : node->outputs) {
-      if (!output) continue;
-      for (const Node* reader : output->readers) {
-        if (reader && !std::ranges::count(nodes, reader)) readers.insert(reader->op);
-      }
-    }
+  for (const Node* node : nodes) ops.insert(node->op);
+  for (const Node* reader : Readers()) {
+    if (reader) readers.insert(reader->op);
   }
   return absl::StrCat(absl::StrJoin(ops, " "), ": ", details, "; read by ",
                       absl::StrJoin(readers, " "));
@@ -34,7 +40,8 @@ std::vector<std::shared_ptr<Piece>> FindPieces(const Graph& graph) {
   for (const auto find : {FindWrittenAttention, FindAttentionNode, FindProducts, FindSoftmax}) {
     for (const Node& node : graph.nodes()) {
       std::unique_ptr<Piece> piece = is_claimed(&node) ? nullptr : find(node, claimed);
-      if (!piece || std::ranges::any_of(piece->nodes, is_claimed)) continue;
+      if (!piece || piece->Readers().empty() || std::ranges::any_of(piece->nodes, is_claimed))
+        continue;
       claimed.insert(piece->nodes.begin(), piece->nodes.end());
       pieces.push_back(std::move(piece));
     }

@@ -30,6 +30,9 @@ class Piece {
   // Safe from any thread.
   virtual absl::Status Run(Invocation& call) const = 0;
 
+  // The other nodes that read its results. Null stands for the caller, as in an Edge.
+  std::set<const Node*> Readers() const;
+
   // Says what the nodes compute at any size, and which operators read the results. Those may be
   // ones that ONNX Runtime would have fused with the nodes.
   std::string Pattern() const;

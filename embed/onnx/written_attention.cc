@@ -30,7 +30,7 @@ struct Mask {
 };
 
 struct Transposed {
-  Tensor View(const Invocation& call) const { return call.In(edge).Permuted(axes); }
+  Tensor View(const Invocation& call) const { return call.InAsDeclared(edge).Permuted(axes); }
 
   const Edge* edge = nullptr;
   Shape axes;
@@ -72,7 +72,7 @@ class WrittenAttention final : public Piece {
     heads.scale = 1;
     heads.heads_last = heads_last_;
     for (const auto [edge, divides] : factors_) {
-      const float number = *call.In(edge).as<float>();
+      const float number = *call.InAsDeclared(edge).as<float>();
       heads.scale = divides ? *heads.scale / number : *heads.scale * number;
     }
     HONE_ASSIGN_OR_RETURN(heads.mask, JoinedMasks(call));
@@ -161,10 +161,10 @@ class WrittenAttention final : public Piece {
 
   absl::StatusOr<std::optional<Tensor>> JoinedMasks(Invocation& call) const {
     if (masks_.empty()) return std::optional<Tensor>();
-    if (masks_.size() == 1 && !masks_[0].fill) return call.In(masks_[0].edge);
+    if (masks_.size() == 1 && !masks_[0].fill) return call.InAsDeclared(masks_[0].edge);
     Shape shape;
     for (const Mask& mask : masks_) {
-      HONE_ASSIGN_OR_RETURN(shape, Broadcast(shape, call.In(mask.edge).shape));
+      HONE_ASSIGN_OR_RETURN(shape, Broadcast(shape, call.InAsDeclared(mask.edge).shape));
     }
     const Tensor sum = call.Temporary(shape);
     Fill(sum, 0);
@@ -172,7 +172,8 @@ class WrittenAttention final : public Piece {
       const auto choose = [&](float& x, bool is_true) {
         x = is_true == mask.hides ? *mask.fill : x;
       };
-      mask.fill ? Zip<bool>(sum, call.In(mask.edge), choose) : Accumulate(sum, call.In(mask.edge));
+      mask.fill ? Zip<bool>(sum, call.InAsDeclared(mask.edge), choose)
+                : Accumulate(sum, call.InAsDeclared(mask.edge));
     }
     return sum;
   }

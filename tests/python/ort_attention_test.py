@@ -5,7 +5,7 @@
 import numpy as np
 import onnxruntime
 import pytest
-from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 from ort_sessions import VERSION, environment, floats, needs_provider, pair  # noqa: F401
 
 pytestmark = needs_provider
@@ -68,6 +68,14 @@ def test_other_ways_to_write_it(pair, nodes, count, low):
 def test_written_attention_runs_at_every_size(pair, sizes):
     both = pair(WRITTEN.format(mask="float", nodes=BERT), four=4.0)
     both.agree(**heads(*sizes), mask=floats(1, 1, 1, sizes[2]))
+
+
+def test_a_shape_that_is_declared_wrongly_is_named(pair):
+    text = """g (float[1,3,5,5] x, int64[?] shape) => (y) <float[a,b,c,d] q> {
+        q = Reshape(x, shape) t = Transpose<perm=[0,1,3,2]>(x) s = MatMul(q, t)
+        p = Softmax(s) y = MatMul(p, x) }"""
+    with pytest.raises(Fail, match="q is 3x5x5, which is not the shape that the model declares"):
+        pair(text).own.run(None, {"x": floats(1, 3, 5, 5), "shape": np.array([3, 5, 5])})
 
 
 def test_weights_that_are_an_output_leave_three_pieces(pair):

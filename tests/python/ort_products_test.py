@@ -47,6 +47,15 @@ def test_what_only_looks_like_an_activation_is_left(pair):
     both.agree(x=floats(2, 3, K))
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    ["t = Clip(p, tiny)", "r = Relu(p) t = Add(r, tiny)", "r = Softplus(p) t = Add(r, tiny)"],
+)
+def test_what_keeps_a_logarithm_finite_is_kept(pair, nodes):
+    text = f"g (float[m,48] x) => (y) {{ p = MatMul(x, w) {nodes} y = Log(t) }}"
+    pair(text, w=np.ones((K, N), "f4"), tiny=1e-10).agree(x=np.float32([[0] * K, [-9] * K]))
+
+
 def test_a_result_that_is_read_twice_ends_the_piece(pair):
     text = """g (float[m,48] x) => (float[m,37] h, float[m,37] y)
         { p = MatMul(x, w) h = Add(p, bias) y = Relu(h) }"""

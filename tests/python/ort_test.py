@@ -3,6 +3,7 @@
 # ruff: noqa: F811
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -59,11 +60,11 @@ def tune(model, capsys, monkeypatch):
     return tune
 
 
-def calls(model, rows=3, **settings):
+def calls(model, rows=3, options=None):
     """The operators that hone runs in a new session, whose output is checked."""
     trace, feed = model.with_name("trace"), {"x": floats(rows, 64)}
     trace.write_text("")
-    found = hone.ort.session(model, trace=trace, **settings).run(None, feed)
+    found = hone.ort.session(model, options, trace=trace).run(None, feed)
     expected = onnxruntime.InferenceSession(model).run(None, feed)
     np.testing.assert_allclose(found, expected, atol=1e-6)
     return re.findall(r"^call\t.*\t(\w+) --", trace.read_text(), re.MULTILINE)
@@ -101,7 +102,9 @@ def test_a_pattern_is_taken_only_if_it_wins_at_every_tuned_size(model, tune):
     ]
     for rows in (1, 8, 300):
         assert calls(model, rows) == ["matmul"]
-    assert calls(model, threads=1) == []
+    options = quiet()
+    options.intra_op_num_threads = 1
+    assert calls(model, options=options) == [] or len(os.sched_getaffinity(0)) == 1
 
     # A later tuning adds to the sizes, and replaces the times of those that it repeats.
     tune([0.9], [2], "--dim", "rows=8")
@@ -148,10 +151,14 @@ def test_the_sweep_file_has_the_providers_problems(pair, tmp_path, capsys, clien
         (["--dim", "columns=1"], "the inputs leave open rows"),
         (["--input", "z=z.npy"], "with a NAME among x"),
         (["--input", "x=absent.npy"], "cannot read absent.npy"),
+        (["--input", "x=x.npy", "--dim", "rows=2,64"], "x has rows=2, and --dim says 64"),
+        (["--dim", f"rows={10**14}"], "would not fit in memory"),
         (["-o", "rows.csv"], "neither -o nor --dtype"),
     ],
 )
-def test_bad_input_is_named(model, capsys, words, cause):
+def test_bad_input_is_named(model, capsys, monkeypatch, words, cause):
+    monkeypatch.chdir(model.parent)
+    np.save("x.npy", floats(2, 64))
     assert run([str(model), "--tune", *words]) == 2
     assert cause in capsys.readouterr().err
 
@@ -175,9 +182,15 @@ def test_the_branches_of_an_if_are_taken(pair):
 
 def test_options_may_serve_several_sessions(model):
     options = quiet()
-    for _ in range(2):
-        session = hone.ort.session(model, options, trial="all")
-        assert session.get_providers() == [hone.ort.PROVIDER, "CPUExecutionProvider"]
+    session = hone.ort.session(model, options, trial="all")
+    assert session.get_providers() == [hone.ort.PROVIDER, "CPUExecutionProvider"]
+    assert calls(model, options=options) == []
+
+
+def test_a_node_whose_result_is_unused_is_left(pair):
+    both = pair("g (float[rows,64] x) => (y) { p = MatMul(x, w) y = Softmax(x) }", w=WEIGHTS["w"])
+    assert both.pieces == [1]
+    both.agree(x=floats(2, 64))
 
 
 def test_a_session_is_silent_and_loads_no_grpc(model):

@@ -44,33 +44,36 @@ def _add_provider(options: onnxruntime.SessionOptions) -> None:
         if not _devices(PROVIDER):
             onnxruntime.register_execution_provider_library(PROVIDER, str(library()))
     # Unless its own is named too, ONNX Runtime warns that it has kept some nodes.
-    for provider in (PROVIDER, "CPUExecutionProvider"):
+    for provider in [PROVIDER] if options.has_providers() else [PROVIDER, "CPUExecutionProvider"]:
         options.add_provider_for_devices(_devices(provider), {})
 
 
-def _setting(options: onnxruntime.SessionOptions, name: str) -> str | None:
+def _setting(options: onnxruntime.SessionOptions, name: str) -> str:
     try:
         return str(options.get_session_config_entry(_PREFIX + name))
     except RuntimeError:
-        return None
+        return ""
 
 
 def session(
     model: str | bytes | os.PathLike[str],
     sess_options: onnxruntime.SessionOptions | None = None,
-    **settings: str | int | os.PathLike[str],
+    *,
+    cache: str | os.PathLike[str] | None = None,
+    trace: str | os.PathLike[str] | None = None,
+    trial: str | os.PathLike[str] | None = None,
 ) -> onnxruntime.InferenceSession:
     """A session in which hone runs the nodes that it was measured to run faster.
 
-    `model` is a path, or a model's bytes. hone's provider is added to `sess_options`, and
-    `settings` are that provider's options, such as `cache`.
+    `model` is a path, or a model's bytes. hone's provider is added to `sess_options`, and the
+    keywords are that provider's options.
     """
     options = sess_options or onnxruntime.SessionOptions()
-    settings.setdefault("threads", options.intra_op_num_threads)
     # A SessionOptions may serve several sessions, but ONNX Runtime takes a provider only once.
-    if _setting(options, "threads") is None:
+    if not _setting(options, "threads"):
         _add_provider(options)
-    for name, value in settings.items():
-        if _setting(options, name) != str(value):
-            options.add_session_config_entry(_PREFIX + name, str(value))
+    threads = str(max(options.intra_op_num_threads, 0))
+    for name, given in {"threads": threads, "cache": cache, "trace": trace, "trial": trial}.items():
+        if _setting(options, name) != (value := os.fspath(given or "")):
+            options.add_session_config_entry(_PREFIX + name, value)
     return onnxruntime.InferenceSession(model, options)

@@ -24,6 +24,8 @@ def worked_out(name: str, dims: Mapping[str, int]) -> int | None:
 
 
 def _shape(info: onnx.ValueInfoProto, dims: Mapping[str, int]) -> list[int]:
+    if not info.type.HasField("tensor_type"):
+        raise Refused(f"its input {info.name} is not a tensor, and hone-onnx feeds only those")
     if not info.type.tensor_type.HasField("shape"):
         raise Refused(f"its input {info.name} has no declared shape; give --input {info.name}=FILE")
     shape = []
@@ -34,6 +36,12 @@ def _shape(info: onnx.ValueInfoProto, dims: Mapping[str, int]) -> list[int]:
             raise Refused(f"its input {info.name} needs a size; give --dim '{name}=N'")
         shape.append(size)
     return shape
+
+
+def _check_sizes(info: onnx.ValueInfoProto, shape: list[int], dims: Mapping[str, int]) -> None:
+    for axis, (dim, size) in enumerate(zip(info.type.tensor_type.shape.dim, shape, strict=False)):
+        if dims.get(name := dim_name(info.name, axis, dim), size) != size:
+            raise Refused(f"--input {info.name} has {name}={size}, and --dim says {dims[name]}")
 
 
 def _values(name: str, shape: list[int], dtype: Any, random: np.random.Generator) -> Any:
@@ -49,8 +57,13 @@ def feed_for(model: onnx.ModelProto, dims: Mapping[str, int], given: Feed) -> Fe
     random, feed = np.random.default_rng(0), dict(given)
     defaults = {tensor.name for tensor in model.graph.initializer}
     for info in model.graph.input:
-        if info.name not in feed and info.name not in defaults:
+        if info.name in given:
+            _check_sizes(info, given[info.name].shape, dims)
+        elif info.name not in defaults:
             shape = _shape(info, dims)
             dtype = onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
-            feed[info.name] = _values(info.name, shape, dtype, random)
+            try:
+                feed[info.name] = _values(info.name, shape, dtype, random)
+            except (MemoryError, ValueError):
+                raise Refused(f"its input {info.name} would not fit in memory: {shape}") from None
     return feed

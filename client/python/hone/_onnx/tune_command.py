@@ -100,7 +100,8 @@ def _print(report: dict[str, Any]) -> None:
             print("  outputs are not checked, since they change from run to run")
         else:
             print(f"  outputs differ from ONNX Runtime's by {difference:.1e} of their size")
-        print("  share  count  before ms  hone ms  run by       problem, and its nodes")
+        heading = "share  count  before ms  hone ms  run by       problem, and its nodes"
+        print(" ", heading if run["problems"] else "this run has no node that hone can take")
         for row in run["problems"]:
             print(
                 f"  {row['share']:5.1%}{row['count']:7}{row['before_ms']:11.3f}"

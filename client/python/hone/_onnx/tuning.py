@@ -167,8 +167,8 @@ class Tuning:
             for name, difference in differences.items():
                 if difference > (_MOST_QUANTIZED_DIFFERENCE if is_quantized else _MOST_DIFFERENCE):
                     raise WrongOutput(
-                        f"with hone, the output {name} differs from ONNX Runtime's by "
-                        f"{difference:.2g} of its size, so this tuning gives hone none of the model"
+                        f"the output {name} differs from ONNX Runtime's by {difference:.2g} of its "
+                        "size, so nothing is recorded. Use it without hone"
                     )
 
     def _time(self, pattern: str) -> None:
