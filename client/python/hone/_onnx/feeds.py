@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from hone._onnx.structure import Refused
-from hone._onnx.values import dim_name, is_fixed
+from hone._onnx.values import dim_name, is_fixed, open_dims
 
 Feed = dict[str, Any]
 
@@ -23,19 +23,23 @@ def worked_out(name: str, dims: Mapping[str, int]) -> int | None:
     return None if len(terms) < 2 or None in sizes else sum(filter(None, sizes))
 
 
-def _shape(info: onnx.ValueInfoProto, dims: Mapping[str, int]) -> list[int]:
+def _shape(info: onnx.ValueInfoProto, sizes: Mapping[str, int]) -> list[int]:
     if not info.type.HasField("tensor_type"):
         raise Refused(f"its input {info.name} is not a tensor, and hone-onnx feeds only those")
     if not info.type.tensor_type.HasField("shape"):
         raise Refused(f"its input {info.name} has no declared shape; give --input {info.name}=FILE")
-    shape = []
-    for axis, dim in enumerate(info.type.tensor_type.shape.dim):
-        name = dim_name(info.name, axis, dim)
-        size = dim.dim_value if is_fixed(dim) else dims.get(name, worked_out(name, dims))
-        if size is None:
-            raise Refused(f"its input {info.name} needs a size; give --dim '{name}=N'")
-        shape.append(size)
-    return shape
+    return [
+        dim.dim_value if is_fixed(dim) else sizes[dim_name(info.name, axis, dim)]
+        for axis, dim in enumerate(info.type.tensor_type.shape.dim)
+    ]
+
+
+def _open_sizes(infos: list[onnx.ValueInfoProto], dims: Mapping[str, int]) -> dict[str, int]:
+    sizes = {x: dims.get(x, worked_out(x, dims)) for info in infos for x in open_dims(info)}
+    if missing := [name for name, size in sizes.items() if size is None]:
+        asked = [name for name in missing if "+" not in _SUMS.get(name, name)] or missing
+        raise Refused("its inputs need sizes; give " + " ".join(f"--dim '{x}=N'" for x in asked))
+    return {name: size or 0 for name, size in sizes.items()}
 
 
 def _check_sizes(info: onnx.ValueInfoProto, shape: list[int], dims: Mapping[str, int]) -> None:
@@ -55,15 +59,17 @@ def _values(name: str, shape: list[int], dtype: Any, random: np.random.Generator
 
 def feed_for(model: onnx.ModelProto, dims: Mapping[str, int], given: Feed) -> Feed:
     random, feed = np.random.default_rng(0), dict(given)
-    defaults = {tensor.name for tensor in model.graph.initializer}
     for info in model.graph.input:
         if info.name in given:
             _check_sizes(info, given[info.name].shape, dims)
-        elif info.name not in defaults:
-            shape = _shape(info, dims)
-            dtype = onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
-            try:
-                feed[info.name] = _values(info.name, shape, dtype, random)
-            except (MemoryError, ValueError):
-                raise Refused(f"its input {info.name} would not fit in memory: {shape}") from None
+    supplied = {*given, *(tensor.name for tensor in model.graph.initializer)}
+    infos = [info for info in model.graph.input if info.name not in supplied]
+    sizes = _open_sizes(infos, dims)
+    for info in infos:
+        shape = _shape(info, sizes)
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
+        try:
+            feed[info.name] = _values(info.name, shape, dtype, random)
+        except (MemoryError, ValueError):
+            raise Refused(f"its input {info.name} would not fit in memory: {shape}") from None
     return feed
