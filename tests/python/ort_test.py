@@ -115,6 +115,10 @@ def test_nothing_is_taken_if_the_whole_model_is_slower(model, tune):
     assert tune([2], [2], "--dim", "rows=1", whole=0.9)["nodes_taken"] == 0
     assert calls(model) == []
 
+    # These two runs have the same problems.
+    onnx.save(model_with(TEXT.replace(" x)", " x, float[n] unused)"), **WEIGHTS), model)
+    assert tune([2, 3], [2, 3], "--dim", "rows=1", "--dim", "n=1,2", whole=0.9)["nodes_taken"] == 0
+
 
 def test_nothing_is_taken_if_the_outputs_differ(model, monkeypatch, capsys):
     monkeypatch.setattr(tuning, "_MOST_DIFFERENCE", -1)

@@ -219,4 +219,7 @@ class Tuning:
                 return self._record()
             weakest = min(taken, key=lambda row: row.rival / row.own)
             loss = max(run.after_us / run.before_us for run in slower)
-            weakest.own = max(weakest.own, weakest.rival * max(loss, 1.05))
+            # Several runs may have its problem, and the cache counts only one of them.
+            for row in self._rows(weakest.pattern):
+                if row.entry.id == weakest.entry.id:
+                    row.own = max(row.own, row.rival * max(loss, 1.05))
