@@ -162,9 +162,8 @@ struct Standard final : AttentionNode {
   }
 
   absl::Status Run(Invocation& call) const override {
-    HONE_ASSIGN_OR_RETURN(Heads heads,
-                          HeadsOf(call.InAsDeclared(node_.In(0)), call.InAsDeclared(node_.In(1)),
-                                  call.InAsDeclared(node_.In(2)), heads_, key_heads_));
+    HONE_ASSIGN_OR_RETURN(Heads heads, HeadsOf(In(call, 0).value(), In(call, 1).value(),
+                                               In(call, 2).value(), heads_, key_heads_));
     HONE_RETURN_IF_ERROR(AddPast(call, 4, heads));
     heads.causal = node_.Flag("is_causal");
     heads.heads_last = node_.In(0)->rank() == 3;
@@ -187,8 +186,7 @@ struct MultiHead final : AttentionNode {
   }
 
   absl::Status Run(Invocation& call) const override {
-    Tensor x[] = {call.InAsDeclared(node_.In(0)), call.InAsDeclared(node_.In(1)),
-                  call.InAsDeclared(node_.In(2))};
+    Tensor x[] = {In(call, 0).value(), In(call, 1).value(), In(call, 2).value()};
     const std::optional<Tensor> bias = In(call, 3);
     // A K or V that has its heads apart has had its bias.
     for (int64_t i = 0, begin = 0; bias && i < 3 && x[i].rank() == 3; begin += x[i++].shape[2]) {
@@ -266,7 +264,7 @@ struct GroupQuery final : AttentionNode {
   }
 
   absl::Status Run(Invocation& call) const override {
-    Tensor q = call.InAsDeclared(node_.In(0));
+    Tensor q = In(call, 0).value();
     Tensor k = In(call, 1).value_or(q), v = In(call, 2).value_or(q);
     if (!node_.In(1)) {
       const int64_t depth = q.shape[2] / (heads_ + 2 * key_heads_), width = key_heads_ * depth;
@@ -275,15 +273,14 @@ struct GroupQuery final : AttentionNode {
       q = q.Slice(2, 0, heads_ * depth);
     }
     HONE_ASSIGN_OR_RETURN(Heads heads, HeadsOf(q, k, v, heads_, key_heads_));
-    const Tensor total = call.InAsDeclared(node_.In(6));
+    const Tensor total = In(call, 6).value();
     if (total.size() != 1) return InvalidArgument("total_sequence_length is not one number");
     KeyCache cache = {.past = {In(call, 3), In(call, 4)},
                       .present = {node_.Out(1), node_.Out(2)},
-                      .last_keys = call.InAsDeclared(node_.In(5)),
+                      .last_keys = In(call, 5).value(),
                       .total = *total.as<int32_t>()};
     if (node_.Flag("do_rotary"))
-      cache.rotary = {call.InAsDeclared(node_.In(7)), call.InAsDeclared(node_.In(8)),
-                      node_.Flag("rotary_interleaved")};
+      cache.rotary = {In(call, 7).value(), In(call, 8).value(), node_.Flag("rotary_interleaved")};
     HONE_RETURN_IF_ERROR(Append(call, cache, heads));
     return Finish(call, std::move(heads));
   }

@@ -129,7 +129,10 @@ class Service(BuiltInCalls):
         if options.get("config") is not None:
             raise TypeError("tune() got an unexpected keyword argument 'config'")
         stated = self._problems.state(op, operands, options)
-        with closing(self._link.follow("Tune", **stated, budget=budget, resume=resume)) as replies:
+        return self._tune(progress, **stated, budget=budget, resume=resume)
+
+    def _tune(self, progress: Callable[[TuneProgress], object] | None, **fields: Any) -> TuneResult:
+        with closing(self._link.follow("Tune", **fields)) as replies:
             for reply in replies:
                 if reply.HasField("result"):
                     result = reply.result

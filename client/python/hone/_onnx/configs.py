@@ -3,7 +3,6 @@
 import contextlib
 import math
 from collections.abc import Callable, Mapping
-from contextlib import closing
 
 from hone._errors import Error
 from hone._local import Engine
@@ -21,14 +20,9 @@ def tune(engine: Engine, problem: str, effort: str, show: Callable[[float], None
     for name, _, value in (option.partition(" ") for option in options):
         stated.op.attributes[name] = value or "true"
     budget = message("Budget", effort=effort)
-    replies = engine._link.follow("Tune", problem=stated, device="cpu", budget=budget, resume=True)
-    with closing(replies):
-        for reply in replies:
-            if reply.HasField("progress"):
-                show(reply.progress.fraction)
-            elif reply.HasField("result"):
-                entry_id = reply.result.entry_id
-    return engine.cache.show(entry_id).entry
+    request = {"problem": stated, "device": "cpu", "budget": budget, "resume": True}
+    result = engine._tune(lambda progress: show(progress.fraction), **request)
+    return engine.cache.show(result.entry_id).entry
 
 
 def _bind(engine: Engine, problem: str, config: str) -> tuple[str, str]:
