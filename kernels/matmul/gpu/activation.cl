@@ -4,6 +4,9 @@
 INLINE float at_least(const float x, const float low) { return x < low ? low : x; }
 INLINE float at_most(const float x, const float high) { return x > high ? high : x; }
 
+// Both are worked out first. A branch would keep an item's elements from overlapping.
+INLINE float pick(const bool first, const float x, const float y) { return first ? x : y; }
+
 // A result of 16 bits hides the last few bits of an f32, so single instructions will do for it.
 #define ROUGH (HAS_MMA && ELEMENT_BYTES == 2)
 
@@ -15,7 +18,6 @@ INLINE float at_most(const float x, const float high) { return x > high ? high :
     return y;                                                       \
   }
 ROUGH_FUNCTION(rough_exp2, "ex2")
-ROUGH_FUNCTION(rough_log2, "lg2")
 ROUGH_FUNCTION(rough_inverse, "rcp")
 #define EXP(x) rough_exp2((x) * M_LOG2E_F)
 #define EXP2 rough_exp2
@@ -46,21 +48,22 @@ INLINE float activate(const float x, const float a, const float b) {
 #elif ACTIVATION_LEAKY_RELU
   return x > 0 ? x : a * x;
 #elif ACTIVATION_SOFT_RELU && ROUGH
-  // Near 1, the logarithm's error would be large beside its result.
+  // A minimax fit of log(1 + e) / e, within 1e-5 of itself. A NaN passes through e.
   const float e = EXP(-fabs(x));
-  return at_least(x, 0) + (e < 0.03f ? e * fma(e, fma(e, 1.0f / 3, -0.5f), 1.0f)
-                                     : rough_log2(1 + e) * (1 / M_LOG2E_F));
+  return fma(e, fma(e, fma(e, fma(e, fma(e, fma(e, -0.0247345322f, 0.10359262f), -0.212404192f),
+                                  0.326226079f), -0.499539473f), 1.0f), fmax(x, 0.0f));
 #elif ACTIVATION_SOFT_RELU
   return at_least(x, 0) + log1p(exp(-fabs(x)));
 #elif ACTIVATION_ELU && ROUGH
-  return x >= 0 ? x : a * (x > -0.03f ? x * fma(x, fma(x, 1.0f / 6, 0.5f), 1.0f) : EXP(x) - 1);
+  // Here and in tanh, the exponential's error would be large beside a result near zero.
+  return pick(x < -0.01f, fma(a, EXP(x), -a), x * pick(x < 0, fma(x, a / 2, a), 1.0f));
 #elif ACTIVATION_ELU
   return x >= 0 ? x : a * expm1(x);
 #elif ACTIVATION_LOGISTIC
   return DIVIDE(1, 1 + EXP(-x));
 #elif ACTIVATION_TANH && ROUGH
-  const float y = b * x;
-  return a * (fabs(y) < 0.05f ? y * fma(y * y, -1.0f / 3, 1.0f) : 1 - DIVIDE(2, 1 + EXP(2 * y)));
+  const float y = x * (2 * M_LOG2E_F * b);
+  return pick(fabs(y) < 0.03f, x * (a * b), fma(-2 * a, rough_inverse(1 + EXP2(y)), a));
 #elif ACTIVATION_TANH
   return a * tanh(b * x);
 #elif ACTIVATION_HARD_SWISH

@@ -118,7 +118,9 @@ void AddProduct(const Problem& problem, const DeviceInfo& device, const Config& 
   }
   const int64_t tiles = TileCount(p, tiling), results = p.batch * p.m * p.n;
   recipe.launches.push_back({"matmul", arguments, tiles * splits, tiling.group});
-  recipe.launches.back().overlaps = true;
+  // Groups that start early crowd onto the first units to be free. Where arithmetic in f32 is the
+  // limit, those units then take twice as long.
+  recipe.launches.back().overlaps = problem.dtype() != DType::kF32 || p.vectors() <= 4;
   if (splits > 1) recipe.scratch_bytes[Memory::kPartials] = splits * results * 4;
   if (sum_last) recipe.scratch_bytes[Memory::kZeroed] = tiles * 4;
   if (sum_kernel) {

@@ -187,11 +187,12 @@ matmul(MATMUL_PARAMETERS, uint items, uint whole, uint band, MAPS_PARAMETER) {
       if (TURNS > 1 && taken > 1) asm volatile("bar.sync %0, 256;" ::"r"(1 + team) : "memory");
       float sums[BLOCKS][BN / 2];
       uint previous = 0;
+      int slabs = 0;
 #pragma unroll 1
       for (int i = 0; i < w.slices; ++i, advance(&at, STAGES)) {
         await_phase(filled + 8 * at.stage, at.parity);
         multiply_slice(sums, ring + at.stage * STAGE_BYTES, row, i > 0);
-        if (HAS_ADDEND && stores && i == w.slices / 4) fetch_addend(&outlet, &p, addend_matrix);
+        if (HAS_ADDEND && stores) fetch_addend(&outlet, &p, addend_matrix, &slabs, i, w.slices);
         AWAIT_MULTIPLIES(1);
         if (i > 0) release(previous);
         previous = emptied + 8 * at.stage;

@@ -40,12 +40,20 @@ INLINE Corner corner_of(const Product* p, const int chunk, const int matrix) {
                 matrix, 0);
 }
 
-INLINE void fetch_addend(const Outlet* outlet, const Product* p, const int matrix) {
-  if (!elected()) return;
-  AWAIT_STORES(0);
-  arrive_expecting(outlet->gate, SLABS * SLAB_BYTES);
-  UNROLLED for (int i = 0; i < SLABS; ++i)
-    load_box(outlet->slabs + i * SLAB_BYTES, outlet->addend, corner_of(p, i, matrix), outlet->gate);
+// Fetches and counts the slabs that are due at that slice. They are spread over the slices, since a
+// whole wave's addend, asked for at once, would hold up the ring's loads.
+INLINE void fetch_addend(const Outlet* outlet, const Product* p, const int matrix, int* count,
+                         const int slice, const int slices) {
+#pragma unroll 1
+  for (; *count < SLABS && (*count + 1) * (slices - 1) <= slice * (SLABS + 2); ++*count) {
+    if (!elected()) continue;
+    if (*count == 0) {
+      AWAIT_STORES(0);
+      arrive_expecting(outlet->gate, SLABS * SLAB_BYTES);
+    }
+    load_box(outlet->slabs + *count * SLAB_BYTES, outlet->addend, corner_of(p, *count, matrix),
+             outlet->gate);
+  }
 }
 
 INLINE void await_addend(Outlet* outlet) {

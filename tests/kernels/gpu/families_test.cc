@@ -140,13 +140,16 @@ TEST(FullOpenClMatmul, IntegerSumsPass32Bits) {
   }
 }
 
+// On NVIDIA's GPUs, a result of 16 bits has formulas of its own, and some have a case for zero.
 TEST(FullOpenClMatmul, EveryActivationIsRight) {
   for (int kind = 0; kind < Activation::kKinds; ++kind) {
     const Activation activation{static_cast<Activation::Kind>(kind), 1.5, -0.5};
-    for (const char* alpha : {"0.05", "8"}) {
-      CheckWords(absl::StrCat("matmul --shape 9x12x7 --bias-shape 12 --alpha ", alpha,
-                              " --activation ", activation.ToString()),
-                 "native:m0=1,n0=4,k0=2");
+    for (const char* dtype : {"f32", "f16"}) {
+      for (const char* scale : {"0.001 --beta 0.001", "0.05", "8"}) {
+        CheckWords(absl::StrCat("matmul --shape 39x52x7 --bias-shape 52 --dtype ", dtype,
+                                " --alpha ", scale, " --activation ", activation.ToString()),
+                   "native:m0=1,n0=4,k0=2");
+      }
     }
   }
 }
