@@ -1,16 +1,18 @@
 """Attention from Python, on those of ONNX's own cases for its Attention node that hone covers."""
 
 import importlib
+import os
 
 import numpy as np
 import onnx
 import pytest
-from honed import BIN
+from honed import BIN, Daemon
 from onnx.backend.test.case import node as cases
 
 import hone
 
 importlib.import_module("onnx.backend.test.case.node.attention")  # which makes them
+DEVICE = os.environ.get("HONE_TEST_DEVICE", "cpu")
 COVERED = {"q_num_heads", "kv_num_heads", "scale", "is_causal", "softmax_precision"}
 # These only choose what the node's fourth output is.
 COVERED |= {"qk_matmul_output_mode"}
@@ -26,6 +28,14 @@ CASES = [
     if [node.op_type for node in case.model.graph.node] == ["Attention"]
     and options_of(case).keys() <= COVERED
 ]
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("daemon")
+    daemon = Daemon(folder, "--read-only", listen="127.0.0.1:0", opencl=DEVICE != "cpu")
+    yield daemon
+    daemon.kill()
 
 
 def split(x, heads):
@@ -61,6 +71,7 @@ def test_onnx_node(client, case):
         causal=causal,
         causal_offset=offset if causal else None,
         heads_last=q.ndim == 3,
+        device=DEVICE,
     )
     # ONNX rounds each step to the operands' type.
     tolerance = {"float32": 1e-5, "float16": 2e-3, "bfloat16": 2e-2}[q.dtype.name]
