@@ -4,9 +4,12 @@ Usage: serve.py DEVICE THREADS. Standard input is a socket. A message is a 64-bi
 many bytes. Requests are JSON; a `load` is followed by its inputs, and each request gets one answer.
 """
 
+import contextlib
+import ctypes
 import importlib
 import importlib.metadata
 import json
+import os
 import socket
 import sys
 import time
@@ -42,6 +45,14 @@ def send(message: bytes) -> None:
     link.sendall(len(message).to_bytes(8, sys.byteorder) + message)
 
 
+def keep_workers_off_this_core() -> None:
+    """As hone and the other peers do: Linux may wake one here, and leave it for a while."""
+    cores = os.sched_getaffinity(0) - {ctypes.CDLL(None).sched_getcpu()}
+    for thread in {int(name) for name in os.listdir("/proc/self/task")} - {os.getpid()}:
+        with contextlib.suppress(OSError):  # it has ended, or there is no other core
+            os.sched_setaffinity(thread, cores)
+
+
 class Run:
     def __init__(self, request: dict[str, Any], messages: list[bytearray]) -> None:
         self.request = request
@@ -71,6 +82,8 @@ class Run:
 
     def time(self, calls: int) -> float:
         torch.backends.cuda.matmul.allow_tf32 = self.request["tf32"]
+        if DEVICE == "cpu":
+            keep_workers_off_this_core()
         self.launch()
         if DEVICE == "cpu":
             start = time.perf_counter()
