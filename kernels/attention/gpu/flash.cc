@@ -71,6 +71,7 @@ class FlashAttention : public RecipeFamily {
     Recipe recipe = AttentionRecipe(problem, device, tile, c["split"]);
     recipe.Define("KEY_WARPS", decodes_ ? c["warps"] : 1).Define("STAGES", c["stages"]);
     recipe.Define("MMA_FORM", absl::StrCat("\"m16n8k16.row.col.f32.", type, ".", type, ".f32\""));
+    recipe.Define("FILLS_DEVICE", 8 * recipe.launches[0].groups >= 7 * device.compute_units);
     recipe.Pool("attend", PoolBytes(AttentionOf(problem), tile, c["stages"]));
     return recipe.Append(kScoresSource).Append(kFlashSource);
   }

@@ -44,7 +44,8 @@ INLINE void multiply(float* sums, const uint* a, const uint* b) {
 
 KERNEL(GROUP) attend(ATTENTION_PARAMETERS) {
   LOCAL_POOL(uchar, ring, 128);
-  LET_NEXT_START();
+  // The next kernel's groups would crowd onto the compute units that this one leaves free.
+  if (SPLITS > 1 || FILLS_DEVICE) LET_NEXT_START();
   AWAIT_EARLIER();
   const Tile t = tile_of_group(&sizes, lengths);
   const int warp = get_local_id(0) / 32, lane = get_local_id(0) % 32;
