@@ -37,7 +37,7 @@ typedef Element Result;
 #endif
 
 // The compiler takes what a restrict pointer reads for constant, and might load it before a wait.
-#if OVERLAPS
+#if OVERLAPS && STARTS_EARLY
 #define UNSHARED
 #else
 #define UNSHARED restrict
@@ -108,7 +108,7 @@ INLINE void select_tile(Product* p, const Batch* batch, const Index k, const Ind
 // While the kernel before this one ends, memory would be idle. The first groups have it bring the
 // start of their columns of B into the L2 cache, which is right whatever that kernel writes.
 INLINE void fetch_early(const Product* p, const Index b_pitch) {
-#if OVERLAPS && FETCH_B_EARLY
+#if OVERLAPS && STARTS_EARLY && FETCH_B_EARLY
   const uint most = (6 << 20) / BN / get_num_groups(0) / 128 * 128;
   const uint bytes = min((long)most, (long)(p->k_end - p->k_begin) * ELEMENT_BYTES);
   if (p->m > 16 || bytes == 0) return;

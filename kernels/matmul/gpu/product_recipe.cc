@@ -80,6 +80,7 @@ void AddProduct(const Problem& problem, const DeviceInfo& device, const Config& 
       .Define("SUM_GROUP", sum_group);
   recipe.Define("A_ALONG_K", a.along_k).Define("B_ALONG_K", b.along_k);
   recipe.Define("A_ALIGN", a.align()).Define("B_ALIGN", b.align()).Define("C_ALIGN", c_align);
+  recipe.Define("STARTS_EARLY", tiling.starts_early);
   recipe.Define("FETCH_B_EARLY",
                 b.memory.role == Memory::kInput && b.along_k && b.align() * b.element_bytes == 16);
   recipe.Define("HAS_BIAS", p.bias != Matmul::Bias::kNone);
@@ -118,9 +119,7 @@ void AddProduct(const Problem& problem, const DeviceInfo& device, const Config& 
   }
   const int64_t tiles = TileCount(p, tiling), results = p.batch * p.m * p.n;
   recipe.launches.push_back({"matmul", arguments, tiles * splits, tiling.group});
-  // Groups that start early crowd onto the first units to be free. Where arithmetic in f32 is the
-  // limit, those units then take twice as long.
-  recipe.launches.back().overlaps = problem.dtype() != DType::kF32 || p.vectors() <= 4;
+  recipe.launches.back().overlaps = tiling.starts_early;
   if (splits > 1) recipe.scratch_bytes[Memory::kPartials] = splits * results * 4;
   if (sum_last) recipe.scratch_bytes[Memory::kZeroed] = tiles * 4;
   if (sum_kernel) {

@@ -37,6 +37,9 @@ struct Tiling {
   int64_t n = 1;
   int64_t k = 1;  // a split of K starts at a multiple of this
   int64_t group = 1;
+  // Groups that start while the kernel before is ending crowd onto the first compute units to be
+  // free. That is harmless where a unit holds only one, or where memory is the limit.
+  bool starts_early = false;
 };
 using TilingOf = std::function<Tiling(const Config&)>;
 

@@ -23,7 +23,8 @@ struct Roles {
   Tiling TilingOf(const Config& c) const {
     const int64_t across = c["items_l"] * outputs();
     return {few_rows ? kMostVectors : across, few_rows ? across : kMostVectors,
-            c["items_k"] * matrix.align() / outputs(), c["items_l"] * c["items_k"]};
+            c["items_k"] * matrix.align() / outputs(), c["items_l"] * c["items_k"],
+            /*starts_early=*/true};
   }
 
   int64_t BoardBytes(const Config& c) const {

@@ -78,7 +78,7 @@ class StreamMmaMatmul : public RecipeFamily {
 
  private:
   static Tiling TileOf(int64_t rows, const Config& c) {
-    return {rows <= 8 ? 8 : 16, c["bn"], 32 * c["unroll"], 32 * c["warps"]};
+    return {rows <= 8 ? 8 : 16, c["bn"], 32 * c["unroll"], 32 * c["warps"], /*starts_early=*/true};
   }
   static int64_t BoardBytes(const Tiling& t) { return t.group / 32 * t.m * t.n * 4; }
 };

@@ -81,7 +81,8 @@ class TmaMatmul : public RecipeFamily {
     recipe.Define("A_LINES", d.a_lines).Define("B_LINES", d.b_lines).Define("STAGES", c["stages"]);
     recipe.Define("CHUNK", d.chunk).Define("SLABS", d.slabs()).Define("FULL_BIAS", HasFullBias(p));
     DefineWgmma("MULTIPLY", {d.bn, p.real, p.real, false, a.along_k, b.along_k}, recipe);
-    AddProduct(problem, device, c, {d.bm, d.bn, kTmaDepth, 128 * (d.team * d.turns + 1)}, a, b,
+    const int64_t group = 128 * (d.team * d.turns + 1);
+    AddProduct(problem, device, c, {d.bm, d.bn, kTmaDepth, group, /*starts_early=*/true}, a, b,
                recipe);
 
     const int64_t cut = c["tail"] > 1 ? d.leftover() : 0, items = d.tiles + cut * (c["tail"] - 1);

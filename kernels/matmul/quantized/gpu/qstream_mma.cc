@@ -80,7 +80,7 @@ class QStreamMmaMatmul : public RecipeFamily {
 
  private:
   static Tiling TileOf(int64_t rows, const Config& c) {
-    return {rows <= 8 ? 8 : 16, c["bn"], 32 * c["unroll"], 32 * c["warps"]};
+    return {rows <= 8 ? 8 : 16, c["bn"], 32 * c["unroll"], 32 * c["warps"], /*starts_early=*/true};
   }
   static int64_t BoardBytes(const Tiling& t) { return t.group / 32 * t.m * t.n * 4; }
 };

@@ -112,7 +112,7 @@ class QWgmmaMatmul : public RecipeFamily {
 
  private:
   static Tiling TileOf(const Config& c) {
-    return {c["bm"], 128 * c["warpgroups"], c["bk"], 128 * c["warpgroups"]};
+    return {c["bm"], 128 * c["warpgroups"], c["bk"], 128 * c["warpgroups"], /*starts_early=*/true};
   }
 
   static int64_t RingBytes(const Problem& problem, const Config& c) {
