@@ -105,9 +105,10 @@ absl::StatusOr<Problem> Problem::Create(ProblemSpec stated) {
       const bool is_described =
           spec.IsSet(operand.dtype_attribute) || spec.IsSet(operand.strides_attribute);
       if (operand.optional && !is_described) continue;
-      return Blame(operand.shape_attribute,
-                   absl::StrCat(op.name, " needs a ", operand.shape_attribute,
-                                op.example_shape.empty() ? "" : ", such as ", op.example_shape));
+      std::string message = absl::StrCat(op.name, " needs a ", operand.shape_attribute);
+      if (!operand.optional && !op.example_shape.empty())
+        message += ", such as " + op.example_shape;
+      return Blame(operand.shape_attribute, message);
     }
     absl::StatusOr<TensorSpec> input = InputOf(operand, spec, dtype);
     if (!input.ok()) return InvalidArgument(op.name, ": ", input.status().message());

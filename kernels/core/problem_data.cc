@@ -106,6 +106,11 @@ absl::Status TakeDTypes(const Bindings& bindings, ProblemSpec& spec) {
     }
     const bool follows =
         own == operand.dtypes.end() && std::ranges::count(operand.dtypes, kProblemDType) > 0;
+    if (follows && std::ranges::count(operand.dtypes, DType::kBool) > 0 &&
+        absl::StrContains(binding.held(), "int")) {
+      return InvalidArgument(binding.label(), " holds ", binding.held(),
+                             ", which could be flags or numbers; convert it to bool or to floats");
+    }
     if (follows && !operand.optional && !is_named) {
       HONE_ASSIGN_OR_RETURN(const DType implied, ImpliedDType(binding, spec));
       if (!first) {

@@ -79,6 +79,13 @@ def test_onnx_node(client, case):
     np.testing.assert_allclose(got, expected.astype("f4"), rtol=tolerance, atol=tolerance)
 
 
+@pytest.mark.parametrize("dtype", ["i8", "u1"])
+def test_a_mask_of_integers_is_refused(client, dtype):
+    q = np.ones((1, 1, 2, 8), "f4")
+    with pytest.raises(hone.InvalidArgumentError, match="mask holds u?int.*bool or to floats"):
+        client.attention(q, q, q, mask=np.ones((2, 2), dtype))
+
+
 def test_in_process_and_in_a_chain(client, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(BIN), prepend=":")
     q, k, v = np.random.default_rng(1).normal(size=(3, 1, 2, 5, 8)).astype("f4")
