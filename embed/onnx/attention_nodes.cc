@@ -201,7 +201,23 @@ struct MultiHead final : AttentionNode {
     HONE_RETURN_IF_ERROR(AddPast(call, 6, heads));
     HONE_RETURN_IF_ERROR(AddMasks(call, In(call, 4), In(call, 5), heads));
     heads.causal = node_.Flag("unidirectional") && heads.q.shape[2] > 1;
+    if (heads.causal && *heads.offset + heads.q.shape[2] < heads.k.shape[2])
+      HONE_RETURN_IF_ERROR(MaskAllButLastQuery(call, heads));
     return Finish(call, std::move(heads));
+  }
+
+  // ONNX Runtime lets the last query see every key, even those that come after its place.
+  static absl::Status MaskAllButLastQuery(Invocation& call, Heads& heads) {
+    const int64_t queries = heads.q.shape[2], keys = heads.k.shape[2];
+    HONE_ASSIGN_OR_RETURN(const Shape shape, Broadcast({1, 1, queries, keys},
+                                                       heads.mask ? heads.mask->shape : Shape()));
+    const Tensor mask = call.Temporary(shape);
+    heads.mask ? Assign(mask, *heads.mask) : Fill(mask, 0);
+    for (int64_t i = 0, end = *heads.offset + 1; i + 1 < queries; ++i, ++end)
+      Fill(mask.Slice(2, i, 1).Slice(3, end, keys - end), -HUGE_VALF);
+    heads.mask = mask;
+    heads.causal = false;
+    return absl::OkStatus();
   }
 };
 

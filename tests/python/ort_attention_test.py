@@ -128,6 +128,18 @@ def test_multi_head_attention(pair, padding, causal):
     both.agree(**inputs, padding=padding, extra=floats(1, 3, 6, 6))
 
 
+@pytest.mark.parametrize(("queries", "keys"), [(5, 9), (1, 9), (9, 5)])
+@pytest.mark.parametrize("padding", ["", "padding"])
+def test_causal_multi_head_attention_on_other_keys(pair, queries, keys, padding):
+    text = f"""g (float[b,s,48] q, float[b,t,48] k, float[b,t,48] v, int32[b,t] padding) => (y) {{
+        y = com.microsoft.MultiHeadAttention<num_heads=3, unidirectional=1>
+            (q, k, v, "", "{padding}") }}"""
+    both = pair(text)
+    assert both.pieces == [1]
+    inputs = {name: x.reshape(2, -1, 48) for name, x in heads(2, queries, keys).items()}
+    both.agree(**inputs, padding=seen(2, keys).astype("i4"))
+
+
 @pytest.mark.parametrize("padding", [*PADDINGS, np.array([6, 4, 0, 2], "i4")])
 def test_attention_with_weights(pair, padding):
     text = f"""g (float[b,s,20] x, int32[{",".join("?" * padding.ndim)}] padding) => (y) {{
