@@ -28,7 +28,7 @@ typedef uchar Result;
 #define LAST_FIELDS 0, out_factor, out_zero
 #elif HAS_RESIDUAL
 typedef Element Result;
-#define LAST_PARAMETERS , __global const Element *restrict residual
+#define LAST_PARAMETERS , __global const Element *UNSHARED residual
 #define LAST_FIELDS residual
 #else
 typedef Element Result;
@@ -45,7 +45,7 @@ typedef Element Result;
 
 #define MATMUL_PARAMETERS                                                                         \
   __global const Factor *UNSHARED a, __global const Element *UNSHARED b,                          \
-      __global const Element *restrict bias, __global Result *restrict c,                         \
+      __global const Element *UNSHARED bias, __global Result *restrict c,                         \
       __global float *partials, __global uint *arrivals, Index m, Index n, Index k, Index a_pitch, \
       Index b_pitch, Index bias_pitch, Index batches, Batch batch, int splits, Index k_each,       \
       float alpha, float beta, float activation_a, float activation_b LAST_PARAMETERS
