@@ -221,7 +221,8 @@ absl::Status Tune(const Session& session) {
   if (result.noisy())
     Note("noisy: other work disturbed the timings; tune again on a quiet machine");
   if (!result.pinned_config().empty() && result.pinned_config() != result.config()) {
-    Note(result.pinned_config(), " is pinned, and serves until `",
+    Note(result.pinned_config(),
+         " is pinned, so it serves if it passes its check; undo that with `",
          session.Suggest("cache unpin " + result.entry_id()), "`");
   }
   return absl::OkStatus();

@@ -262,7 +262,7 @@ absl::Status Handlers::Handle(const v1::GetEntryRequest& request, v1::GetEntryRe
 absl::Status Handlers::Handle(const v1::EmitSourcesRequest& request,
                               v1::EmitSourcesResponse& reply) {
   HONE_ASSIGN_OR_RETURN(const EntryRef ref, FromProto(request.entry()));
-  HONE_ASSIGN_OR_RETURN(const SourceFiles files, engine_.cache().Emit(ref));
+  HONE_ASSIGN_OR_RETURN(const SourceFiles files, engine_.cache().Emit(ref, caller_.cancelled));
   for (const auto& [name, text] : files) {
     v1::SourceFile& file = *reply.add_files();
     file.set_name(name);

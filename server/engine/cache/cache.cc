@@ -129,20 +129,25 @@ absl::StatusOr<EntryDetails> Cache::Show(const EntryRef& ref) {
   return details;
 }
 
-absl::StatusOr<SourceFiles> Cache::Emit(const EntryRef& ref) {
+absl::StatusOr<SourceFiles> Cache::Emit(const EntryRef& ref, const Cancelled& cancelled) {
   HONE_ASSIGN_OR_RETURN(const db::Entry entry, Locate(ref));
   HONE_ASSIGN_OR_RETURN(const CacheEntry view, Describe(context_, entry, ref.problem));
   if (view.config.empty()) return NotFound("entry ", entry.id, " has no winner yet; tune it first");
   // The caller's own problem may have another alpha or scale than the one that was tuned.
   HONE_ASSIGN_OR_RETURN(const Problem problem, ref.problem ? absl::StatusOr<Problem>(*ref.problem)
                                                            : ParseStoredProblem(view.problem));
+  ManagedDevice* managed = context_.devices.WithModel(view.device_model, ref.device);
   if (const auto& emit = problem.op().emit) {
     if (view.stale && !view.pinned)
       return FailedPrecondition("entry ", entry.id, " is stale; tune it again");
     HONE_ASSIGN_OR_RETURN(const Config config, Config::Parse(view.config));
+    // A pin outlives edits to the kernel, which may have made it wrong.
+    if (view.pinned && managed && !problem.families().empty()) {
+      HONE_RETURN_IF_ERROR(ResolveConfig(view.config, problem, managed->info()).status());
+      HONE_RETURN_IF_ERROR(checker_.Check(problem, *managed, config, cancelled));
+    }
     return emit(config);
   }
-  const ManagedDevice* managed = context_.devices.WithModel(view.device_model);
   if (!managed) {
     return FailedPrecondition(
         "a kernel's source depends on its device, so emit it on a machine that has a ",

@@ -136,7 +136,7 @@ class Cache {
   absl::StatusOr<EntryDetails> Show(const EntryRef& ref);
 
   // The source of the entry's OpenCL config. The hardware must be on this machine.
-  absl::StatusOr<SourceFiles> Emit(const EntryRef& ref);
+  absl::StatusOr<SourceFiles> Emit(const EntryRef& ref, const Cancelled& cancelled = {});
 
   // Pins `config`, or the winner if it is empty. A problem need not be tuned first.
   absl::StatusOr<CacheEntry> Pin(const EntryRef& ref, absl::string_view config,
