@@ -31,9 +31,10 @@ absl::StatusOr<TrialHistory> TrialHistory::Read(const Problem& problem, const De
   HONE_ASSIGN_OR_RETURN(const std::vector<db::Trial> trials, store.Trials(history.subject_.key));
   const bool is_judged_anew = problem.user() && problem.user()->has_expected;
   for (const db::Trial& trial : trials) {
-    if (is_judged_anew || trial.noisy || trial.Lapsed() || !is_current(trial.config, trial.stamp))
-      continue;
-    if (const auto config = usable(trial.config)) history.Note(*config, trial);
+    if (is_judged_anew || trial.Lapsed() || !is_current(trial.config, trial.stamp)) continue;
+    const auto config = usable(trial.config);
+    // A noisy trial is to be repeated, but it still overturns an earlier failure.
+    if (config && (!trial.noisy || history.Failed(*config))) history.Note(*config, trial);
   }
   db::Key key = history.subject_.key;
   HONE_ASSIGN_OR_RETURN(std::optional<db::Entry> entry, store.Find(key));

@@ -73,6 +73,7 @@ class TrialRunner {
 
   const DeviceInfo& device() const { return device_; }
   const TunerOptions& options() const { return options_; }
+  bool has_worker() const { return worker_ != nullptr; }
   Lease& lease() { return *lease_; }
   BuildPool* builders() { return builders_.get(); }  // null where nothing is built ahead
 

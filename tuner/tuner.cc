@@ -430,7 +430,11 @@ absl::StatusOr<double> Tuner::Race(const Problem& problem, const Config& config,
 absl::StatusOr<double> Tuner::Serve(const Problem& problem, const Config& config,
                                     const Operands& operands, const Cancelled& cancelled) {
   HONE_RETURN_IF_ERROR(trial_runner_->Begin(problem, TrialRunner::Purpose::kVerifying, cancelled));
-  return trial_runner_->Serve(config, operands);
+  const bool is_reused = trial_runner_->has_worker();
+  const absl::StatusOr<double> time = trial_runner_->Serve(config, operands);
+  // An earlier call's stray write may have been the cause.
+  const bool tries_anew = is_reused && FaultOf(time.status()) == db::Outcome::kCrashed;
+  return tries_anew ? trial_runner_->Serve(config, operands) : time;
 }
 
 absl::StatusOr<DeviceInfo> Tuner::Probe() {
