@@ -31,6 +31,11 @@ std::optional<absl::string_view> Directive(absl::string_view line, absl::string_
   return absl::StripLeadingAsciiWhitespace(line);
 }
 
+bool IncludesAMacro(absl::string_view line) {
+  const absl::string_view rest = Directive(line, "include").value_or("");
+  return !rest.empty() && absl::ascii_isalpha(rest[0]);
+}
+
 bool EndsInComment(absl::string_view line, bool in_comment) {
   for (size_t at = 0; at < line.size(); ++at) {
     const absl::string_view pair = line.substr(at, 2);
@@ -73,6 +78,8 @@ struct Expansion {
       const bool is_code = !std::exchange(in_comment, EndsInComment(line, in_comment));
       const std::optional<fs::path> included = is_code ? Locate(line, file) : std::nullopt;
       if (!included) {
+        if (is_code && IncludesAMacro(line))
+          text += "#error hone must find each included file, so name it here with no macro //";
         absl::StrAppend(&text, is_code && is_once(line) ? "" : line, "\n");
         // The compiler has not seen the marks in a branch that it skipped.
         if (is_code && !in_comment && has_included &&

@@ -87,6 +87,9 @@ absl::Status ChooseChecks(bool inputs_differ, Instance& self) {
         (is_resized && argument.reference && argument.reference->kind == Fill::kData))
       argument.reference.reset();
   }
+  // --expect does not count, or a tuning would check less than a later call does.
+  const bool has_references = std::ranges::any_of(
+      self.arguments, [](const Argument& a) { return a.reference.has_value(); });
   for (const Bundle::Piece& piece : self.kernel->bundle.pieces()) {
     if (piece.kind != Bundle::kExpected) continue;
     HONE_ASSIGN_OR_RETURN(const size_t index, self.FindArgument(piece.name, "--expect"));
@@ -96,8 +99,6 @@ absl::Status ChooseChecks(bool inputs_differ, Instance& self) {
     argument.reference = {.kind = Fill::kData, .data = piece};
   }
 
-  const bool has_references = std::ranges::any_of(
-      self.arguments, [](const Argument& a) { return a.reference.has_value(); });
   std::vector<std::string> each;
   std::set<absl::string_view> sources;
   for (auto& [argument, spec, is_as_baseline] : self.arrays) {
@@ -109,7 +110,7 @@ absl::Status ChooseChecks(bool inputs_differ, Instance& self) {
                              " elements, and what is expected of it has ",
                              ElementsOf(reference->data));
     }
-    // Beside a reference, what may merely be written is likely to be scratch.
+    // Beside a reference in the file, what may merely be written is likely to be scratch.
     is_as_baseline =
         !reference && self.kernel->configs_agree && (argument->is_named_output || !has_references);
     const char* source = is_as_baseline                              ? "the default config"

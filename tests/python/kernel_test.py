@@ -1,9 +1,13 @@
 """Users' own kernels, through the command line, a daemon and Python."""
 
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
+import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -78,6 +82,14 @@ def test_a_default_that_was_found_wrong_judges_no_more(start, tmp_path):
     assert command("tune", "kernel", spec, *server)["config"][-1] in "01"
     assert command("tune", "kernel", spec, "--force", *server)["config"][-1] in "01"
 
+    # The same holds if the trials that overturned the first failures were noisy.
+    export = json.loads(Path("export.json").read_text())
+    for trial in export["entries"][0]["trials"]:
+        trial["noisy"] = trial["outcome"] == "ok"
+    Path("export.json").write_text(json.dumps(export))
+    command("cache", "import", "export.json", "--cache", "noisy.db")
+    assert command("tune", "kernel", spec, "--cache", "noisy.db")["config"][-1] in "01"
+
 
 def test_the_usual_slips_are_named(tmp_path):
     spec = write_axpy(tmp_path, KernelName="axpi")
@@ -86,6 +98,35 @@ def test_the_usual_slips_are_named(tmp_path):
     assert "n does not have the type that axpy takes" in command("tune", "kernel", spec, code=1)
     write_axpy(tmp_path, compilerOptions=[])
     assert "must be spelt CompilerOptions" in command("tune", "kernel", spec, code=2)
+
+
+def test_an_include_through_a_macro_is_refused(tmp_path):
+    spec = write_axpy(tmp_path)
+    source = tmp_path / "axpy.cl"
+    source.write_text(
+        source.read_text().replace('include "step.h"', 'define H "step.h"\n#include H')
+    )
+    assert "name it here with no macro" in command("tune", "kernel", spec, code=1)
+
+
+def test_expecting_one_output_leaves_the_others_checked(tmp_path):
+    spec = write_axpy(tmp_path, ways=(0, 5))
+    spec.write_text(spec.read_text().replace("ReadOnly", "ReadWrite"))
+    np.save("want.npy", 1 + 2 * X)
+    tuned = command("tune", "kernel", spec, "--expect", "y=want.npy")
+    assert tuned["checked_against"] == "--expect for y, the default config for x"
+    assert tuned["failures"] == 1
+
+
+def test_a_pin_that_an_edit_made_wrong_is_not_emitted(tmp_path):
+    spec = write_axpy(tmp_path)
+    command("cache", "pin", "kernel", spec, "--config", "axpy:items=16,way=1")
+    command("cache", "show", "kernel", spec, "--emit", "before")
+    (tmp_path / "step.h").write_text("#define STEP(a, x) ((a) * (x) + way)\n")
+    assert "wrong result" in command("cache", "show", "kernel", spec, "--emit", "after", code=1)
+    write_axpy(tmp_path, items=(8,))
+    assert "items" in command("cache", "show", "kernel", spec, "--emit", "after", code=2)
+    assert not Path("after").exists()
 
 
 def test_references_hold_for_the_files_own_inputs(tmp_path):
@@ -196,6 +237,21 @@ def test_a_server_runs_its_own_kernels_and_outlives_their_faults(start, tmp_path
         x = triton.InferInput("x", [100], "FP32").set_data_from_numpy(X + 1)
         reply = client.infer("axpy", [x], parameters={"arg": "a=4"})
         np.testing.assert_array_equal(reply.as_numpy("y"), 5 + 4 * X)
+
+
+def test_a_call_outlives_a_worker_that_an_earlier_one_damaged(start, tmp_path):
+    daemon = start("--kernels", write_axpy(tmp_path / "kernels").parent, opencl=True)
+    with hone.connect(daemon.address) as client:
+        client.run("kernel", "axpy", tune="never")
+        lists = Path(f"/proc/{daemon.process.pid}/task").glob("*/children")
+        workers = [int(pid) for file in lists for pid in file.read_text().split()]
+        assert workers
+        # It stays stopped until the call has reached it, and then dies.
+        for pid in workers:
+            os.kill(pid, signal.SIGSTOP)
+            os.kill(pid, signal.SIGPROF)
+            threading.Timer(0.3, os.kill, (pid, signal.SIGCONT)).start()
+        np.testing.assert_array_equal(client.run("kernel", "axpy", tune="never"), 1 + 2 * X)
 
 
 def test_only_the_role_tune_sends_or_runs_source(start, tmp_path):
@@ -325,6 +381,21 @@ def test_tune_kernel_takes_functions_budgets_and_a_cache():
     assert len(limited) == 2
     with pytest.raises(hone.InvalidArgumentError, match="verify="):
         tune_add(verify=np.allclose)
+
+
+def test_tune_kernel_adds_defines_to_a_file_with_a_byte_order_mark():
+    Path("add.cl").write_text(ADD, encoding="utf-8-sig")
+    arguments, defines = [np.ones_like(X), X, np.int32(X.size)], {"T": "float", "rate": 1}
+    results, _ = hone.tune_kernel(
+        "add",
+        "add.cl",
+        X.size,
+        arguments,
+        {"tile": [1]},
+        answer=[1 + X, None, None],
+        defines=defines,
+    )
+    assert "__error__" not in results[0]
 
 
 def test_tune_kernel_can_leave_outputs_unchecked_and_follows_the_objective():

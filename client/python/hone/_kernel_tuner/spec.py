@@ -1,5 +1,6 @@
 """Writes the T1 file that a call of `tune_kernel` stands for."""
 
+import codecs
 import json
 import os
 import re
@@ -70,7 +71,9 @@ class Spec:
                 lines.append(f"#define {name} {value}\n")
             elif value != name:
                 raise InvalidArgumentError(f"defines would change the parameter {name}; rename one")
-        self.files[path] = "".join([*lines, "#line 1\n"]).encode() + text if lines else text
+        if lines:
+            text = "".join([*lines, "#line 1\n"]).encode() + text.removeprefix(codecs.BOM_UTF8)
+        self.files[path] = text
         is_cuda = (
             lang.upper() in ("CUDA", "CUPY", "NVCUDA", "PYCUDA") if lang else b"__global__" in text
         )
