@@ -149,10 +149,10 @@ std::string DefaultSplit(const Matmul& p, const DeviceInfo& device, int threads)
   if (p.batch % threads == 0 || p.batch >= 8 * threads) return "batch";
   const bool is_deep = p.k >= 256 * threads && CanSplitK(p);
   if (is_deep && p.batch * p.m * p.n <= 1024 * threads) return "k";
-  // With these, each thread writes whole rows of the result, or reads whole rows of B.
-  if (p.m >= 96 * threads && p.k <= 32) return "m";
   if (HasSlowCaches(device)) {
+    // Each thread then reads whole rows of B, or writes whole rows of the result.
     if (is_deep && p.m <= 48 && p.k >= 16 * p.m * threads && !p.transpose_b) return "k";
+    if (p.m >= 96 * threads && p.k <= 32) return "m";
     if (p.m >= 48 * threads && p.n * p.k * 4 <= device.l2_bytes / 8) return "m";
   }
   if (HasManyRoomyCores(device) && p.n <= 256 && p.m >= 16 * threads) return "m";

@@ -101,7 +101,7 @@ class Packed final : public Family {
 
     // B's block stays in the L2 cache, from its packing to its last use.
     Config resident = with_block(kc, half_l2);
-    if (panel_fits_l1 && (p.n <= kFewColumns || p.k <= kBlockDepth / 2)) resident.Set("mc", 16);
+    if (panel_fits_l1 && p.n <= kFewColumns) resident.Set("mc", 16);
     if (!panel_fits_l1) resident.Set("prefetch", "panel");
     if (is_large) resident.Set("pack", "ab");
     // The same, but as deep as can be: sums are stored less often, and A is read in long runs.

@@ -12,9 +12,7 @@ namespace hone::cpu {
 // Whether B is as good as packed already: it fits the L1 cache, or is one narrow panel, or stays
 // in the L2 cache and is read in whole lines.
 inline bool IsResident(const Matmul& p, const DeviceInfo& device) {
-  // Rows of B that fall in the same few sets are worth packing for a tall A.
-  const bool is_crowded = !HasLineWideVectors(device) && p.n % 256 == 0 && p.m >= 256;
-  if ((p.n * p.k * 4 <= device.l1_bytes && !is_crowded) || p.n <= 16 || p.n == 24) return true;
+  if (p.n * p.k * 4 <= device.l1_bytes || p.n <= 16 || p.n == 24) return true;
   const bool repays_packing = HasSlowCaches(device) && p.m >= 256 * device.compute_units;
   const int64_t room = repays_packing ? device.l2_bytes / 8 : device.l2_bytes * 2 / 3;
   return HasLineWideVectors(device) && p.n % 16 == 0 && p.n <= 256 && p.n * p.k * 4 <= room;

@@ -100,10 +100,7 @@ class Strided final : public Family {
     const int64_t width = std::max<int64_t>(softmax.width, 1);
     const int64_t for_threads =
         2 * softmax.inner / CeilDiv(threads, std::max<int64_t>(softmax.outer, 1)) - 1;
-    // Lines that are a multiple of 4 KiB apart compete for the few ways of an L1 set.
-    const bool is_crowded = softmax.inner % 1024 == 0 && width > 4;
-    const int64_t for_cache =
-        std::clamp<int64_t>(device.l2_bytes / 16 / width, 64, is_crowded ? 512 : INT32_MAX);
+    const int64_t for_cache = std::max<int64_t>(64, device.l2_bytes / 16 / width);
     const bool stream = CanStream(problem) && ExceedsCache(problem, device);
     std::vector<Config> guesses;
     for (const int64_t wish : {for_cache, for_cache / 2, for_cache * 8}) {
@@ -117,8 +114,9 @@ class Strided final : public Family {
     }
     if (CanKeepInOutput(problem)) {
       const Config in_output = Config(guesses.front()).Set("keep", "output").Set("stream", 0);
-      const bool is_worse = (stream || is_crowded) && guesses.front().word("keep") == "scratch";
-      guesses.insert(is_worse ? guesses.end() : guesses.begin(), in_output);
+      guesses.insert(
+          stream && guesses.front().word("keep") == "scratch" ? guesses.end() : guesses.begin(),
+          in_output);
     }
     return guesses;
   }
