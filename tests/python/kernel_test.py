@@ -1,12 +1,14 @@
 """Users' own kernels, through the command line, a daemon and Python."""
 
+import contextlib
+import itertools
 import json
 import os
 import re
 import shutil
 import signal
 import subprocess
-import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -246,12 +248,16 @@ def test_a_call_outlives_a_worker_that_an_earlier_one_damaged(start, tmp_path):
         lists = Path(f"/proc/{daemon.process.pid}/task").glob("*/children")
         workers = [int(pid) for file in lists for pid in file.read_text().split()]
         assert workers
-        # It stays stopped until the call has reached it, and then dies.
-        for pid in workers:
-            os.kill(pid, signal.SIGSTOP)
-            os.kill(pid, signal.SIGPROF)
-            threading.Timer(0.3, os.kill, (pid, signal.SIGCONT)).start()
-        np.testing.assert_array_equal(client.run("kernel", "axpy", tune="never"), 1 + 2 * X)
+        # Each stays stopped until the call has reached it, and then dies.
+        for pid, number in itertools.product(workers, (signal.SIGSTOP, signal.SIGPROF)):
+            os.kill(pid, number)
+        with ThreadPoolExecutor() as pool:
+            call = pool.submit(client.run, "kernel", "axpy", tune="never")
+            wait([call], timeout=0.3)
+            for pid in workers:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGCONT)
+        np.testing.assert_array_equal(call.result(), 1 + 2 * X)
 
 
 def test_only_the_role_tune_sends_or_runs_source(start, tmp_path):

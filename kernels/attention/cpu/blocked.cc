@@ -192,8 +192,11 @@ class BlockedAttention final : public Family {
 
   Space SpaceFor(const Problem& problem, const DeviceInfo& device) const override {
     const Attention& a = AttentionOf(problem);
+    const std::vector<Value> isas = IsaChoices(device);
+    std::vector<Value> widths = {1, 2, 3};
+    if (TileRows(TileKernelsFor(IsaNamed(isas[0].word)), 4) > 0) widths.emplace_back(4);
     Space space(name());
-    space.Parameter("isa", IsaChoices(device)).Parameter("vectors", {1, 2, 3, 4});
+    space.Parameter("isa", isas).Parameter("vectors", std::move(widths));
     AddBlockSize(space, "queries", {64, 128, 256, 512}, a.queries);
     AddBlockSize(space, "keys", {32, 64, 128, 256, 512}, a.keys);
     return space.Parameter("threads", ThreadChoices(problem, device))
